@@ -1,0 +1,35 @@
+# `make help` lists the targets; docs/development.md explains them.
+
+# The targets of one run are ordered: check-guest must see the builds before guest replaces them.
+.NOTPARALLEL:
+.PHONY: build guest check-guest demo test lint clean help
+
+PACKAGES ?= ./...
+TESTFLAGS ?=
+
+# The generator runs here, even when the environment asks for a cross-compiled warmpool.
+GEN := GOOS= GOARCH= go run ./internal/guestbin/gen
+
+build: guest ## Build bin/warmpool (the default)
+	go build -o bin/warmpool ./cmd/warmpool
+
+guest: ## Rebuild the embedded guest if its sources changed
+	@$(GEN)
+
+check-guest: ## Fail if the embedded guest is stale or differs from a rebuild
+	@$(GEN) -check
+
+demo: build ## Run examples/jobs.jsonl on a real engine
+	scripts/with-engine bin/warmpool batch --image warmpool-test/debian:1 examples/jobs.jsonl
+
+test: guest lint ## Lint, then run every test with the race detector on a real engine
+	scripts/with-engine scripts/no-leaks go test -race -count=1 -timeout 20m $(TESTFLAGS) $(PACKAGES)
+
+lint: ## Run the linters, and compile for macOS and Windows
+	scripts/lint
+
+clean: ## Remove bin/
+	rm -rf bin
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' Makefile
