@@ -1,0 +1,56 @@
+# Shared by the scripts in this folder. They run on macOS too, so they keep to Bash 3.2.
+# shellcheck shell=bash disable=SC2034
+
+scripts=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
+state=${WARMPOOL_DEV_STATE:-/var/tmp/warmpool-dev}
+cache=${WARMPOOL_DEV_CACHE:-${XDG_CACHE_HOME:-${HOME:-/var/tmp}/.cache}/warmpool-dev}
+
+say() { echo "${0##*/}: $*" >&2; }
+
+die() {
+  say "$@"
+  exit 1
+}
+
+is_debian() { grep -qsx 'ID=debian' /etc/os-release; }
+is_debian_family() { grep -qsE '^ID(_LIKE)?=.*(debian|ubuntu)' /etc/os-release; }
+
+as_root() {
+  if [ "$(id -u)" = 0 ]; then
+    "$@"
+  else
+    command -v sudo >/dev/null || die "$1 needs root, and sudo is not installed"
+    sudo "$@"
+  fi
+}
+
+# One unreachable source fails the update without harming the others, so the next step decides.
+apt_update() { as_root apt-get -qq update >&2 || true; }
+
+apt_install() {
+  local log
+  is_debian_family || die "install $*, then try again"
+  say "installing $*"
+  apt_update
+  log=$(as_root env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300 \
+    install --yes --no-remove --no-install-recommends "$@" 2>&1 </dev/null) ||
+    die "could not install $*:"$'\n'"$log"
+}
+
+# need PROGRAM PACKAGE installs the package unless the program is there.
+need() { command -v "$1" >/dev/null || apt_install "$2"; }
+
+# reach succeeds if an engine answers, and sets $client to a docker command that can talk to it.
+# Each one on PATH is tried: a new client refuses an old engine, and an old client a new one.
+reach() {
+  while IFS= read -r client; do
+    "$client" version >/dev/null 2>&1 </dev/null && return
+  done < <(type -ap docker)
+  return 1
+}
+
+# use_socket PATH points clients at that socket, whatever the user's own settings say.
+use_socket() {
+  export DOCKER_HOST=unix://$1
+  unset DOCKER_CONTEXT DOCKER_TLS DOCKER_TLS_VERIFY DOCKER_CERT_PATH DOCKER_API_VERSION
+}
