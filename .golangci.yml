@@ -29,7 +29,7 @@ linters:
     - zerologlint
   settings:
     gocritic:
-      disabled-checks: [ifElseChain]
+      disabled-checks: [appendAssign, ifElseChain]
     nolintlint:
       require-explanation: true
       require-specific: true
