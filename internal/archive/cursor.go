@@ -57,9 +57,20 @@ func (f *folder) leave() error {
 		err = f.Chtimes(".", time.Time{}, f.mtime)
 	}
 	if f.setMode {
-		err = cmp.Or(err, f.Chmod(".", f.mode))
+		err = cmp.Or(err, f.chmod())
 	}
 	return err
+}
+
+// chmod goes through a descriptor because on Linux Root.Chmod needs fchmodat2,
+// which the seccomp profiles of older engines may deny.
+func (f *folder) chmod() error {
+	dir, err := f.OpenFile(".", os.O_RDONLY|openFlags, 0)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	return dir.Chmod(f.mode)
 }
 
 // enter descends into an existing folder. Anything else is ENOTDIR.

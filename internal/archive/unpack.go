@@ -4,7 +4,6 @@ import (
 	"archive/tar"
 	"bufio"
 	"cmp"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -15,7 +14,6 @@ import (
 	"slices"
 	"strings"
 	"syscall"
-	"time"
 )
 
 // Unpack extracts the tar archive r into dir, which it creates if need be. It
@@ -88,7 +86,7 @@ type unpacker struct {
 }
 
 func (u *unpacker) unpack(hdr *tar.Header) error {
-	// Sparse entries go first, since even to skip one is not to trust its size.
+	// A few bytes of sparse entry can stand for terabytes of zeros.
 	if isSparse(hdr) {
 		return errSparse
 	}
@@ -110,7 +108,7 @@ func (u *unpacker) unpack(hdr *tar.Header) error {
 		return nil
 	}
 
-	var create func(hdr *tar.Header, names []string) error
+	var create createFunc
 	switch hdr.Typeflag {
 	case tar.TypeDir:
 		if err := u.moveTo(names, len(names)-1); err != nil {
@@ -132,19 +130,7 @@ func (u *unpacker) unpack(hdr *tar.Header) error {
 	default:
 		return errSpecial
 	}
-	parents := names[:len(names)-1]
-	if err := u.moveTo(parents, len(parents)); err != nil {
-		return err
-	}
-	err = create(hdr, names)
-	if !errors.Is(err, errTaken) {
-		return err
-	}
-	temp := ".warmpool-" + rand.Text()
-	if err := create(hdr, append(slices.Clip(parents), temp)); err != nil {
-		return err
-	}
-	return replace(u.at.here(), temp, names[len(parents)])
+	return u.place(create, hdr, names)
 }
 
 func isSparse(hdr *tar.Header) bool {
@@ -175,7 +161,8 @@ func splitName(name string) ([]string, error) {
 }
 
 // moveTo puts the cursor in the folder names, and makes what is missing on the
-// way. The first implied names have no entry of their own to pay for them.
+// way. The first implied of the names have no entry of their own, so each
+// counts as one if it has to be made.
 func (u *unpacker) moveTo(names []string, implied int) error {
 	rest, err := u.at.retreat(names)
 	if err != nil {
@@ -196,79 +183,4 @@ func (u *unpacker) moveTo(names []string, implied int) error {
 		}
 	}
 	return nil
-}
-
-// errTaken is how the create methods say that the name is in use and that they
-// have consumed nothing.
-var errTaken = &refusal{"the name is in use", syscall.EEXIST}
-
-func taken(err error) error {
-	if errors.Is(err, fs.ErrExist) {
-		return errTaken
-	}
-	return err
-}
-
-func (u *unpacker) createFile(hdr *tar.Header, names []string) error {
-	parent, name := u.at.here(), names[len(names)-1]
-	f, err := parent.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL|openFlags, 0o600)
-	if err != nil {
-		return taken(err)
-	}
-	// The wrapper hides File.ReadFrom, which would allocate a buffer a file.
-	_, err = io.CopyBuffer(struct{ io.Writer }{f}, u.tar, u.buf)
-	if err == nil {
-		err = f.Chmod(hdr.FileInfo().Mode() & keptMode)
-	}
-	if err = cmp.Or(err, f.Close()); err == nil {
-		err = parent.Chtimes(name, time.Time{}, hdr.ModTime)
-	}
-	if err != nil {
-		_ = parent.Remove(name)
-	}
-	return err
-}
-
-func (u *unpacker) createSymlink(hdr *tar.Header, names []string) error {
-	return taken(u.at.here().Symlink(filepath.FromSlash(hdr.Linkname), names[len(names)-1]))
-}
-
-func (u *unpacker) createLink(hdr *tar.Header, names []string) (err error) {
-	target, err := splitName(hdr.Linkname)
-	if err != nil || len(target) == 0 || u.skipsPath(strings.Join(target, "/")) {
-		return errLinkTarget
-	}
-	// A second cursor proves that no symlink leads to the target, and opens up
-	// any folder on the way whose final mode would bar it.
-	from := cursor{top: u.at.top}
-	defer func() {
-		_, leaveErr := from.retreat(nil)
-		err = cmp.Or(err, leaveErr)
-	}()
-	last := len(target) - 1
-	for _, name := range target[:last] {
-		if err := from.enter(name); err != nil {
-			return err
-		}
-	}
-	info, err := from.here().Lstat(target[last])
-	if err != nil {
-		return err
-	}
-	if info.Mode().Type()&^fs.ModeSymlink != 0 {
-		return errLinkTarget
-	}
-	return taken(u.at.top.Link(filepath.Join(target...), filepath.Join(names...)))
-}
-
-// replace moves temp over name, which may be an empty folder.
-func replace(parent *os.Root, temp, name string) error {
-	// Also after success: renaming one link of a file over another keeps both.
-	defer func() { _ = parent.Remove(temp) }()
-	if info, err := parent.Lstat(name); err == nil && info.IsDir() {
-		if err := parent.Remove(name); err != nil {
-			return err
-		}
-	}
-	return parent.Rename(temp, name)
 }

@@ -1,0 +1,112 @@
+package archive
+
+import (
+	"archive/tar"
+	"cmp"
+	"crypto/rand"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+)
+
+// createFunc makes a file or link at the path names, whose parent is where the
+// cursor is. It never opens anything that is already there.
+type createFunc func(hdr *tar.Header, names []string) error
+
+// place creates an entry under its own name if that is free, which is the
+// cheap and common case, and otherwise beside it, to be renamed once whole.
+func (u *unpacker) place(create createFunc, hdr *tar.Header, names []string) error {
+	parents, name := names[:len(names)-1], names[len(names)-1]
+	if err := u.moveTo(parents, len(parents)); err != nil {
+		return err
+	}
+	if err := create(hdr, names); !errors.Is(err, errTaken) {
+		return err
+	}
+	temp := ".warmpool-" + rand.Text()
+	if err := create(hdr, append(slices.Clip(parents), temp)); err != nil {
+		return err
+	}
+	return replace(u.at.here(), temp, name)
+}
+
+// errTaken is how a createFunc says that the name is in use and that it has
+// consumed nothing of the archive.
+var errTaken = &refusal{"the name is in use", syscall.EEXIST}
+
+func taken(err error) error {
+	if errors.Is(err, fs.ErrExist) {
+		return errTaken
+	}
+	return err
+}
+
+func (u *unpacker) createFile(hdr *tar.Header, names []string) error {
+	parent, name := u.at.here(), names[len(names)-1]
+	f, err := parent.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL|openFlags, 0o600)
+	if err != nil {
+		return taken(err)
+	}
+	// The wrapper hides File.ReadFrom, which would allocate a buffer a file.
+	_, err = io.CopyBuffer(struct{ io.Writer }{f}, u.tar, u.buf)
+	if err == nil {
+		err = f.Chmod(hdr.FileInfo().Mode() & keptMode)
+	}
+	if err = cmp.Or(err, f.Close()); err == nil {
+		err = parent.Chtimes(name, time.Time{}, hdr.ModTime)
+	}
+	if err != nil {
+		_ = parent.Remove(name)
+	}
+	return err
+}
+
+func (u *unpacker) createSymlink(hdr *tar.Header, names []string) error {
+	return taken(u.at.here().Symlink(filepath.FromSlash(hdr.Linkname), names[len(names)-1]))
+}
+
+func (u *unpacker) createLink(hdr *tar.Header, names []string) (err error) {
+	target, err := splitName(hdr.Linkname)
+	if err != nil || len(target) == 0 || u.skipsPath(strings.Join(target, "/")) {
+		return errLinkTarget
+	}
+	// A second cursor proves that no symlink leads to the target, and opens up
+	// any folder on the way whose final mode would bar it.
+	from := cursor{top: u.at.top}
+	defer func() {
+		_, leaveErr := from.retreat(nil)
+		err = cmp.Or(err, leaveErr)
+	}()
+	last := len(target) - 1
+	for _, name := range target[:last] {
+		if err := from.enter(name); err != nil {
+			return err
+		}
+	}
+	info, err := from.here().Lstat(target[last])
+	if err != nil {
+		return err
+	}
+	if info.Mode().Type()&^fs.ModeSymlink != 0 {
+		return errLinkTarget
+	}
+	return taken(u.at.top.Link(filepath.Join(target...), filepath.Join(names...)))
+}
+
+// replace moves temp over name, which may be an empty folder.
+func replace(parent *os.Root, temp, name string) error {
+	// Also after success: renaming one link of a file over another keeps both.
+	defer func() { _ = parent.Remove(temp) }()
+	if info, err := parent.Lstat(name); err == nil && info.IsDir() {
+		if err := parent.Remove(name); err != nil {
+			return err
+		}
+	}
+	return parent.Rename(temp, name)
+}

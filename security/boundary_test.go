@@ -1,0 +1,119 @@
+package security
+
+import (
+	"encoding/json"
+	"errors"
+	"math/bits"
+	"slices"
+	"strings"
+	"testing"
+
+	"pgregory.net/rapid"
+)
+
+func hardened() Boundary {
+	return Boundary{
+		Isolated: true, UID: 1000, GID: 1000, Capabilities: []string{"CHOWN"},
+		NoNewPrivileges: true, Seccomp: true, ReadOnlyRoot: true, Memory: 500_000_000, CPUs: 0.333, Pids: 256,
+	}
+}
+
+func gapNames(gaps []Gap) string {
+	var names []string
+	for _, gap := range gaps {
+		names = append(names, gap.Name)
+	}
+	return strings.Join(names, " ")
+}
+
+func TestOnlyWeakerConfinementIsAGap(t *testing.T) {
+	for name, tt := range map[string]struct {
+		change func(*Boundary)
+		gaps   string
+	}{
+		"another capability":  {func(b *Boundary) { b.Capabilities = []string{"SYS_ADMIN"} }, "capabilities"},
+		"new privileges":      {func(b *Boundary) { b.NoNewPrivileges = false }, "no-new-privileges"},
+		"no seccomp":          {func(b *Boundary) { b.Seccomp = false }, "seccomp"},
+		"root":                {func(b *Boundary) { b.UID = 0 }, "user"},
+		"root's group":        {func(b *Boundary) { b.GID = 0 }, "user"},
+		"no limits":           {func(b *Boundary) { b.Memory, b.CPUs, b.Pids = 0, 0, 0 }, "memory cpus pids"},
+		"looser limits":       {func(b *Boundary) { b.Memory, b.CPUs, b.Pids = 501_000_000, 0.35, 257 }, "memory cpus pids"},
+		"swap":                {func(b *Boundary) { b.Swap = true }, "swap"},
+		"writable root":       {func(b *Boundary) { b.ReadOnlyRoot = false }, "read-only-root"},
+		"network":             {func(b *Boundary) { b.Network = true }, "network"},
+		"tighter":             {func(b *Boundary) { b.Capabilities, b.Memory, b.CPUs, b.Pids = nil, 1<<20, 0.1, 9 }, ""},
+		"rounded up":          {func(b *Boundary) { b.Memory, b.CPUs = 500_039_680, 0.34 }, ""},
+		"spelled differently": {func(b *Boundary) { b.Capabilities = []string{"cap_chown"} }, ""},
+	} {
+		got := hardened()
+		tt.change(&got)
+		if names := gapNames(got.Gaps(hardened())); names != tt.gaps {
+			t.Errorf("%s: got gaps %q; want %q", name, names, tt.gaps)
+		}
+	}
+}
+
+func TestWhatWasNotAskedForIsNoGap(t *testing.T) {
+	got := hardened()
+	got.Swap = true
+	if gaps := got.Gaps(Boundary{Capabilities: got.Capabilities, Network: true}); gaps != nil {
+		t.Errorf("got %v", gaps)
+	}
+}
+
+func TestVerifyReportsEachGapThatIsNotWaived(t *testing.T) {
+	bare := Boundary{Capabilities: CapabilityNames(1<<41 - 1), Network: true, Swap: true}
+	all := strings.Fields("capabilities no-new-privileges seccomp user memory swap cpus pids read-only-root network")
+	rapid.Check(t, func(t *rapid.T) {
+		waived := rapid.Permutation(all).Draw(t, "order")[:rapid.IntRange(0, len(all)-1).Draw(t, "count")]
+		want := slices.DeleteFunc(slices.Clone(all), func(name string) bool { return slices.Contains(waived, name) })
+		err, ok := errors.AsType[*BoundaryError](bare.Verify(hardened(), waived))
+		if !ok || gapNames(err.Gaps) != strings.Join(want, " ") {
+			t.Fatalf("got %v; want gaps %q", err, want)
+		}
+		for _, gap := range err.Gaps {
+			if gap.Want == gap.Got || gap.Remedy == "" || !strings.Contains(err.Error(), gap.Remedy+". To run anyway, pass --allow-missing "+gap.Name) {
+				t.Fatalf("%+v is not explained in %q", gap, err)
+			}
+		}
+	})
+	if err := errors.Join(bare.Verify(hardened(), all), CheckGapNames(all)); err != nil {
+		t.Error(err)
+	}
+	err := CheckGapNames([]string{"pids", "pid"})
+	if err == nil || !strings.Contains(err.Error(), `"pid"`) || !strings.Contains(err.Error(), strings.Join(all, ", ")) {
+		t.Errorf("unknown name: got %v", err)
+	}
+}
+
+func TestJSONKeysAreStable(t *testing.T) {
+	got, err := json.Marshal([]any{Boundary{Capabilities: CapabilityNames(0)}, Gap{}})
+	const want = `[{"isolated":false,"uid":0,"gid":0,"capabilities":[],"no_new_privileges":false,"seccomp":false,"read_only_root":false,` +
+		`"network":false,"memory":0,"swap":false,"cpus":0,"pids":0},{"name":"","want":"","got":"","remedy":""}]`
+	if string(got) != want || err != nil {
+		t.Errorf("got %s, %v", got, err)
+	}
+}
+
+func TestCapabilityBitsHaveTheKernelsNames(t *testing.T) {
+	for mask, want := range map[uint64]string{
+		0xa80425fb:            "CHOWN DAC_OVERRIDE FOWNER FSETID KILL SETGID SETUID SETPCAP NET_BIND_SERVICE NET_RAW SYS_CHROOT MKNOD AUDIT_WRITE SETFCAP",
+		1<<21 | 1<<40 | 1<<63: "SYS_ADMIN CHECKPOINT_RESTORE 63",
+	} {
+		if got := CapabilityNames(mask); strings.Join(got, " ") != want || len(got) != bits.OnesCount64(mask) {
+			t.Errorf("%#x: got %q", mask, got)
+		}
+	}
+}
+
+func TestParseCapabilityTakesOneKnownName(t *testing.T) {
+	for _, name := range []string{"NET_RAW", "net_raw", "CAP_NET_RAW", "Cap_Net_Raw"} {
+		if got, err := ParseCapability(name); got != "NET_RAW" || err != nil {
+			t.Errorf("%s: got %q, %v", name, got, err)
+		}
+	}
+	for name, why := range map[string]string{"all": "ALL", "CAP_ALL": "ALL", "": "unknown", "CAP_": "unknown", "FLY": "FLY", "KILL,CHOWN": "unknown"} {
+		_, err := ParseCapability(name)
+		wantRefusal(t, err, why, "--cap-add")
+	}
+}
