@@ -168,7 +168,7 @@ func TestModesAreExactWhateverTheUmask(t *testing.T) {
 func TestEveryCutIsAnErrorAndLosesNoFile(t *testing.T) {
 	text := strings.Repeat("n", 600)
 	data := tarOf(t, file("kept", text), dir("é", 0o755), file("é/new", text))
-	for cut := range len(data) {
+	for cut := range data {
 		if cut%512 > 1 && cut%97 != 0 {
 			continue
 		}
