@@ -1,0 +1,10 @@
+// Command warmpool runs commands in warm, hardened containers.
+package main
+
+import (
+	"os"
+
+	"github.com/warmpool/warmpool/internal/cli"
+)
+
+func main() { os.Exit(cli.Main()) }

@@ -1,0 +1,220 @@
+package batch
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+)
+
+// StaleSuffix is added to a result file's name for the file that takes the
+// results of jobs that are no longer in the input.
+const StaleSuffix = ".stale"
+
+// File is a result file. A result is appended as soon as it comes, and every
+// other change replaces the file in one rename, so a SIGKILL leaves each
+// finished result there once, and at worst a torn last line.
+type File struct {
+	path      string
+	keepOrder bool
+	unlock    func()
+	created   bool
+
+	file *os.File
+	size int64 // up to the end of the last whole line
+
+	earlier  earlierResults
+	placed   table[placement] // by job; kept only if the file may need rearranging
+	tracking bool
+	renumber bool // some placement has a Number
+	complete bool // every job of the input has its result
+}
+
+// placement is where a job's result is, and the id that it must be given, if any.
+type placement struct {
+	At     span
+	Number int64
+}
+
+// OpenFile opens the result file at path for one batch. Without resume it
+// must not exist. With it, its verdicts stand for the jobs that they match.
+func OpenFile(path string, resume, keepOrder bool) (*File, error) {
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		path = target // a rename must replace the file, not a link to it
+	}
+	unlock, err := lockFile(path)
+	if err != nil {
+		return nil, err
+	}
+	f := &File{path: path, keepOrder: keepOrder, unlock: unlock}
+	f.file, err = os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o666)
+	f.created = err == nil
+	if errors.Is(err, fs.ErrExist) {
+		err = fmt.Errorf("%s exists: add --resume to go on with it, or remove it", path)
+		if resume {
+			err = f.resume()
+		}
+	}
+	if err != nil {
+		if f.file != nil {
+			_ = f.file.Close()
+		}
+		unlock()
+		return nil, err
+	}
+	f.tracking = keepOrder || len(f.earlier) > 0
+	return f, nil
+}
+
+// resume learns the file's verdicts, and drops its other lines so that their
+// jobs' new results can be appended.
+func (f *File) resume() (err error) {
+	if f.file, err = os.OpenFile(f.path, os.O_RDWR, 0); err != nil {
+		return err
+	}
+	var tidy bool
+	if f.earlier, tidy, err = readEarlier(f.file); err != nil {
+		return fmt.Errorf("cannot resume %s: %w", f.path, err)
+	}
+	if !tidy {
+		err = f.replace(func(w io.Writer) error {
+			for _, e := range f.earlier {
+				if err := f.copyLine(w, placement{At: e.at}); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+	}
+	for i := range f.earlier {
+		f.earlier[i].at.Offset = f.size
+		f.size += f.earlier[i].at.Size + 1
+	}
+	f.earlier.sort()
+	return err
+}
+
+func (f *File) put(seq int, line []byte) error {
+	at := span{f.size, int64(len(line)) - 1}
+	if _, err := f.file.WriteAt(line, f.size); err != nil {
+		_ = f.file.Truncate(f.size) // if this fails too, a resume drops the torn line
+		return err
+	}
+	f.size += int64(len(line))
+	if !f.tracking {
+		return nil
+	}
+	return f.placed.set(seq, placement{At: at})
+}
+
+// adopt makes an earlier result that of t.
+func (f *File) adopt(t task, e *earlierResult) error {
+	e.claimed = true
+	p := placement{At: e.at}
+	if t.number != 0 && t.number != e.number {
+		p.Number, f.renumber = int64(t.number), true
+	}
+	return f.placed.set(t.seq, p)
+}
+
+// Close puts the file in its final order and makes it durable. A file that
+// this batch made and could put nothing in is removed.
+func (f *File) Close() error {
+	defer f.unlock()
+	defer f.placed.close()
+	err := f.rearrange()
+	if f.file != nil {
+		err = errors.Join(err, f.file.Sync(), f.file.Close())
+	}
+	if f.created && f.size == 0 && !f.complete {
+		err = errors.Join(err, os.Remove(f.path))
+	}
+	return err
+}
+
+// rearrange writes the results in the order of the input, if that was asked
+// for or the input was edited. It waits for a complete batch: until then, an
+// unclaimed result may belong to a job that was not reached.
+func (f *File) rearrange() error {
+	stale := f.earlier.unclaimed()
+	if !f.complete || (!f.keepOrder && !f.renumber && len(stale) == 0) {
+		return nil
+	}
+	if err := f.setAside(stale); err != nil {
+		return err
+	}
+	return f.replace(func(w io.Writer) error {
+		for seq := range f.placed.length {
+			p, err := f.placed.get(seq)
+			if err == nil {
+				err = f.copyLine(w, p)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func (f *File) setAside(stale []span) error {
+	if len(stale) == 0 {
+		return nil
+	}
+	return f.writeDurably(f.path+StaleSuffix, os.O_APPEND, func(w io.Writer) error {
+		for _, at := range stale {
+			if err := f.copyLine(w, placement{At: at}); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func (f *File) copyLine(w io.Writer, p placement) error {
+	line, err := p.At.read(f.file)
+	if err == nil && p.Number != 0 {
+		line, err = withID(line, numberID(int(p.Number)))
+	}
+	if err == nil {
+		_, err = w.Write(append(line, '\n'))
+	}
+	return err
+}
+
+// replace swaps the file for what write produces, which may read the old one.
+func (f *File) replace(write func(io.Writer) error) error {
+	next := f.path + ".warmpool-tmp" // ours by the lock, so a leftover is overwritten
+	err := f.writeDurably(next, os.O_TRUNC, write)
+	if err == nil {
+		err = f.file.Close() // Windows replaces no open file
+		f.file = nil
+	}
+	if err == nil {
+		err = os.Rename(next, f.path)
+	}
+	if err != nil {
+		_ = os.Remove(next)
+		return err
+	}
+	f.file, err = os.OpenFile(f.path, os.O_RDWR, 0)
+	return err
+}
+
+// writeDurably writes to a file that has the result file's permissions.
+func (f *File) writeDurably(path string, flag int, write func(io.Writer) error) error {
+	info, err := f.file.Stat()
+	if err != nil {
+		return err
+	}
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|flag, info.Mode().Perm())
+	if err != nil {
+		return err
+	}
+	_ = file.Chmod(info.Mode().Perm()) // undoes the umask, where the file system has modes
+	w := bufio.NewWriterSize(file, bufferSize)
+	return errors.Join(write(w), w.Flush(), file.Sync(), file.Close())
+}

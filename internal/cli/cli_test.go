@@ -1,0 +1,122 @@
+package cli
+
+import (
+	"bytes"
+	"reflect"
+	"strings"
+	"testing"
+
+	"github.com/spf13/cobra"
+
+	"github.com/warmpool/warmpool/container"
+	"github.com/warmpool/warmpool/security"
+)
+
+func execute(t *testing.T, line string) (stdout, stderr string, code int) {
+	var out, errOut bytes.Buffer
+	a := &app{stdin: strings.NewReader(""), stdout: &out, stderr: &console{w: &errOut}, getenv: func(string) string { return "" }}
+	code = a.execute(t.Context(), strings.Fields(line))
+	return out.String(), errOut.String(), code
+}
+
+func TestBadUsageNamesItsCauseAndExits125(t *testing.T) {
+	for line, want := range map[string]string{
+		"rnu":                         "run",
+		"run":                         "name a command",
+		"run --memory lots x":         `"-m, --memory" flag: want a size`,
+		"run --memory 0 x":            `or "none"`,
+		"run --cpus NaN x":            "want a number of cores",
+		"run --network host x":        "want none or full",
+		"run --engine lxc x":          "want docker",
+		"run -e TOKEN x":              "nothing comes from the host",
+		"run -v data x":               "want SRC:DST",
+		"run -v a:/b:z x":             `unknown option "z"`,
+		"run --keep tail x":           "need --json",
+		"run --deny-command ( x":      "(",
+		"run --deny-escapes nsenter":  "nsenter",
+		"batch":                       "want one job file",
+		"batch -j 0 -":                "1 or more",
+		"batch --resume -":            "needs --output",
+		"batch absent.jsonl":          "absent.jsonl",
+		"batch .":                     "is a folder",
+		"batch -o cli.go -":           "cli.go exists",
+		"batch -o cli.go ./cli.go":    "the job file itself",
+		"batch --timeout=-1s x.jsonl": "want a duration",
+	} {
+		if stdout, stderr, code := execute(t, line); code != 125 || stdout != "" || !strings.Contains(stderr, want) {
+			t.Errorf("%s: exit %d, stdout %q, stderr %q; want %q", line, code, stdout, stderr, want)
+		}
+	}
+}
+
+func TestHelpVersionAndCompletionGoToStdout(t *testing.T) {
+	for line, want := range map[string]string{
+		"--version":                 "warmpool version ",
+		"batch --help":              "\nPool flags:\n",
+		"__complete run --pull=":    "missing\nalways\nnever\n",
+		"__complete batch --reuse=": "reset\nnever\n",
+	} {
+		if stdout, _, code := execute(t, line); code != 0 || !strings.Contains(stdout, want) {
+			t.Errorf("%s: exit %d, stdout %q", line, code, stdout)
+		}
+	}
+}
+
+func TestFlagsOverrideTheEnvironment(t *testing.T) {
+	env := map[string]string{"WARMPOOL_IMAGE": "node", "WARMPOOL_ALLOWED_IMAGES": "node:*, python:*"}
+	for line, want := range map[string]container.Spec{
+		"--memory 1.5g -e A=b=c,d":                         {Image: "node", Memory: 3 << 29, Env: map[string]string{"A": "b=c,d"}},
+		"--image python -m none --cpus none --cap-add A,B": {Image: "python", Memory: -1, CPUs: -1, CapAdd: []string{"A", "B"}},
+	} {
+		var s settings
+		cmd := new(cobra.Command)
+		s.addContainerFlags(cmd)
+		if err := cmd.ParseFlags(strings.Fields(line)); err != nil {
+			t.Fatal(err)
+		}
+		cfg, err := s.config(func(name string) string { return env[name] })
+		want.Pull, want.Network, want.Storage, want.Workdir = "missing", "none", "memory", "/workspace"
+		if err != nil || !reflect.DeepEqual(cfg.Spec, want) || len(cfg.Policy.AllowImages) != 2 {
+			t.Errorf("%s: %+v, %v", line, cfg, err)
+		}
+	}
+}
+
+func TestAMountSourceMayHoldColons(t *testing.T) {
+	for text, want := range map[string]container.Mount{
+		".:/src":          {Source: ".", Target: "/src"},
+		`C:\data:/in:ro`:  {Source: `C:\data`, Target: "/in"},
+		"C:/data:/out:rw": {Source: "C:/data", Target: "/out", Writable: true},
+	} {
+		if got, err := parseMount(text); err != nil || got != want {
+			t.Errorf("%s: %+v, %v", text, got, err)
+		}
+	}
+}
+
+func TestJobsFollowTheCPUsWithinThePool(t *testing.T) {
+	for _, c := range []struct {
+		jobs, maxSize int
+		cpus          float64
+		want          int
+	}{{0, 0, 1, 8}, {0, 0, 4, 2}, {0, 0, 16, 1}, {0, 0, -1, 8}, {20, -1, 1, 20}, {20, 3, 1, 3}} {
+		if got := concurrency(c.jobs, c.maxSize, container.Info{CPUs: 8, Spec: container.Spec{CPUs: c.cpus}}); got != c.want {
+			t.Errorf("%+v: got %d", c, got)
+		}
+	}
+}
+
+func TestDoctorShowsEveryGapWithItsRemedy(t *testing.T) {
+	gaps := security.Boundary{UID: 0, Capabilities: []string{"CHOWN"}, Network: true, Swap: true}.Gaps(
+		security.Boundary{UID: 1, NoNewPrivileges: true, Seccomp: true, ReadOnlyRoot: true, Memory: 1, CPUs: 1, Pids: 1})
+	r := report{Engine: new(engineReport), Image: new(imageReport), Boundary: new(security.Boundary)}
+	for _, gap := range gaps {
+		r.Gaps = append(r.Gaps, gapReport{Gap: gap})
+		if !strings.Contains(r.String(), gap.Remedy) {
+			t.Errorf("no remedy for %s in\n%s", gap.Name, r)
+		}
+	}
+	if err := security.CheckGapNames(gapNames); err != nil || len(gaps) != len(gapNames) {
+		t.Errorf("%d gaps for %d names: %v", len(gaps), len(gapNames), err)
+	}
+}

@@ -1,0 +1,83 @@
+package cli
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+)
+
+const (
+	groupAnnotation = "warmpool-group"
+	helpWidth       = 100
+)
+
+// addGroup adds the flags that define makes to cmd, under a heading in its help.
+func addGroup(cmd *cobra.Command, heading string, define func(*pflag.FlagSet)) {
+	set := pflag.NewFlagSet(heading, pflag.ContinueOnError)
+	set.SortFlags = false
+	define(set)
+	set.VisitAll(func(f *pflag.Flag) { f.Annotations = map[string][]string{groupAnnotation: {heading}} })
+	cmd.Flags().SortFlags = false
+	cmd.Flags().AddFlagSet(set)
+}
+
+func printUsage(cmd *cobra.Command) error {
+	var b strings.Builder
+	usage := cmd.UseLine()
+	if cmd.HasAvailableSubCommands() {
+		usage = cmd.CommandPath() + " COMMAND"
+	}
+	fmt.Fprintf(&b, "Usage:\n  %s\n", usage)
+	if cmd.HasExample() {
+		fmt.Fprintf(&b, "\nExamples:\n%s\n", cmd.Example)
+	}
+	if cmd.HasAvailableSubCommands() {
+		b.WriteString("\nCommands:\n")
+		for _, sub := range slices.DeleteFunc(slices.Clone(cmd.Commands()), func(c *cobra.Command) bool { return !c.IsAvailableCommand() }) {
+			fmt.Fprintf(&b, "  %-12s%s\n", sub.Name(), sub.Short)
+		}
+	}
+
+	var headings []string
+	groups := map[string]*pflag.FlagSet{}
+	cmd.InheritedFlags() // merges them into Flags
+	cmd.Flags().VisitAll(func(f *pflag.Flag) {
+		heading := "General"
+		if names := f.Annotations[groupAnnotation]; len(names) > 0 {
+			heading = names[0]
+		}
+		if groups[heading] == nil {
+			headings = append(headings, heading)
+			groups[heading] = pflag.NewFlagSet(heading, pflag.ContinueOnError)
+			groups[heading].SortFlags = false
+		}
+		groups[heading].AddFlag(f)
+	})
+	for _, heading := range headings {
+		fmt.Fprintf(&b, "\n%s flags:\n%s", heading, groups[heading].FlagUsagesWrapped(helpWidth))
+	}
+	_, err := fmt.Fprint(cmd.OutOrStderr(), b.String())
+	return err
+}
+
+// completeFlags makes the shell offer each flag's choices, and file names only
+// where a path belongs.
+func completeFlags(cmd *cobra.Command) {
+	cmd.LocalFlags().VisitAll(func(f *pflag.Flag) {
+		if slices.Contains([]string{"output", "volume", "allow-mount"}, f.Name) {
+			return
+		}
+		var choices []string
+		if v, ok := f.Value.(*value); ok {
+			choices = v.choices
+		}
+		// This fails only for a flag that is missing or already has its function.
+		_ = cmd.RegisterFlagCompletionFunc(f.Name, cobra.FixedCompletions(choices, cobra.ShellCompDirectiveNoFileComp))
+	})
+	for _, sub := range cmd.Commands() {
+		completeFlags(sub)
+	}
+}
