@@ -114,7 +114,7 @@ func (a *app) batch(ctx context.Context, flags *batchFlags, name string) error {
 		a.say("moved %s of changed or removed jobs to %s", plural(summary.Stale, "result"), flags.output+batch.StaleSuffix)
 	}
 	if err == nil && summary.Errors > 0 {
-		return exitIncomplete
+		return exitError(exitIncomplete)
 	}
 	return err
 }

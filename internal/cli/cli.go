@@ -16,15 +16,15 @@ import (
 
 // The exit codes that are not a command's own.
 const (
-	exitIncomplete exitCode = 1 // a job has no verdict, or the boundary has a gap
-	exitTimeout    exitCode = 124
-	exitFailure    exitCode = 125 // warmpool itself failed
+	exitIncomplete = 1 // a job has no verdict, or the boundary has a gap
+	exitTimeout    = 124
+	exitFailure    = 125 // warmpool itself failed
 )
 
-// exitCode ends the program with nothing more to say.
-type exitCode int
+// exitError ends the program with this code and nothing more to say.
+type exitError int
 
-func (c exitCode) Error() string { return fmt.Sprintf("exit code %d", int(c)) }
+func (c exitError) Error() string { return fmt.Sprintf("exit code %d", int(c)) }
 
 // app is the command's surroundings.
 type app struct {
@@ -49,13 +49,13 @@ func (a *app) execute(ctx context.Context, args []string) int {
 	root.SetArgs(args)
 	err := root.ExecuteContext(ctx)
 	if sig, ok := errors.AsType[signalError](context.Cause(ctx)); ok && errors.Is(err, context.Canceled) {
-		return int(sig.exitCode())
+		return sig.exitCode()
 	}
-	if code, ok := errors.AsType[exitCode](err); ok || err == nil {
+	if code, ok := errors.AsType[exitError](err); ok || err == nil {
 		return int(code)
 	}
 	a.say("%v", err)
-	return int(exitFailure)
+	return exitFailure
 }
 
 func (a *app) rootCommand() *cobra.Command {

@@ -48,8 +48,8 @@ func (c *console) progress(label string, current, total int64, options ...progre
 	defer c.mu.Unlock()
 	if total <= 0 {
 		total = -1
-	} else if current >= total {
-		current = total - 1 // a full bar takes no more updates, and a pull's total can grow
+	} else {
+		current = min(current, total-1) // a full bar takes no more updates, and a pull's total can grow
 	}
 	if c.bar == nil {
 		c.bar = progressbar.NewOptions64(total, append(options,

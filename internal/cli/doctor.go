@@ -93,7 +93,7 @@ func (a *app) doctor(ctx context.Context, flags *settings, asJSON bool) error {
 	}
 	_, writeErr := a.stdout.Write(text)
 	if err = errors.Join(err, writeErr); err == nil && !r.OK {
-		return exitIncomplete
+		return exitError(exitIncomplete)
 	}
 	return err
 }

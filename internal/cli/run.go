@@ -68,7 +68,7 @@ func (a *app) run(ctx context.Context, flags *runFlags) error {
 	case err != nil && ctx.Err() != nil:
 		return ctx.Err()
 	case errors.Is(err, errReaderGone):
-		return signalError{syscall.SIGPIPE}.exitCode()
+		return exitError(signalError{syscall.SIGPIPE}.exitCode())
 	case err != nil:
 		result = api.NewResult(api.Job{}, api.NoVerdict(err))
 	}
@@ -83,9 +83,9 @@ func (a *app) run(ctx context.Context, flags *runFlags) error {
 	case err != nil:
 		return err
 	case result.Status == container.StatusTimeout:
-		return exitTimeout
+		return exitError(exitTimeout)
 	}
-	return exitCode(result.ExitCode)
+	return exitError(result.ExitCode)
 }
 
 func (a *app) runOnce(ctx context.Context, flags *runFlags) (api.Result, error) {

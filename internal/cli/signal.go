@@ -10,9 +10,9 @@ import (
 // signalError is the cause of a context that a signal ended.
 type signalError struct{ signal syscall.Signal }
 
-func (e signalError) Error() string      { return e.signal.String() }
-func (e signalError) Unwrap() error      { return context.Canceled }
-func (e signalError) exitCode() exitCode { return exitCode(128 + e.signal) }
+func (e signalError) Error() string { return e.signal.String() }
+func (e signalError) Unwrap() error { return context.Canceled }
+func (e signalError) exitCode() int { return 128 + int(e.signal) }
 
 // signalContext ends at the first Ctrl-C, SIGTERM or hang-up, which leaves
 // time to clean up. A second one ends the process at once.
