@@ -1,0 +1,191 @@
+//go:build linux
+
+package main
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/warmpool/warmpool/internal/archive"
+	"github.com/warmpool/warmpool/internal/wire"
+)
+
+var errSpecial = errors.New("not a regular file")
+
+// fileOp holds one of the blocking slots, except while it waits for the host.
+func (g *guest) fileOp(ctx context.Context, req *wire.Request, ends wire.IO) *wire.Reply {
+	g.blocking <- struct{}{}
+	defer func() { <-g.blocking }()
+	if ends.In == nil {
+		ends.In = bytes.NewReader(nil)
+	}
+	host := &hostIO{ctx, ends, g.blocking}
+	name, mode := g.resolve(req.Path), fs.FileMode(req.Mode)
+
+	reply := new(wire.Reply)
+	var err error
+	switch req.Op {
+	case wire.OpRead:
+		reply.Stdout, err = readFile(host, name, req.Limit)
+	case wire.OpWrite:
+		err = writeFile(name, mode, host)
+	case wire.OpStat:
+		reply.Files, err = stat(name)
+	case wire.OpList:
+		reply.Files, err = list(name)
+	case wire.OpMkdir:
+		err = os.MkdirAll(name, mode)
+	case wire.OpRemove:
+		err = os.Remove(name)
+	case wire.OpRemoveAll:
+		err = os.RemoveAll(name)
+	case wire.OpPack:
+		w := bufio.NewWriterSize(host, wire.ChunkSize)
+		if err = archive.Pack(w, name, archive.Options{}); err == nil {
+			err = w.Flush()
+		}
+	case wire.OpUnpack:
+		err = archive.Unpack(name, host, archive.Options{})
+	default:
+		err = fmt.Errorf("unknown operation %q", req.Op)
+	}
+	if err != nil {
+		return wire.Fail(err)
+	}
+	return reply
+}
+
+// hostIO reads a call's input and writes its output with the blocking slot
+// given up, so that a slow host stalls no other file operation.
+type hostIO struct {
+	ctx   context.Context
+	ends  wire.IO
+	slots chan struct{}
+}
+
+func (h *hostIO) Read(p []byte) (int, error)  { return h.yield(h.ends.In.Read, p) }
+func (h *hostIO) Write(p []byte) (int, error) { return h.yield(h.ends.Stdout.Write, p) }
+
+func (h *hostIO) yield(transfer func([]byte) (int, error), p []byte) (int, error) {
+	if err := h.ctx.Err(); err != nil {
+		return 0, err
+	}
+	<-h.slots
+	defer func() { h.slots <- struct{}{} }()
+	return transfer(p)
+}
+
+// openRegular refuses a FIFO or a device, and never waits for one.
+func openRegular(name string, flag int) (*os.File, fs.FileInfo, error) {
+	file, err := os.OpenFile(name, flag|unix.O_NONBLOCK|unix.O_NOCTTY, 0o644)
+	if errors.Is(err, unix.ENXIO) {
+		return nil, nil, errSpecial
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	info, err := file.Stat()
+	switch {
+	case err != nil:
+	case info.IsDir():
+		err = unix.EISDIR
+	case !info.Mode().IsRegular():
+		err = errSpecial
+	default:
+		return file, info, nil
+	}
+	file.Close()
+	return nil, nil, err
+}
+
+// readFile sends a file to w, but returns its last part for the reply to carry.
+func readFile(w io.Writer, name string, limit int64) ([]byte, error) {
+	file, info, err := openRegular(name, os.O_RDONLY)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	if limit > 0 && info.Size() > limit {
+		return nil, wire.ErrTooLarge
+	}
+	// The size is only a hint: files grow, and those in /proc claim to be empty.
+	buf := make([]byte, min(max(info.Size()+1, 4096), wire.ChunkSize))
+	for {
+		n, err := io.ReadFull(file, buf)
+		if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+			return buf[:n], nil
+		}
+		if err != nil {
+			return nil, err
+		}
+		if _, err := w.Write(buf); err != nil {
+			return nil, err
+		}
+	}
+}
+
+// writeFile gives the file exactly mode. A mode of 0 keeps an existing file's.
+func writeFile(name string, mode fs.FileMode, r io.Reader) error {
+	const flag = os.O_WRONLY | os.O_CREATE | os.O_TRUNC
+	file, info, err := openRegular(name, flag)
+	if errors.Is(err, fs.ErrNotExist) {
+		parent, _ := path.Split(name)
+		if err = os.MkdirAll(parent, 0o755); err == nil {
+			file, info, err = openRegular(name, flag)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	if mode != 0 && mode != info.Mode() {
+		err = file.Chmod(mode)
+	}
+	if err == nil {
+		_, err = copyBuffered(file, r)
+	}
+	return cmp.Or(err, file.Close())
+}
+
+func stat(name string) ([]wire.FileInfo, error) {
+	info, err := os.Stat(name)
+	if err != nil {
+		return nil, err
+	}
+	return []wire.FileInfo{describe(info)}, nil
+}
+
+func list(name string) ([]wire.FileInfo, error) {
+	dir, err := os.OpenFile(name, os.O_RDONLY|unix.O_DIRECTORY, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer dir.Close()
+	var files []wire.FileInfo
+	for len(files) <= wire.MaxFiles {
+		infos, err := dir.Readdir(256)
+		for _, info := range infos {
+			files = append(files, describe(info))
+		}
+		if errors.Is(err, io.EOF) {
+			return files, nil
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return nil, fmt.Errorf("more than %d entries", wire.MaxFiles)
+}
+
+func describe(info fs.FileInfo) wire.FileInfo {
+	return wire.FileInfo{Name: info.Name(), Size: info.Size(), Mode: uint32(info.Mode()), ModTime: info.ModTime().UnixNano()}
+}

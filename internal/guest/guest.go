@@ -1,0 +1,102 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"strings"
+	"sync"
+
+	"github.com/moby/sys/mountinfo"
+
+	"github.com/warmpool/warmpool/internal/guest/cgroup"
+	"github.com/warmpool/warmpool/internal/guest/reset"
+	"github.com/warmpool/warmpool/internal/wire"
+)
+
+type guest struct {
+	children *children
+	blocking chan struct{} // a slot for each file operation in a system call
+
+	// calls is held for writing by a setup or a reset, and for reading by
+	// every other call.
+	calls    sync.RWMutex
+	workdir  string
+	env      map[string]string
+	scratch  []string
+	cgroup   *cgroup.Group
+	baseline *reset.Baseline // nil if the container is not to be reused
+}
+
+func newGuest() (*guest, error) {
+	// First, since harden takes the guest's own files in /proc out of its reach.
+	children := newChildren()
+	return &guest{children: children, blocking: make(chan struct{}, maxBlocking)}, harden()
+}
+
+func (g *guest) handle(ctx context.Context, req *wire.Request, ends wire.IO) *wire.Reply {
+	if req.Op == wire.OpSetup || req.Op == wire.OpReset {
+		if !g.calls.TryLock() {
+			return wire.Fail(errors.New("a call is still in progress"))
+		}
+		defer g.calls.Unlock()
+		if req.Op == wire.OpSetup {
+			return g.setup(req.Setup)
+		}
+		return wire.Fail(g.reset())
+	}
+
+	g.calls.RLock()
+	defer g.calls.RUnlock()
+	switch req.Op {
+	case wire.OpExec:
+		return g.exec(ctx, req.Exec, ends)
+	case wire.OpStop:
+		g.children.terminate(ctx, everything, req.Grace)
+		return &wire.Reply{}
+	default:
+		return g.fileOp(ctx, req, ends)
+	}
+}
+
+func (g *guest) setup(setup *wire.Setup) *wire.Reply {
+	if g.env != nil {
+		return wire.Fail(errors.New("the guest is already set up"))
+	}
+	g.workdir, g.scratch = setup.Workdir, setup.Scratch
+	g.env = map[string]string{}
+	maps.Copy(g.env, setup.EnvDefaults)
+	for _, entry := range os.Environ() {
+		name, value, _ := strings.Cut(entry, "=")
+		g.env[name] = value
+	}
+	maps.Copy(g.env, setup.Env)
+
+	mounts, err := mountinfo.GetMounts(nil)
+	if err != nil {
+		return wire.Fail(fmt.Errorf("read the mount table: %w", err))
+	}
+	membership, _ := os.ReadFile("/proc/self/cgroup") // without it, no limit is reported
+	g.cgroup = cgroup.Open(string(membership), mounts)
+	if setup.Reset {
+		if g.baseline, err = reset.Record(setup, mounts); err != nil {
+			return wire.Fail(err)
+		}
+	}
+	report, err := measure(g.cgroup)
+	if err != nil {
+		return wire.Fail(fmt.Errorf("measure the boundary: %w", err))
+	}
+	return &wire.Reply{Report: report}
+}
+
+func (g *guest) reset() error {
+	if g.baseline == nil {
+		return errors.New("this guest does not reset")
+	}
+	return g.baseline.Restore(g.children.waitNone)
+}

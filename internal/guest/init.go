@@ -1,0 +1,111 @@
+//go:build linux
+
+package main
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/warmpool/warmpool/internal/wire"
+)
+
+// firstLinger is the wait for the first stream, from an engine that may be
+// starting many containers.
+const firstLinger = 25 * time.Second
+
+// runInit serves one stream after another. It returns when the host is gone,
+// and the engine then removes the container.
+func runInit() error {
+	if os.Getpid() != 1 {
+		return errors.New("init must be PID 1 of a container")
+	}
+	listener, err := net.ListenUnix("unix", &net.UnixAddr{Net: "unix", Name: socketName})
+	if err != nil {
+		return err
+	}
+	g, err := newGuest()
+	if err != nil {
+		return err
+	}
+	streams := make(chan *duplex)
+	go acceptStreams(listener, streams)
+
+	for linger := firstLinger; ; linger = wire.Linger {
+		select {
+		case <-time.After(linger):
+			return nil
+		case stream := <-streams:
+			_ = wire.Serve(stream, g.handle) // the host reports a failed greeting
+		}
+	}
+}
+
+// acceptStreams lets each new stream end the one before: a host dials again
+// only when it has lost that one, which the guest may not have been told.
+func acceptStreams(listener *net.UnixListener, streams chan<- *duplex) {
+	var last *duplex
+	for {
+		conn, err := listener.AcceptUnix()
+		if err != nil {
+			time.Sleep(10 * time.Millisecond) // out of descriptors or memory, for now
+			continue
+		}
+		stream, err := receiveStream(conn)
+		if err != nil {
+			conn.Close()
+			continue
+		}
+		if last != nil {
+			last.Close()
+		}
+		last = stream
+		stream.tie(conn)
+		streams <- stream
+	}
+}
+
+// receiveStream takes the descriptors from `guest connect`, and from no one else.
+func receiveStream(conn *net.UnixConn) (*duplex, error) {
+	if err := checkPeer(conn); err != nil {
+		return nil, err
+	}
+	_ = conn.SetReadDeadline(time.Now().Add(wire.Linger))
+	defer conn.SetReadDeadline(time.Time{}) //nolint:errcheck // fails only once closed
+	control := make([]byte, unix.CmsgSpace(2*4))
+	_, n, _, _, err := conn.ReadMsgUnix(make([]byte, 1), control)
+	if err != nil {
+		return nil, err
+	}
+	messages, err := unix.ParseSocketControlMessage(control[:n])
+	if err != nil || len(messages) != 1 {
+		return nil, errors.New("no descriptors")
+	}
+	fds, err := unix.ParseUnixRights(&messages[0])
+	if err != nil || len(fds) != 2 {
+		return nil, errors.New("not two descriptors")
+	}
+	return openDuplex(fds[0], fds[1])
+}
+
+// checkPeer keeps a job from posing as the host. Only the engine can start a
+// process whose parent is outside the container, and no job has that uid.
+func checkPeer(conn *net.UnixConn) error {
+	raw, err := conn.SyscallConn()
+	if err != nil {
+		return err
+	}
+	var peer *unix.Ucred
+	_ = raw.Control(func(fd uintptr) { peer, _ = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED) })
+	if peer == nil || peer.Uid != wire.ConnectUID {
+		return errors.New("the peer has the wrong uid")
+	}
+	if parent, ok := parentOf(int(peer.Pid)); !ok || parent != 0 {
+		return fmt.Errorf("process %d was not started by the engine", peer.Pid)
+	}
+	return nil
+}

@@ -1,0 +1,101 @@
+//go:build linux
+
+package reset
+
+import (
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/moby/sys/mountinfo"
+	"golang.org/x/sys/unix"
+
+	"github.com/warmpool/warmpool/internal/wire"
+)
+
+// A place is a mount in which a job can change something.
+type place struct {
+	path string
+	fd   int // open on path, if that is a folder
+	root *node
+	// ours says that what appears here may be deleted. Any other place, such as
+	// an image's VOLUME, is only verified.
+	ours bool
+}
+
+// kernelViews are file systems that hold no files of a job's.
+var kernelViews = []string{"proc", "sysfs", "cgroup", "cgroup2", "devpts"}
+
+// recordPlaces learns the places from the mount table, since engines add
+// writable mounts of their own.
+func recordPlaces(setup *wire.Setup, mounts []*mountinfo.Info) ([]*place, error) {
+	visible := map[string]*mountinfo.Info{}
+	for _, m := range mounts {
+		visible[m.Mountpoint] = m // a later mount covers an earlier one
+	}
+	users, err := mountPoints(setup.Mounts, visible)
+	if err != nil {
+		return nil, err
+	}
+	scratch, err := mountPoints(setup.Scratch, visible)
+	if err != nil {
+		return nil, err
+	}
+
+	var places []*place
+	for _, m := range mounts {
+		isScratch := slices.Contains(scratch, m.Mountpoint)
+		inUsers := slices.ContainsFunc(users, func(dir string) bool { return within(m.Mountpoint, dir) })
+		if visible[m.Mountpoint] != m || inUsers && !isScratch || readOnly(m) || slices.Contains(kernelViews, m.FSType) {
+			continue
+		}
+		s := survey{mounts: visible}
+		root, err := s.record(m.Mountpoint, true)
+		if err != nil {
+			return nil, fmt.Errorf("record %s: %w", m.Mountpoint, err)
+		}
+		if !s.changeable {
+			continue
+		}
+		inMemory := m.Root == "/" && (m.FSType == "tmpfs" || m.FSType == "mqueue")
+		p := &place{path: m.Mountpoint, root: root, ours: isScratch || inMemory}
+		if root.isDir() {
+			if p.fd, err = openDir(unix.AT_FDCWD, p.path); err != nil {
+				return nil, fmt.Errorf("open %s: %w", p.path, err)
+			}
+		}
+		places = append(places, p)
+	}
+	return places, nil
+}
+
+// mountPoints resolves paths as the engine did. Each must be in the mount
+// table: a mount of the user's that went unrecognised could be wiped.
+func mountPoints(paths []string, visible map[string]*mountinfo.Info) ([]string, error) {
+	var points []string
+	for _, p := range paths {
+		point, err := filepath.EvalSymlinks(p)
+		if err != nil {
+			return nil, err
+		}
+		if visible[point] == nil {
+			return nil, fmt.Errorf("%s is not in the mount table", p)
+		}
+		points = append(points, point)
+	}
+	return points, nil
+}
+
+func within(p, dir string) bool { return p == dir || strings.HasPrefix(p, dir+"/") }
+
+func readOnly(m *mountinfo.Info) bool {
+	return slices.Contains(strings.Split(m.Options, ","), "ro")
+}
+
+func (p *place) restore() error {
+	if p.root.isDir() {
+		return p.restoreDir(p.fd, p.path, p.root)
+	}
+	return p.root.verify(unix.AT_FDCWD, p.path, p.path)
+}

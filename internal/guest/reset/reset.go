@@ -1,0 +1,69 @@
+//go:build linux
+
+package reset
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/moby/sys/mountinfo"
+	"golang.org/x/sys/unix"
+
+	"github.com/warmpool/warmpool/internal/wire"
+)
+
+// Baseline is the state of a container before its first job.
+type Baseline struct {
+	places []*place
+	self   *selfState
+	net    *netState
+	// unfit, if set, is why this container can never be verified.
+	unfit error
+}
+
+// Record takes the baseline. It fails anywhere but in a container of warmpool's.
+func Record(setup *wire.Setup, mounts []*mountinfo.Info) (*Baseline, error) {
+	if err := guard(); err != nil {
+		return nil, err
+	}
+	b := new(Baseline)
+	var placesErr, selfErr, netErr error
+	b.places, placesErr = recordPlaces(setup, mounts)
+	b.self, selfErr = recordSelf()
+	b.net, netErr = recordNet()
+	b.unfit = errors.Join(placesErr, selfErr, netErr)
+	return b, nil
+}
+
+// Restore brings the baseline back, or says what it could not restore or verify.
+// waitChildless must return once the caller has no child left, alive or dead.
+func (b *Baseline) Restore(waitChildless func() error) error {
+	if err := guard(); err != nil {
+		return err
+	}
+	if b.unfit != nil {
+		return b.unfit
+	}
+	// The kernel signals everyone in one step, so no fork can slip through.
+	// `guest connect` has another uid, which spares it.
+	if err := unix.Kill(-1, unix.SIGKILL); err != nil && !errors.Is(err, unix.ESRCH) {
+		return fmt.Errorf("kill every process: %w", err)
+	}
+	if err := waitChildless(); err != nil {
+		return err
+	}
+
+	// From here on nothing else runs, so no check can be raced.
+	if err := b.self.verify(); err != nil {
+		return err
+	}
+	for _, p := range b.places {
+		if err := p.restore(); err != nil {
+			return err
+		}
+	}
+	if err := clearIPC(); err != nil {
+		return err
+	}
+	return b.net.verify()
+}

@@ -1,0 +1,138 @@
+//go:build linux
+
+package main
+
+import (
+	"errors"
+	"io"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/warmpool/warmpool/demux"
+)
+
+// A sink takes one output stream of a command.
+type sink struct {
+	io.Writer
+	capture *demux.Capture // nil if the stream goes straight to the host
+}
+
+func newSink(host io.Writer, limit int, keep demux.Keep) *sink {
+	if limit == 0 {
+		return &sink{Writer: host}
+	}
+	capture := demux.NewCapture(limit, keep)
+	return &sink{capture, capture}
+}
+
+func (s *sink) captured() (data []byte, dropped int64) {
+	if s == nil || s.capture == nil {
+		return nil, 0
+	}
+	return s.capture.Bytes(), s.capture.Dropped()
+}
+
+// stdio connects a command to its input and its sinks.
+type stdio struct {
+	child   [3]int
+	input   *pipe
+	outputs []*pipe
+	pumps   sync.WaitGroup
+}
+
+// openStdio gives a nil in /dev/null, and a nil stderr stdout's own pipe.
+func openStdio(in io.Reader, stdout, stderr *sink) (*stdio, error) {
+	s := &stdio{child: [3]int{-1, -1, -1}}
+	err := errors.Join(s.openInput(in), s.openOutput(1, stdout), s.openOutput(2, stderr))
+	if err != nil {
+		s.closeChildEnds()
+		s.finish()
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *stdio) openInput(in io.Reader) (err error) {
+	if in == nil {
+		// Opened afresh, since a job can change the flags of an open file.
+		s.child[0], err = unix.Open(os.DevNull, unix.O_RDWR|unix.O_CLOEXEC, 0)
+		return err
+	}
+	if s.input, s.child[0], err = newPipe(true); err != nil {
+		return err
+	}
+	go func() {
+		// Only a whole input gets an end of file. After a failure the command is
+		// killed first, so that it cannot act on a part.
+		if _, err := copyBuffered(s.input, in); err == nil {
+			s.input.Close()
+		}
+	}()
+	return nil
+}
+
+func (s *stdio) openOutput(fd int, to *sink) error {
+	if to == nil {
+		s.child[fd] = s.child[1]
+		return nil
+	}
+	from, child, err := newPipe(false)
+	if err != nil {
+		return err
+	}
+	s.child[fd], s.outputs = child, append(s.outputs, from)
+	s.pumps.Add(1)
+	go s.pump(to, from)
+	return nil
+}
+
+// pump copies output until finish is called, and then what the pipe holds at
+// that moment. The rest comes from processes left in the background: it is read
+// and dropped, so that they neither block nor die of SIGPIPE.
+func (s *stdio) pump(to io.Writer, from *pipe) {
+	defer from.Close()
+	_, err := copyBuffered(to, from)
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		_ = from.file.SetReadDeadline(time.Time{})
+		_, _ = copyBuffered(to, io.LimitReader(from, int64(from.buffered())))
+	}
+	s.pumps.Done()
+	for err != nil { // a failed sink leaves the deadline to come
+		if _, err = io.Copy(io.Discard, from); !errors.Is(err, os.ErrDeadlineExceeded) {
+			return
+		}
+		_ = from.file.SetReadDeadline(time.Time{})
+	}
+}
+
+func (s *stdio) closeChildEnds() {
+	for _, fd := range slices.Compact(s.child[:]) {
+		if fd >= 0 {
+			unix.Close(fd)
+		}
+	}
+}
+
+// finish returns once all that the command wrote has reached the sinks.
+func (s *stdio) finish() {
+	if s.input != nil {
+		s.input.Close()
+	}
+	for _, output := range s.outputs {
+		_ = output.file.SetReadDeadline(time.Unix(1, 0)) // fails if the pump is already done
+	}
+	s.pumps.Wait()
+}
+
+var buffers = sync.Pool{New: func() any { return new([64 << 10]byte) }}
+
+// copyBuffered is io.Copy with a pooled buffer of the size of a pipe.
+func copyBuffered(to io.Writer, from io.Reader) (int64, error) {
+	buf := buffers.Get().(*[64 << 10]byte)
+	defer buffers.Put(buf)
+	return io.CopyBuffer(struct{ io.Writer }{to}, struct{ io.Reader }{from}, buf[:])
+}

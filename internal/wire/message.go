@@ -1,0 +1,129 @@
+package wire
+
+import "time"
+
+// Op names what a [Request] asks for.
+type Op string
+
+// The operations, with the fields that each one reads and returns.
+const (
+	OpPing   Op = "ping"
+	OpCancel Op = "cancel" // Target
+	OpSetup  Op = "setup"  // Setup → Report
+	OpReset  Op = "reset"
+	OpExec   Op = "exec"      // Exec, input → output, Exit
+	OpStop   Op = "terminate" // Grace: SIGTERM for every process, then a wait
+
+	OpRead      Op = "read"      // Path, Limit → output
+	OpWrite     Op = "write"     // Path, Mode, input
+	OpStat      Op = "stat"      // Path → Files
+	OpList      Op = "list"      // Path → Files
+	OpMkdir     Op = "mkdir"     // Path, Mode
+	OpRemove    Op = "remove"    // Path
+	OpRemoveAll Op = "removeall" // Path
+	OpPack      Op = "pack"      // Path → a tar as output
+	OpUnpack    Op = "unpack"    // Path, a tar as input
+)
+
+// Request starts a call.
+type Request struct {
+	Op Op
+	// ID, Input and More are set by [Client.Call].
+	ID    uint64
+	Input []byte `cbor:",omitempty"`
+	More  bool   `cbor:",omitempty"`
+
+	Target uint64        `cbor:",omitempty"`
+	Path   string        `cbor:",omitempty"`
+	Mode   uint32        `cbor:",omitempty"` // an fs.FileMode
+	Limit  int64         `cbor:",omitempty"`
+	Grace  time.Duration `cbor:",omitempty"`
+	Exec   *Exec         `cbor:",omitempty"`
+	Setup  *Setup        `cbor:",omitempty"`
+}
+
+// Reply ends a call.
+type Reply struct {
+	Err *Error `cbor:",omitempty"`
+	// Stdout and Stderr are the last of the output. [Client.Call] passes them on
+	// to its writers.
+	Stdout []byte `cbor:",omitempty"`
+	Stderr []byte `cbor:",omitempty"`
+
+	Exit   *Exit      `cbor:",omitempty"`
+	Report *Report    `cbor:",omitempty"`
+	Files  []FileInfo `cbor:",omitempty"`
+}
+
+// Setup is the first call that a guest gets.
+type Setup struct {
+	Workdir string
+	// Env is set over the guest's own environment, which is the image's, and
+	// EnvDefaults under it.
+	Env, EnvDefaults map[string]string
+	// Reset asks the guest to record the state that OpReset brings back.
+	Reset bool
+	// Scratch lists the mounts that the host made for jobs to write in, and
+	// Mounts those of the user, which a reset must never enter.
+	Scratch, Mounts []string
+}
+
+// Report is what the guest measured from the inside. A limit of 0 is none.
+type Report struct {
+	UID, GID        int
+	Capabilities    uint64 // the bounding set
+	NoNewPrivileges bool
+	Seccomp         bool
+	ReadOnlyRoot    bool
+	Network         bool
+	Swap            bool
+	Memory          int64
+	CPUs            float64
+	Pids            int
+}
+
+// Exec describes a command.
+type Exec struct {
+	Args    []string
+	Env     map[string]string `cbor:",omitempty"`
+	Dir     string            `cbor:",omitempty"`
+	Timeout time.Duration     `cbor:",omitempty"` // 0 is none
+	Merge   bool              `cbor:",omitempty"`
+	// A stream with a cap comes back in the reply. One without is sent as it comes.
+	StdoutCap int `cbor:",omitempty"`
+	StderrCap int `cbor:",omitempty"`
+	Keep      int `cbor:",omitempty"` // a demux.Keep
+}
+
+// MaxCap is the largest cap that the guest holds in its own memory.
+const MaxCap = 2 << 20
+
+// KillGrace is the time between SIGTERM and SIGKILL when a command is ended.
+const KillGrace = time.Second
+
+// Exit says how a command ended.
+type Exit struct {
+	Code     int    `cbor:",omitempty"`
+	Signal   string `cbor:",omitempty"`
+	TimedOut bool   `cbor:",omitempty"`
+	// What the container ran into while the command ran. Set only on failure.
+	OOM         bool `cbor:",omitempty"`
+	PidsFull    bool `cbor:",omitempty"`
+	ScratchFull bool `cbor:",omitempty"`
+
+	StdoutDropped int64 `cbor:",omitempty"`
+	StderrDropped int64 `cbor:",omitempty"`
+	Wall, CPU     time.Duration
+	MaxRSS        int64
+}
+
+// FileInfo describes a file.
+type FileInfo struct {
+	Name    string
+	Size    int64
+	Mode    uint32 // an fs.FileMode
+	ModTime int64  // Unix nanoseconds
+}
+
+// MaxFiles is the most entries that OpList returns.
+const MaxFiles = 100_000
