@@ -125,7 +125,7 @@ func (c *call) exchange(request []byte, more bool, ends IO) (*Reply, error) {
 			c.deliver(ends.Stderr, reply.Stderr)
 			return reply, nil
 		default:
-			err = fmt.Errorf("%w: the guest sent a frame of kind %d", errProtocol, k)
+			err = fmt.Errorf("%w: the guest sent a frame of kind %d", ErrViolation, k)
 		}
 		if err != nil {
 			return nil, err
@@ -199,6 +199,6 @@ func (c *call) cancel(cause error) {
 
 func (c *call) failAfter(d time.Duration) *watchdog {
 	return startWatchdog(d, &c.writing, func() {
-		c.client.Fail(fmt.Errorf("the guest did not end a call within %v of its deadline", Backstop))
+		c.client.Fail(fmt.Errorf("%w: the guest did not end a call within %v of its deadline", ErrViolation, Backstop))
 	})
 }

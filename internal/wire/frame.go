@@ -30,7 +30,8 @@ const (
 	maxMessage = 16 << 20
 )
 
-var errProtocol = errors.New("protocol violation")
+// ErrViolation ends a session whose peer sent garbage or missed a deadline.
+var ErrViolation = errors.New("protocol violation")
 
 // Strings travel as bytes: arguments and file names need not be UTF-8.
 var (
@@ -78,7 +79,7 @@ func readHeader(r io.Reader) (kind, int, error) {
 		limit = maxMessage
 	}
 	if k < kindRequest || k > kindReply || n > limit {
-		return 0, 0, fmt.Errorf("%w: a frame of kind %d and %d bytes", errProtocol, k, n)
+		return 0, 0, fmt.Errorf("%w: a frame of kind %d and %d bytes", ErrViolation, k, n)
 	}
 	return k, int(n), nil
 }
@@ -104,7 +105,7 @@ func decode(r io.Reader, n int, msg any) error {
 		return noEOF(err)
 	}
 	if err := decoding.Unmarshal(buf.Bytes(), msg); err != nil {
-		return fmt.Errorf("%w: %w", errProtocol, err)
+		return fmt.Errorf("%w: %w", ErrViolation, err)
 	}
 	return nil
 }

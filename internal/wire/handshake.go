@@ -45,7 +45,7 @@ func greetHost(r *bufio.Reader, w io.Writer) (bool, error) {
 	var version int
 	var mode string
 	if _, err := fmt.Sscanf(string(line), "warmpool %d %s\n", &version, &mode); err != nil {
-		return false, fmt.Errorf("%w: greeting %.100q", errProtocol, line)
+		return false, fmt.Errorf("%w: greeting %.100q", ErrViolation, line)
 	}
 	_, err = fmt.Fprintf(w, "warmpool %d\n", Version)
 	return mode == modeEscaped, err

@@ -86,7 +86,7 @@ func (s *screen) Read(p []byte) (int, error) {
 			continue
 		}
 		if s.header[1] == muxTypePing || s.header[3]&muxFlagSYN != 0 {
-			return 0, fmt.Errorf("%w: the guest sent a ping or opened a stream", errProtocol)
+			return 0, fmt.Errorf("%w: the guest sent a ping or opened a stream", ErrViolation)
 		}
 		s.have, s.body = 0, muxBodySize(s.header[:])
 	}

@@ -130,7 +130,7 @@ func (in *input) Read(p []byte) (int, error) {
 			return 0, noEOF(err)
 		}
 		if k != kindInput && k != kindEnd {
-			return 0, fmt.Errorf("%w: a frame of kind %d in the input", errProtocol, k)
+			return 0, fmt.Errorf("%w: a frame of kind %d in the input", ErrViolation, k)
 		}
 		in.left, in.ended = n, k == kindEnd
 	}

@@ -1,0 +1,175 @@
+package container
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/warmpool/warmpool/internal/wire"
+	"github.com/warmpool/warmpool/security"
+)
+
+// resetTimeout leaves time to delete a large tree from a disk.
+const resetTimeout = 20 * time.Second
+
+var errClosed = errors.New("it was closed")
+
+// Container is a running container. It is safe for concurrent use: any number
+// of commands and file operations may be in progress at once.
+type Container struct {
+	template *Template
+	id       string
+	boundary security.Boundary
+
+	// life ends when the container is lost or closed; its cause says why.
+	life context.Context
+	end  context.CancelCauseFunc
+
+	supervisor sync.WaitGroup
+	link       atomic.Pointer[link]
+	calls      atomic.Int32  // in progress
+	busy       chan struct{} // wakes the supervisor when a call starts
+
+	mu     sync.Mutex              // held while a guest for another user starts
+	others map[string]*wire.Client // by user
+
+	close func() error
+}
+
+func newContainer(t *Template, id string) *Container {
+	c := &Container{template: t, id: id, busy: make(chan struct{}, 1), others: map[string]*wire.Client{}}
+	c.life, c.end = context.WithCancelCause(context.Background())
+	c.close = sync.OnceValue(c.remove)
+	return c
+}
+
+// connect opens the first stream and verifies the boundary.
+func (c *Container) connect(ctx context.Context) error {
+	client, report, err := c.openGuest(ctx, "", c.template.setup)
+	if err != nil {
+		if stopped := c.template.driver.Check(ctx, c.id); stopped != nil {
+			err = fmt.Errorf("%w (%w)", err, stopped)
+		}
+		return fmt.Errorf("start a container: %w", err)
+	}
+	c.link.Store(newLink(client))
+	c.supervisor.Go(c.supervise)
+	c.boundary = boundary(report)
+	return c.boundary.Verify(c.template.want, c.template.info.Spec.AllowMissing)
+}
+
+// openGuest dials a guest that is new, and sets it up.
+func (c *Container) openGuest(ctx context.Context, user string, setup wire.Setup) (*wire.Client, *wire.Report, error) {
+	client, err := c.dial(ctx, user)
+	if err != nil {
+		return nil, nil, err
+	}
+	defer context.AfterFunc(ctx, func() { client.Fail(context.Cause(ctx)) })()
+	reply, err := client.Call(ctx, &wire.Request{Op: wire.OpSetup, Setup: &setup}, wire.IO{}, 0)
+	switch {
+	case err != nil:
+	case reply.Err != nil:
+		err = reply.Err
+	case reply.Report == nil:
+		err = errors.New("the guest sent no report")
+	default:
+		return client, reply.Report, nil
+	}
+	client.Fail(err)
+	return nil, nil, err
+}
+
+func (c *Container) dial(ctx context.Context, user string) (*wire.Client, error) {
+	conn, err := c.template.driver.Dial(ctx, c.id, user)
+	if err != nil {
+		return nil, err
+	}
+	return wire.Connect(ctx, conn, c.template.driver.Info().EscapeInput)
+}
+
+// ID returns the engine's name for the container.
+func (c *Container) ID() string { return c.id }
+
+// Boundary returns what the guest measured when the container started.
+func (c *Container) Boundary() security.Boundary { return c.boundary }
+
+// Gaps returns the parts of the boundary that are missing, and that
+// [Spec.AllowMissing] waived.
+func (c *Container) Gaps() []security.Gap { return c.boundary.Gaps(c.template.want) }
+
+// Done is closed once the container is known to be lost, or is closed.
+func (c *Container) Done() <-chan struct{} { return c.life.Done() }
+
+// Err returns nil until Done is closed, and then an error that matches
+// [ErrLost] and says why.
+func (c *Container) Err() error {
+	if c.life.Err() == nil {
+		return nil
+	}
+	return lost(context.Cause(c.life))
+}
+
+func lost(cause error) error { return fmt.Errorf("%w: %w", ErrLost, cause) }
+
+// Ping makes a round trip to the guest. Unlike other calls, it returns as soon
+// as ctx ends.
+func (c *Container) Ping(ctx context.Context) error {
+	answer := make(chan error, 1)
+	go func() {
+		_, err := c.call(context.Background(), &wire.Request{Op: wire.OpPing}, wire.IO{}, 0)
+		answer <- err
+	}()
+	select {
+	case err := <-answer:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// Reset brings the container back to the state that its first command found:
+// it kills every process, empties the scratch space, and verifies the rest.
+// Mounts are left alone. No other call may be in progress. After an error the
+// container must be closed; [ErrNotReusable] means that a check did not pass.
+func (c *Container) Reset(ctx context.Context) error {
+	c.mu.Lock()
+	shared := len(c.others) > 0
+	c.mu.Unlock()
+	switch {
+	case shared:
+		return fmt.Errorf("%w: it ran a command for another user", ErrNotReusable)
+	case !c.template.setup.Reset:
+		return fmt.Errorf("%w: it has a writable root or added capabilities", ErrNotReusable)
+	}
+	reply, err := c.call(ctx, &wire.Request{Op: wire.OpReset}, wire.IO{}, resetTimeout)
+	if err == nil && reply.Err != nil {
+		return fmt.Errorf("%w: %w", ErrNotReusable, reply.Err)
+	}
+	return err
+}
+
+// Terminate sends SIGTERM to every process of [Spec.User], and waits up to
+// grace for them to exit. It kills nothing: follow it with Reset or Close.
+func (c *Container) Terminate(ctx context.Context, grace time.Duration) error {
+	_, err := c.call(ctx, &wire.Request{Op: wire.OpStop, Grace: grace}, wire.IO{}, max(grace, 1))
+	return err
+}
+
+// Close removes the container with its scratch space, and fails the calls in
+// progress. It can be repeated. If the engine cannot be reached, the error says
+// so, and the container ends by itself about ten seconds later.
+func (c *Container) Close() error { return c.close() }
+
+func (c *Container) remove() error {
+	c.end(errClosed)
+	c.supervisor.Wait()
+	ctx, cancel := context.WithTimeout(context.Background(), cleanupTimeout)
+	defer cancel()
+	if err := c.template.driver.Remove(ctx, c.id); err != nil {
+		return fmt.Errorf("remove container %s: %w", c.id, err)
+	}
+	return nil
+}

@@ -1,0 +1,79 @@
+package docker
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net"
+
+	"github.com/docker/docker/api/types"
+	"github.com/docker/docker/api/types/container"
+
+	"github.com/warmpool/warmpool/demux"
+	"github.com/warmpool/warmpool/internal/wire"
+)
+
+// Dial implements driver.Driver, with the one exec call that a container needs.
+func (c *conn) Dial(ctx context.Context, id, user string) (io.ReadWriteCloser, error) {
+	mode := wire.ModeSolo
+	if user == "" {
+		mode, user = wire.ModeConnect, fmt.Sprintf("%d:%[1]d", wire.ConnectUID)
+	}
+	exec, err := c.api.ContainerExecCreate(ctx, id, container.ExecOptions{
+		Cmd: []string{wire.GuestPath, mode}, User: user,
+		AttachStdin: true, AttachStdout: true, AttachStderr: true,
+	})
+	if err != nil {
+		return nil, c.explain(err)
+	}
+	hijacked, err := c.attach(ctx, exec.ID)
+	if err != nil {
+		return nil, c.explain(err)
+	}
+	s := &stream{Conn: hijacked.Conn, stderr: demux.NewCapture(1<<10, demux.Head)}
+	s.stdout = demux.NewReader(hijacked.Reader, s.stderr)
+	return s, nil
+}
+
+// attach returns when ctx ends, which the client's own handshake does not.
+func (c *conn) attach(ctx context.Context, execID string) (types.HijackedResponse, error) {
+	type outcome struct {
+		hijacked types.HijackedResponse
+		err      error
+	}
+	done := make(chan outcome)
+	go func() {
+		hijacked, err := c.api.ContainerExecAttach(ctx, execID, container.ExecAttachOptions{})
+		select {
+		case done <- outcome{hijacked, err}:
+		case <-ctx.Done():
+			if err == nil {
+				hijacked.Close()
+			}
+		}
+	}()
+	select {
+	case o := <-done:
+		return o.hijacked, o.err
+	case <-ctx.Done():
+		return types.HijackedResponse{}, ctx.Err()
+	}
+}
+
+// stream is an exec's stdin and stdout.
+type stream struct {
+	net.Conn
+	stdout *demux.Reader
+	stderr *demux.Capture
+}
+
+// Read adds the guest's last words, if any, to the error that ends the stream.
+func (s *stream) Read(p []byte) (int, error) {
+	n, err := s.stdout.Read(p)
+	if err != nil {
+		if said := s.stderr.Bytes(); len(said) > 0 {
+			err = fmt.Errorf("%s, after %q", err.Error(), said)
+		}
+	}
+	return n, err
+}

@@ -1,0 +1,83 @@
+package docker
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/docker/docker/client"
+
+	"github.com/warmpool/warmpool/internal/driver"
+	"github.com/warmpool/warmpool/internal/guestbin"
+)
+
+const (
+	// openTimeout bounds the first contact with an engine that hangs.
+	openTimeout = 20 * time.Second
+	// cleanupTimeout bounds work that must be done even after a cancellation.
+	cleanupTimeout = 30 * time.Second
+)
+
+// Engine is Docker. The zero value finds it as the docker command does.
+type Engine struct {
+	// Host is the engine's address, such as "unix:///var/run/docker.sock".
+	Host string
+	// Runtime names one of the engine's OCI runtimes. Empty means its default.
+	Runtime string
+}
+
+// conn is a [driver.Driver].
+type conn struct {
+	api     *client.Client
+	info    driver.Info
+	runtime string
+	podman  bool
+
+	guest    guestbin.Build // set by Prepare
+	delivery sync.Mutex     // held while the guest is copied to the engine
+}
+
+// Open implements container.Engine.
+func (e Engine) Open(ctx context.Context) (driver.Driver, error) {
+	ctx, cancel := context.WithTimeout(ctx, openTimeout)
+	defer cancel()
+	api, at, err := connect(ctx, e.Host)
+	if err != nil {
+		return nil, err
+	}
+	c := &conn{api: api, runtime: e.Runtime, info: driver.Info{Name: "docker", Endpoint: at.host, Remote: at.remote}}
+	if err := c.describe(ctx); err != nil {
+		api.Close()
+		return nil, err
+	}
+	return c, nil
+}
+
+func (c *conn) describe(ctx context.Context) error {
+	info, err := c.api.Info(ctx)
+	if err != nil {
+		return fmt.Errorf("describe the engine: %w", c.explain(err))
+	}
+	if info.OSType != "linux" {
+		return fmt.Errorf("the engine at %s runs %s containers: switch it to Linux ones", c.info.Endpoint, info.OSType)
+	}
+	c.info.Version, c.info.CPUs, c.info.Memory = info.ServerVersion, info.NCPU, info.MemTotal
+	if socket, ok := strings.CutPrefix(c.info.Endpoint, "unix://"); ok {
+		c.info.Private = append(c.info.Private, socket)
+	}
+	if info.DockerRootDir != "" {
+		c.info.Private = append(c.info.Private, info.DockerRootDir)
+	}
+	return nil
+}
+
+func (c *conn) Info() driver.Info { return c.info }
+
+func (c *conn) Close() error { return c.api.Close() }
+
+// cleanupContext outlives ctx, for a bounded time.
+func cleanupContext(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(context.WithoutCancel(ctx), cleanupTimeout)
+}

@@ -1,0 +1,131 @@
+package docker
+
+import (
+	"archive/tar"
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/containerd/errdefs"
+	"github.com/docker/docker/api/types/container"
+	"github.com/google/uuid"
+
+	"github.com/warmpool/warmpool/internal/driver"
+	"github.com/warmpool/warmpool/internal/wire"
+)
+
+// Create implements driver.Driver.
+func (c *conn) Create(ctx context.Context, plan *driver.Plan) (string, error) {
+	id, err := c.start(ctx, plan)
+	if err != nil && strings.Contains(err.Error(), wire.GuestPath) {
+		// The guest's volume was pruned while no container used it.
+		err = c.withProbe(ctx, plan.Image.ID, func(probe string) (err error) {
+			if err = c.deliver(ctx, probe); err == nil {
+				id, err = c.start(ctx, plan) // the probe keeps the volume in use meanwhile
+			}
+			return err
+		})
+	}
+	return id, err
+}
+
+func (c *conn) start(ctx context.Context, plan *driver.Plan) (string, error) {
+	config, host := c.config(plan)
+	id, err := c.create(ctx, config, host)
+	if err != nil {
+		return "", err
+	}
+	if err = c.ownVolumes(ctx, id, plan); err == nil {
+		err = c.explain(c.api.ContainerStart(ctx, id, container.StartOptions{}))
+	}
+	if err != nil {
+		c.discard(ctx, id)
+		return "", err
+	}
+	return id, nil
+}
+
+// create returns the new container's name, which serves as its id. It sees the
+// request through even if ctx ends, since a cancelled create may still create.
+func (c *conn) create(ctx context.Context, config *container.Config, host *container.HostConfig) (string, error) {
+	if err := ctx.Err(); err != nil {
+		return "", err
+	}
+	ctx, cancel := cleanupContext(ctx)
+	defer cancel()
+	name := "warmpool-" + uuid.NewString()
+	if _, err := c.api.ContainerCreate(ctx, config, host, nil, nil, name); err != nil {
+		if ctx.Err() != nil {
+			c.discard(ctx, name)
+		}
+		return "", c.explain(err)
+	}
+	return name, nil
+}
+
+// ownVolumes gives the user the scratch space on disk, which starts as root's.
+// The guest has no capability with which to take it.
+func (c *conn) ownVolumes(ctx context.Context, id string, plan *driver.Plan) error {
+	for _, area := range plan.Scratch {
+		if !area.Disk {
+			continue
+		}
+		err := c.upload(ctx, id, area.Path, func(w *tar.Writer) error {
+			return w.WriteHeader(&tar.Header{
+				Typeflag: tar.TypeDir, Name: "/", Mode: int64(area.Mode), Uid: plan.UID, Gid: plan.GID, ModTime: time.Now(),
+			})
+		})
+		if err != nil {
+			return fmt.Errorf("give %s to uid %d: %w", area.Path, plan.UID, err)
+		}
+	}
+	return nil
+}
+
+// Check implements driver.Driver.
+func (c *conn) Check(ctx context.Context, id string) error {
+	found, err := c.api.ContainerInspect(ctx, id)
+	switch {
+	case errdefs.IsNotFound(err):
+		return fmt.Errorf("%w: it has exited or was removed", driver.ErrStopped)
+	case err != nil:
+		return c.explain(err)
+	case found.ContainerJSONBase == nil || found.State == nil:
+		return fmt.Errorf("the engine gave no state for %s", id)
+	case found.State.Paused:
+		return fmt.Errorf("%w: it was paused", driver.ErrStopped)
+	case found.State.Running:
+		return nil
+	case found.State.OOMKilled:
+		return fmt.Errorf("%w: it exited with code %d after running out of memory", driver.ErrStopped, found.State.ExitCode)
+	default:
+		return fmt.Errorf("%w: it exited with code %d", driver.ErrStopped, found.State.ExitCode)
+	}
+}
+
+// Remove implements driver.Driver. The engine may be removing the container by
+// itself, and then answers with a conflict until it is done.
+func (c *conn) Remove(ctx context.Context, id string) error {
+	for wait := 2 * time.Millisecond; ; wait = min(2*wait, time.Second) {
+		err := c.api.ContainerRemove(ctx, id, container.RemoveOptions{Force: true, RemoveVolumes: true})
+		if err == nil || errdefs.IsNotFound(err) {
+			return nil
+		}
+		if !errdefs.IsConflict(err) && !errdefs.IsInternal(err) {
+			return c.explain(err)
+		}
+		select {
+		case <-time.After(wait):
+		case <-ctx.Done():
+			return c.explain(err)
+		}
+	}
+}
+
+// discard removes a container on the way out of a call. If that fails, Prune gets it.
+func (c *conn) discard(ctx context.Context, id string) {
+	ctx, cancel := cleanupContext(ctx)
+	defer cancel()
+	_ = c.Remove(ctx, id)
+}

@@ -1,0 +1,65 @@
+package docker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/api/types/filters"
+	"github.com/docker/docker/api/types/volume"
+
+	"github.com/warmpool/warmpool/internal/driver"
+)
+
+// abandonedAfter is how long a container may stay unstarted. It is longer than
+// any live host waits for a start.
+const abandonedAfter = 5 * time.Minute
+
+// Prune implements driver.Driver. It never forces a removal, so the engine
+// itself refuses whatever has come into use since it was listed.
+func (c *conn) Prune(ctx context.Context) (driver.Pruned, error) {
+	var pruned driver.Pruned
+	var containersErr, volumesErr error
+	pruned.Containers, containersErr = c.pruneContainers(ctx)
+	pruned.Volumes, volumesErr = c.pruneVolumes(ctx)
+	return pruned, errors.Join(containersErr, volumesErr)
+}
+
+func (c *conn) pruneContainers(ctx context.Context) (removed int, err error) {
+	ours, err := c.api.ContainerList(ctx, container.ListOptions{All: true, Filters: filters.NewArgs(filters.Arg("label", driver.LabelOwner))})
+	if err != nil {
+		return 0, fmt.Errorf("list containers: %w", c.explain(err))
+	}
+	for _, found := range ours {
+		switch found.State {
+		case container.StateExited, container.StateDead, "stopped":
+		case container.StateCreated, "configured":
+			if time.Since(time.Unix(found.Created, 0)) < abandonedAfter {
+				continue
+			}
+		default:
+			continue
+		}
+		if c.api.ContainerRemove(ctx, found.ID, container.RemoveOptions{RemoveVolumes: true}) == nil {
+			removed++
+		}
+	}
+	return removed, nil
+}
+
+func (c *conn) pruneVolumes(ctx context.Context) (removed int, err error) {
+	unused, err := c.api.VolumeList(ctx, volume.ListOptions{Filters: filters.NewArgs(filters.Arg("dangling", "true"))})
+	if err != nil {
+		return 0, fmt.Errorf("list volumes: %w", c.explain(err))
+	}
+	for _, found := range unused.Volumes {
+		ours := strings.HasPrefix(found.Name, guestVolumePrefix) || found.Labels[driver.LabelOwner] != ""
+		if ours && found.Name != c.guestVolume() && c.api.VolumeRemove(ctx, found.Name, false) == nil {
+			removed++
+		}
+	}
+	return removed, nil
+}

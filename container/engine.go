@@ -1,0 +1,28 @@
+package container
+
+import (
+	"context"
+
+	"github.com/warmpool/warmpool/internal/driver"
+)
+
+// Engine names what runs containers, with its options: a value from one of
+// this package's subpackages, such as docker.Engine{}. It holds no connection,
+// so it can be shared and needs no closing.
+type Engine interface {
+	// Open is for warmpool's own use. What it returns is not part of the API.
+	Open(ctx context.Context) (driver.Driver, error)
+}
+
+// Info describes an engine, and what it made of a [Spec].
+type Info struct {
+	Engine   string // "docker", "podman", …
+	Version  string
+	Endpoint string // where the engine was found
+	CPUs     int    // of the engine's machine
+	Memory   int64  // of the engine's machine, in bytes; 0 if unknown
+
+	ImageID  string
+	Platform string // of the image, such as "linux/amd64"
+	Spec     Spec   // with its defaults filled in
+}

@@ -1,0 +1,140 @@
+package container
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/warmpool/warmpool/demux"
+	"github.com/warmpool/warmpool/internal/wire"
+	"github.com/warmpool/warmpool/security"
+)
+
+// Exec runs a command, and returns when its first process has exited. What that
+// left in the background lives on until a reset, and its output is dropped.
+//
+// A non-zero exit, a timeout and an OOM kill are results, not errors. An error
+// matches [ErrNotRun] or [ErrUnknownOutcome], with one exception: if ctx ends
+// or a reader or writer of cmd fails, the command is ended as by its timeout,
+// and Exec returns the result so far with that error. A Write that is blocked
+// delays the return, but not the end of the command.
+func (c *Container) Exec(ctx context.Context, cmd Cmd) (Result, error) {
+	res := Result{ContainerID: c.id}
+	if err := c.template.checkCmd(cmd); err != nil {
+		return res, notRun(err)
+	}
+	exec := &wire.Exec{
+		Args: cmd.Args, Env: cmd.Env, Dir: cmd.Dir, Merge: cmd.MergeStderr, Keep: int(cmd.Keep),
+		Timeout: max(cmp.Or(cmd.Timeout, DefaultTimeout), 0),
+	}
+	stdout, stderr := newOutput(cmd.Stdout, cmd), newOutput(cmd.Stderr, cmd)
+	exec.StdoutCap, exec.StderrCap = stdout.guestCap, stderr.guestCap
+
+	reply, err := c.execAs(ctx, cmd.User, exec, wire.IO{In: cmd.Stdin, Stdout: stdout.w, Stderr: stderr.w})
+	res.Stdout, res.StdoutDropped = stdout.captured()
+	res.Stderr, res.StderrDropped = stderr.captured()
+	if _, notSent := errors.AsType[*wire.NotSentError](err); notSent {
+		return res, notRun(err)
+	}
+	switch {
+	case reply == nil:
+		return res, fmt.Errorf("%w: %w", ErrUnknownOutcome, errors.Join(err, ctx.Err()))
+	case reply.Err != nil:
+		return res, notRun(reply.Err)
+	case reply.Exit == nil:
+		return res, c.violation(ErrUnknownOutcome, "the guest sent no exit status")
+	}
+	res.fill(reply.Exit)
+	return res, err
+}
+
+func notRun(cause error) error { return fmt.Errorf("%w: %w", ErrNotRun, cause) }
+
+// violation gives up on a guest whose reply makes no sense.
+func (c *Container) violation(kind error, what string) error {
+	c.end(fmt.Errorf("%w: %s", wire.ErrViolation, what))
+	return fmt.Errorf("%w: %w", kind, c.Err())
+}
+
+func (t *Template) checkCmd(cmd Cmd) error {
+	switch {
+	case strings.ContainsRune(cmd.Dir, 0):
+		return errors.New("the working directory holds a NUL byte")
+	case cmd.Keep < demux.Head || cmd.Keep > demux.Both:
+		return fmt.Errorf("keep %d: want head, tail or both", cmd.Keep)
+	}
+	return cmp.Or(t.policy.CheckCommand(cmd.Args), security.CheckEnv(cmd.Env), checkUser(cmd.User))
+}
+
+func (c *Container) execAs(ctx context.Context, user string, exec *wire.Exec, ends wire.IO) (*wire.Reply, error) {
+	req := &wire.Request{Op: wire.OpExec, Exec: exec}
+	var limit time.Duration
+	if exec.Timeout > 0 {
+		limit = exec.Timeout + wire.KillGrace
+	}
+	if c.template.isOwnUser(user) {
+		return c.call(ctx, req, ends, limit)
+	}
+	client, err := c.guestFor(ctx, user)
+	if err != nil {
+		return nil, &wire.NotSentError{Err: fmt.Errorf("user %q: %w", user, err)}
+	}
+	return c.callOn(ctx, client, req, ends, limit)
+}
+
+// output is where one stream of a command goes.
+type output struct {
+	w        io.Writer
+	capture  *demux.Capture // nil if the caller has a writer
+	guestCap int
+}
+
+// newOutput has the guest apply the cap, so that a flood never crosses the
+// stream. The host applies it again: the guest is not trusted, and cannot hold
+// a very large one.
+func newOutput(w io.Writer, cmd Cmd) output {
+	if w != nil {
+		return output{w: w}
+	}
+	limit := cmp.Or(cmd.MaxOutput, DefaultMaxOutput)
+	capture := demux.NewCapture(limit, cmd.Keep)
+	out := output{w: capture, capture: capture}
+	if limit > 0 && limit <= wire.MaxCap {
+		out.guestCap = limit
+	}
+	return out
+}
+
+func (o output) captured() ([]byte, int64) {
+	if o.capture == nil {
+		return nil, 0
+	}
+	return o.capture.Bytes(), o.capture.Dropped()
+}
+
+func (r *Result) fill(exit *wire.Exit) {
+	r.ExitCode, r.Signal = exit.Code, exit.Signal
+	r.Duration, r.CPUTime, r.MaxRSS = exit.Wall, exit.CPU, exit.MaxRSS
+	r.StdoutDropped += max(exit.StdoutDropped, 0)
+	r.StderrDropped += max(exit.StderrDropped, 0)
+	switch {
+	case exit.TimedOut:
+		r.Status = StatusTimeout
+	case exit.Code == 0:
+		r.Status = StatusOK
+	case exit.OOM:
+		r.Status = StatusOOM
+	default:
+		r.Status = StatusFailed
+	}
+	switch {
+	case exit.PidsFull:
+		r.Limit = LimitProcesses
+	case exit.ScratchFull:
+		r.Limit = LimitScratch
+	}
+}

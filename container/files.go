@@ -1,0 +1,152 @@
+package container
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/warmpool/warmpool/internal/wire"
+)
+
+// MaxReadFile is the largest file that [Container.ReadFile] returns.
+const MaxReadFile = 64 << 20
+
+var errTooLarge = fmt.Errorf("%w (the limit is %s)", ErrTooLarge, size(MaxReadFile))
+
+// fileCall makes a file operation, as [Spec.User]. Every error is a *fs.PathError.
+func (c *Container) fileCall(ctx context.Context, req *wire.Request, ends wire.IO) (*wire.Reply, error) {
+	fail := func(name string, err error) (*wire.Reply, error) {
+		return nil, &fs.PathError{Op: string(req.Op), Path: name, Err: err}
+	}
+	if req.Path == "" || strings.ContainsRune(req.Path, 0) {
+		return fail(req.Path, fs.ErrInvalid)
+	}
+	reply, err := c.call(ctx, req, ends, 0)
+	switch {
+	case err != nil:
+		return fail(req.Path, err)
+	case reply.Err == nil:
+		return reply, nil
+	}
+
+	name, cause := req.Path, reply.Err.Unwrap()
+	if (req.Op == wire.OpPack || req.Op == wire.OpUnpack) && reply.Err.Path != "" {
+		name = reply.Err.Path // one file among many
+	}
+	switch {
+	case errors.Is(cause, wire.ErrTooLarge):
+		return fail(name, errTooLarge)
+	case cause != nil:
+		return fail(name, cause) // bare, as os.IsNotExist needs it
+	default:
+		return fail(name, reply.Err)
+	}
+}
+
+// ReadFile returns a file of up to [MaxReadFile] bytes.
+//
+// Like every file operation, it starts a relative name at the workdir, follows
+// links, has the permissions of [Spec.User], refuses a FIFO or a device at
+// once, and returns errors as *[fs.PathError].
+func (c *Container) ReadFile(ctx context.Context, name string) ([]byte, error) {
+	data := &boundedBuffer{data: []byte{}}
+	_, err := c.fileCall(ctx, &wire.Request{Op: wire.OpRead, Path: name, Limit: MaxReadFile}, wire.IO{Stdout: data})
+	if err != nil {
+		return nil, err
+	}
+	return data.data, nil
+}
+
+// boundedBuffer stops a file that grows, and a guest that ignores the limit.
+type boundedBuffer struct{ data []byte }
+
+func (b *boundedBuffer) Write(p []byte) (int, error) {
+	if len(b.data)+len(p) > MaxReadFile {
+		return 0, errTooLarge
+	}
+	b.data = append(b.data, p...)
+	return len(p), nil
+}
+
+// ReadTo copies a file of any size to w.
+func (c *Container) ReadTo(ctx context.Context, name string, w io.Writer) error {
+	_, err := c.fileCall(ctx, &wire.Request{Op: wire.OpRead, Path: name}, wire.IO{Stdout: w})
+	return err
+}
+
+// WriteFile creates or replaces a file, and creates its parents. The file gets
+// exactly perm; a perm of 0 keeps an existing file's, and is 0o644 for a new one.
+func (c *Container) WriteFile(ctx context.Context, name string, data []byte, perm fs.FileMode) error {
+	return c.WriteFrom(ctx, name, bytes.NewReader(data), perm)
+}
+
+// WriteFrom is like WriteFile with the contents of r, of any size. After an
+// error the file may hold a part of them.
+func (c *Container) WriteFrom(ctx context.Context, name string, r io.Reader, perm fs.FileMode) error {
+	_, err := c.fileCall(ctx, &wire.Request{Op: wire.OpWrite, Path: name, Mode: uint32(perm.Perm())}, wire.IO{In: r})
+	return err
+}
+
+// Stat describes a file.
+func (c *Container) Stat(ctx context.Context, name string) (fs.FileInfo, error) {
+	reply, err := c.fileCall(ctx, &wire.Request{Op: wire.OpStat, Path: name}, wire.IO{})
+	if err != nil {
+		return nil, err
+	}
+	if len(reply.Files) != 1 {
+		return nil, &fs.PathError{Op: "stat", Path: name, Err: c.violation(fs.ErrInvalid, "the guest described no file")}
+	}
+	return fileInfo{reply.Files[0]}, nil
+}
+
+// ReadDir lists a folder of up to 100,000 entries, sorted by name. An entry
+// that is a link is described as a link.
+func (c *Container) ReadDir(ctx context.Context, name string) ([]fs.DirEntry, error) {
+	reply, err := c.fileCall(ctx, &wire.Request{Op: wire.OpList, Path: name}, wire.IO{})
+	if err != nil {
+		return nil, err
+	}
+	slices.SortFunc(reply.Files, func(a, b wire.FileInfo) int { return strings.Compare(a.Name, b.Name) })
+	entries := make([]fs.DirEntry, len(reply.Files))
+	for i, file := range reply.Files {
+		// Callers join these names to paths of their own.
+		if file.Name == "" || file.Name == "." || file.Name == ".." || strings.Contains(file.Name, "/") {
+			return nil, &fs.PathError{Op: "list", Path: name, Err: c.violation(fs.ErrInvalid, "the guest listed a path as a name")}
+		}
+		entries[i] = fs.FileInfoToDirEntry(fileInfo{file})
+	}
+	return entries, nil
+}
+
+// MkdirAll creates a folder and its parents, as [os.MkdirAll] does.
+func (c *Container) MkdirAll(ctx context.Context, name string, perm fs.FileMode) error {
+	_, err := c.fileCall(ctx, &wire.Request{Op: wire.OpMkdir, Path: name, Mode: uint32(perm.Perm())}, wire.IO{})
+	return err
+}
+
+// Remove removes a file, a link or an empty folder.
+func (c *Container) Remove(ctx context.Context, name string) error {
+	_, err := c.fileCall(ctx, &wire.Request{Op: wire.OpRemove, Path: name}, wire.IO{})
+	return err
+}
+
+// RemoveAll removes name and all below it. A missing name is no error.
+func (c *Container) RemoveAll(ctx context.Context, name string) error {
+	_, err := c.fileCall(ctx, &wire.Request{Op: wire.OpRemoveAll, Path: name}, wire.IO{})
+	return err
+}
+
+type fileInfo struct{ file wire.FileInfo }
+
+func (f fileInfo) Name() string       { return f.file.Name }
+func (f fileInfo) Size() int64        { return f.file.Size }
+func (f fileInfo) Mode() fs.FileMode  { return fs.FileMode(f.file.Mode) }
+func (f fileInfo) ModTime() time.Time { return time.Unix(0, f.file.ModTime) }
+func (f fileInfo) IsDir() bool        { return f.Mode().IsDir() }
+func (f fileInfo) Sys() any           { return nil }

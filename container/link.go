@@ -1,0 +1,177 @@
+package container
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/warmpool/warmpool/internal/driver"
+	"github.com/warmpool/warmpool/internal/wire"
+)
+
+const (
+	// While a call is in progress, the guest is pinged at this interval. Once a
+	// ping is as late as that, the engine is asked about the container.
+	probeInterval = time.Second
+	// maxProbes ends a container that is running but silent. It counts
+	// intervals, not time, so that a host that was paused blames no one.
+	maxProbes = 30
+	// checkTimeout bounds a question to the engine.
+	checkTimeout = 5 * time.Second
+	// redialWait is how long a call waits for a broken stream to be replaced.
+	redialWait = 2 * time.Second
+)
+
+// link is one stream to PID 1.
+type link struct {
+	client   *wire.Client
+	replaced chan struct{} // closed once Container.link holds its successor
+}
+
+func newLink(client *wire.Client) *link { return &link{client, make(chan struct{})} }
+
+// call makes a call to PID 1.
+func (c *Container) call(ctx context.Context, req *wire.Request, ends wire.IO, limit time.Duration) (*wire.Reply, error) {
+	l := c.link.Load()
+	if l.client.Err() != nil {
+		c.awaitRedial(ctx, l)
+		l = c.link.Load()
+	}
+	return c.callOn(ctx, l.client, req, ends, limit)
+}
+
+// callOn is [wire.Client.Call], but a failure of the stream matches ErrLost and
+// carries the engine's explanation.
+func (c *Container) callOn(ctx context.Context, client *wire.Client, req *wire.Request, ends wire.IO, limit time.Duration) (*wire.Reply, error) {
+	if err := c.Err(); err != nil {
+		return nil, &wire.NotSentError{Err: err}
+	}
+	c.calls.Add(1)
+	defer c.calls.Add(-1)
+	select {
+	case c.busy <- struct{}{}:
+	default:
+	}
+
+	reply, err := client.Call(ctx, req, ends, limit)
+	if reply != nil || client.Err() == nil {
+		return reply, err
+	}
+	_, notSent := errors.AsType[*wire.NotSentError](err)
+	if l := c.link.Load(); l.client == client && !notSent {
+		c.awaitRedial(ctx, l) // by then the supervisor knows why
+	}
+	if err = c.Err(); err == nil {
+		err = lost(client.Err())
+	}
+	if notSent {
+		err = &wire.NotSentError{Err: err}
+	}
+	return nil, err
+}
+
+func (c *Container) awaitRedial(ctx context.Context, l *link) {
+	select {
+	case <-l.replaced:
+	case <-c.life.Done():
+	case <-ctx.Done():
+	case <-time.After(redialWait):
+	}
+}
+
+// supervise owns the stream to PID 1 for the container's life. While there is
+// no call it does nothing but wait.
+func (c *Container) supervise() {
+	for {
+		l := c.link.Load()
+		c.watch(l.client)
+		client, err := c.redial(l.client.Err())
+		if err != nil {
+			c.end(err)
+			l.client.Fail(context.Cause(c.life))
+			return
+		}
+		c.link.Store(newLink(client))
+		close(l.replaced)
+	}
+}
+
+// watch returns when the session or the container has ended.
+func (c *Container) watch(client *wire.Client) {
+	var tick <-chan time.Time
+	busy := c.busy
+	for {
+		select {
+		case <-client.Done():
+			return
+		case <-c.life.Done():
+			return
+		case <-busy:
+			busy, tick = nil, time.After(probeInterval)
+		case <-tick:
+			if c.calls.Load() == 0 {
+				busy, tick = c.busy, nil
+			} else if err := c.probe(client); err != nil {
+				c.end(err)
+			} else {
+				tick = time.After(probeInterval)
+			}
+		}
+	}
+}
+
+// probe returns an error if the guest will not answer.
+func (c *Container) probe(client *wire.Client) error {
+	answered := make(chan struct{})
+	go func() {
+		defer close(answered)
+		_, _ = client.Call(context.Background(), &wire.Request{Op: wire.OpPing}, wire.IO{}, 0) // watch sees a failure
+	}()
+	for range maxProbes {
+		select {
+		case <-answered:
+			return nil
+		case <-c.life.Done():
+			return nil
+		case <-time.After(probeInterval):
+		}
+		if err := c.check(probeInterval); errors.Is(err, driver.ErrStopped) {
+			return err
+		}
+	}
+	return fmt.Errorf("the guest has not answered for %v", maxProbes*probeInterval)
+}
+
+func (c *Container) check(timeout time.Duration) error {
+	ctx, cancel := context.WithTimeout(c.life, timeout)
+	defer cancel()
+	return c.template.driver.Check(ctx, c.id)
+}
+
+// redial replaces a stream that broke, for as long as the guest waits for one.
+// A guest that broke the protocol gets no second chance.
+func (c *Container) redial(cause error) (*wire.Client, error) {
+	if c.life.Err() != nil || errors.Is(cause, wire.ErrViolation) {
+		return nil, cause
+	}
+	ctx, cancel := context.WithTimeout(c.life, wire.Linger)
+	defer cancel()
+	for wait := 20 * time.Millisecond; ; wait = min(2*wait, time.Second) {
+		err := c.check(checkTimeout)
+		if errors.Is(err, driver.ErrStopped) || errors.Is(err, driver.ErrUnavailable) {
+			return nil, err
+		}
+		if err == nil {
+			var client *wire.Client
+			if client, err = c.dial(ctx, ""); err == nil {
+				return client, nil
+			}
+		}
+		select {
+		case <-time.After(wait):
+		case <-ctx.Done():
+			return nil, fmt.Errorf("%w, and no new one could be opened: %w", cause, err)
+		}
+	}
+}

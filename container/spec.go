@@ -1,0 +1,117 @@
+package container
+
+import "github.com/warmpool/warmpool/security"
+
+// What a zero field of [Spec] means.
+const (
+	DefaultImage     = "python:3.13-slim"
+	DefaultMemory    = 512 << 20
+	DefaultCPUs      = 1
+	DefaultPidsLimit = 256
+	DefaultWorkdir   = "/workspace"
+)
+
+// Spec describes a container. The zero value is a hardened [DefaultImage] with
+// no network. A zero limit means its default and a negative one no limit.
+type Spec struct {
+	// Image is resolved once, by [Prepare]: moving its tag later changes nothing.
+	Image string
+	// Pull says when Image is pulled. Empty means [PullMissing].
+	Pull Pull
+	// Platform, such as "linux/arm64", selects a variant of Image.
+	// Empty means the engine's own.
+	Platform string
+
+	// Memory is in bytes. It covers processes and scratch space held in memory.
+	Memory int64
+	// CPUs caps processor time: 0.5 is half of one core.
+	CPUs float64
+	// CPUShares weighs the container against others when cores are short.
+	// Zero means the engine's default.
+	CPUShares int64
+	// PidsLimit caps the processes and threads of all commands together.
+	PidsLimit int
+
+	// Network is empty or [NetworkNone] for loopback alone.
+	Network Network
+
+	// User runs the commands: a name from the image or a uid, and optionally
+	// ":" and a group. Empty means the calling process's uid and gid, or
+	// 1000:1000 if that is root.
+	User string
+	// Env is set for every command, over the image's ENV.
+	// Nothing comes from the host's environment.
+	Env map[string]string
+
+	// Workdir is where commands and relative paths start. It is empty scratch
+	// space that User owns, unless it lies in a mount, or WritableRoot is set
+	// and the image has files there.
+	Workdir string
+	// Storage holds the workdir and HOME. Empty means [StorageMemory].
+	Storage Storage
+	// WorkdirSize and TmpSize are the sizes in bytes of the workdir and /tmp.
+	// Zero means a share of Memory. WorkdirSize needs StorageMemory.
+	WorkdirSize, TmpSize int64
+	// Mounts are files and folders of the host. A reset never touches them.
+	Mounts []Mount
+
+	// WritableRoot lets commands change the image's files, and CapAdd grants
+	// capabilities such as "CHOWN". With either, a container is never reused.
+	WritableRoot bool
+	CapAdd       []string
+
+	// Labels are put on the container. Keys under "warmpool." are reserved.
+	Labels map[string]string
+	// AllowMissing names the parts of the boundary, such as "pids", that the
+	// engine may fail to provide. See [security.Gap].
+	AllowMissing []string
+}
+
+// Pull says when an image is pulled.
+type Pull string
+
+// The values of [Spec.Pull].
+const (
+	PullMissing Pull = "missing"
+	PullAlways  Pull = "always"
+	PullNever   Pull = "never"
+)
+
+// Network says what a container can reach.
+type Network string
+
+// The values of [Spec.Network].
+const (
+	NetworkNone Network = "none"
+	NetworkFull Network = "full" // whatever the engine's default network reaches
+)
+
+// Storage says where scratch space is kept.
+type Storage string
+
+// The values of [Spec.Storage].
+const (
+	StorageMemory Storage = "memory" // counts towards Spec.Memory
+	StorageDisk   Storage = "disk"   // a volume with no size limit, removed with the container
+)
+
+// Mount shows a file or folder of the host inside a container.
+type Mount struct {
+	Source   string // on the host; it must exist and pass the policy
+	Target   string // an absolute path in the container
+	Writable bool
+}
+
+// Options are the settings of [Prepare] that do not describe the container.
+type Options struct {
+	// Policy judges the Spec, and every command.
+	Policy security.Policy
+	// OnPull, if set, is called from one goroutine as an image is pulled.
+	OnPull func(PullProgress)
+}
+
+// PullProgress is the state of a pull, summed over the layers seen so far.
+type PullProgress struct {
+	Image          string
+	Current, Total int64 // bytes
+}

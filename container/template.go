@@ -1,0 +1,125 @@
+package container
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/warmpool/warmpool/internal/driver"
+	"github.com/warmpool/warmpool/security"
+)
+
+const (
+	// startTimeout bounds the start of one container, whatever the caller allows.
+	startTimeout = 2 * time.Minute
+	// cleanupTimeout bounds work that must be done even after a cancellation.
+	cleanupTimeout = 30 * time.Second
+)
+
+// Template is a [Spec] that has passed the policy, with its image pinned. It
+// makes identical containers, and is safe for concurrent use.
+type Template struct {
+	driver driver.Driver
+	policy security.Policy
+	info   Info
+	*blueprint
+}
+
+// Prepare checks spec, connects to the engine and pulls the image if need be.
+// A refusal comes before any container is made. ctx covers only this call.
+func Prepare(ctx context.Context, engine Engine, spec Spec, opts Options) (*Template, error) {
+	spec, err := spec.normalized(opts.Policy)
+	if err != nil {
+		return nil, err
+	}
+	d, err := engine.Open(ctx)
+	if err != nil {
+		return nil, err
+	}
+	t, err := prepare(ctx, d, spec, opts)
+	if err != nil {
+		d.Close()
+	}
+	return t, err
+}
+
+func prepare(ctx context.Context, d driver.Driver, spec Spec, opts Options) (*Template, error) {
+	engine := d.Info()
+	if engine.Remote && len(spec.Mounts) > 0 {
+		return nil, fmt.Errorf("%w: the engine at %s is on another machine, where a mount cannot be checked: copy the files in instead",
+			security.ErrRefused, engine.Endpoint)
+	}
+	policy := opts.Policy
+	policy.DenyMounts = slices.Concat(policy.DenyMounts, engine.Private)
+	if err := resolveMounts(spec.Mounts, policy); err != nil {
+		return nil, err
+	}
+
+	req := imageRequest(spec)
+	req.OnPull = func(current, total int64) {
+		if opts.OnPull != nil {
+			opts.OnPull(PullProgress{Image: spec.Image, Current: current, Total: total})
+		}
+	}
+	image, err := d.Prepare(ctx, req)
+	if err != nil {
+		return nil, err
+	}
+	b, err := newBlueprint(spec, image, engine)
+	if err != nil {
+		return nil, err
+	}
+	return &Template{driver: d, policy: policy, blueprint: b, info: Info{
+		Engine: engine.Name, Version: engine.Version, Endpoint: engine.Endpoint, CPUs: engine.CPUs, Memory: engine.Memory,
+		ImageID: image.ID, Platform: image.OS + "/" + image.Arch, Spec: spec,
+	}}, nil
+}
+
+// Info describes the engine and the image. Its maps and slices must not be changed.
+func (t *Template) Info() Info { return t.info }
+
+// Start returns a running container whose boundary has been measured. If that
+// is less than the Spec asks for, the error is a *[security.BoundaryError].
+// Nothing is left behind on any error. ctx covers only this call.
+func (t *Template) Start(ctx context.Context) (*Container, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, startTimeout, fmt.Errorf("the engine took more than %v", startTimeout))
+	defer cancel()
+	id, err := t.driver.Create(ctx, &t.plan)
+	if err != nil {
+		return nil, fmt.Errorf("start a container: %w", err)
+	}
+	c := newContainer(t, id)
+	if err := c.connect(ctx); err != nil {
+		return nil, errors.Join(err, c.Close())
+	}
+	return c, nil
+}
+
+// Prune is like the function [Prune], but spares what t itself needs.
+func (t *Template) Prune(ctx context.Context) (Pruned, error) {
+	pruned, err := t.driver.Prune(ctx)
+	return Pruned(pruned), err
+}
+
+// Close ends the connection to the engine. Close the containers first.
+func (t *Template) Close() error { return t.driver.Close() }
+
+// Pruned counts what [Prune] removed.
+type Pruned struct {
+	Containers, Volumes int
+}
+
+// Prune removes what hosts that died have left on an engine: containers that
+// exited or were long left unstarted, and warmpool's unused volumes. It never
+// touches a running container, so it is safe beside live hosts.
+func Prune(ctx context.Context, engine Engine) (Pruned, error) {
+	d, err := engine.Open(ctx)
+	if err != nil {
+		return Pruned{}, err
+	}
+	defer d.Close()
+	pruned, err := d.Prune(ctx)
+	return Pruned(pruned), err
+}

@@ -1,0 +1,122 @@
+// Package driver says what an engine must do. It is all that the packages above
+// know about Docker or any other: they decide, and a driver translates.
+package driver
+
+import (
+	"context"
+	"errors"
+	"io"
+)
+
+var (
+	// ErrUnavailable is matched by any error that comes from not reaching the engine.
+	ErrUnavailable = errors.New("the engine is unavailable")
+	// ErrStopped is matched by the error of [Driver.Check] for a container that
+	// has exited, is paused or is gone.
+	ErrStopped = errors.New("the container is not running")
+)
+
+// Labels that every container carries.
+const (
+	LabelPrefix = "warmpool."
+	LabelOwner  = LabelPrefix + "owner" // one value for each host process
+	LabelPool   = LabelPrefix + "pool"
+)
+
+// Driver is a connection to an engine. It is safe for concurrent use.
+type Driver interface {
+	// Info describes the engine.
+	Info() Info
+	// Prepare pulls an image if need be, pins it and makes the guest ready for it.
+	Prepare(ctx context.Context, req ImageRequest) (Image, error)
+	// Create starts a container whose PID 1 is the guest. It leaves nothing
+	// behind when it fails, even if ctx was cancelled.
+	Create(ctx context.Context, plan *Plan) (id string, err error)
+	// Dial opens a stream to the guest. With a user, it starts another guest
+	// as that user instead. ctx covers only the opening.
+	Dial(ctx context.Context, id, user string) (io.ReadWriteCloser, error)
+	// Check returns nil if the container is running, and otherwise why not.
+	Check(ctx context.Context, id string) error
+	// Remove returns once the container and its scratch space are gone.
+	// One that is gone already is no error.
+	Remove(ctx context.Context, id string) error
+	// Prune removes what dead hosts left behind, and nothing that a live one
+	// can be using. It spares what this driver has prepared.
+	Prune(ctx context.Context) (Pruned, error)
+	// Close ends the connection. It leaves containers alone.
+	Close() error
+}
+
+// Info describes an engine and its abilities.
+type Info struct {
+	Name, Version, Endpoint string
+	CPUs                    int
+	Memory                  int64
+
+	// Remote means that the engine does not see this machine's files.
+	Remote bool
+	// Private lists paths that must never be mounted, such as the engine's socket.
+	Private []string
+	// EscapeInput means that the stream to the guest has detach keys.
+	EscapeInput bool
+}
+
+// ImageRequest asks for an image, and for facts about it.
+type ImageRequest struct {
+	Ref, Platform string
+	Pull          string // "missing", "always" or "never"
+	OnPull        func(current, total int64)
+
+	// User, if set, is resolved into Image.UID and Image.GID.
+	User string
+	// Workdir, if set, is looked at for Image.WorkdirInUse.
+	Workdir string
+}
+
+// Image is a pinned image.
+type Image struct {
+	ID       string
+	OS, Arch string // as GOOS and GOARCH
+	Env      []string
+
+	UID, GID     int
+	WorkdirInUse bool // the image has files there
+}
+
+// Plan is a container with every choice made. A limit of 0 is none.
+type Plan struct {
+	Image    Image
+	Labels   map[string]string
+	UID, GID int
+
+	Memory    int64
+	CPUs      float64
+	CPUShares int64
+	Pids      int // the guest's own included
+
+	Network      bool
+	WritableRoot bool
+	CapAdd       []string
+
+	Scratch []Scratch
+	Mounts  []Mount
+}
+
+// Scratch is an empty folder that the user owns, and that allows execution.
+type Scratch struct {
+	Path        string
+	Mode        uint32 // as chmod takes it
+	Disk        bool
+	Size, Files int64 // limits in memory
+}
+
+// Mount is a checked path of the host.
+type Mount struct {
+	Source, Target string
+	Writable       bool
+}
+
+// Pruned counts what was removed.
+type Pruned struct {
+	Containers, Volumes int
+}

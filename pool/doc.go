@@ -1,0 +1,9 @@
+// Package pool keeps hardened containers warm and lends them out.
+//
+// [Pool.Run] runs one command in a clean container. For more, [Pool.Acquire]
+// returns a [Lease]: a container that is the caller's until [Lease.Release].
+// Release resets it for the next caller, or destroys it if the reset's checks
+// do not pass.
+//
+// Commands and containers are described by the types of package container.
+package pool

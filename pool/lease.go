@@ -1,0 +1,174 @@
+package pool
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"sync"
+	"time"
+
+	"github.com/warmpool/warmpool/container"
+)
+
+// Lease is the use of one container, from Acquire until Release. It is safe for
+// concurrent use. Once it has ended, no call reaches the container: each returns
+// an error that matches [ErrReleased], [ErrExpired] or [ErrClosed].
+type Lease struct {
+	pool      *Pool
+	slot      *slot
+	container *container.Container
+
+	// mu comes before Pool.mu.
+	mu       sync.Mutex
+	begun    time.Time
+	lastCall time.Time // when the last call ended
+	calls    int       // in progress
+	timer    *time.Timer
+	ended    error // why; whoever sets it disposes of the slot
+}
+
+// ID returns the engine's name for the container.
+func (l *Lease) ID() string { return l.container.ID() }
+
+// Alive reports whether the lease lasts and its container is not known to be
+// lost. It asks no one.
+func (l *Lease) Alive() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.ended == nil && l.container.Err() == nil
+}
+
+// Release resets the container and gives it back, or has it destroyed if it
+// cannot be reused. A call still in progress fails, and costs the container.
+// Release can be repeated.
+func (l *Lease) Release() {
+	if calls, ok := l.end(ErrReleased); !ok {
+		return
+	} else if cause, detail := l.recycle(calls); cause != "" {
+		l.pool.destroy(l.slot, cause, detail)
+	} else {
+		l.pool.park(l.slot)
+	}
+	l.pool.config.Logger.Debug().Str("container", l.ID()).Msg("lease released")
+}
+
+// recycle makes the container fit for the next lease, or says why it is not.
+func (l *Lease) recycle(calls int) (Cause, error) {
+	m, config := l.slot.Value(), &l.pool.config
+	switch {
+	case m.Err() != nil:
+		return CauseLost, m.Err()
+	case l.pool.open.Err() != nil:
+		return CauseClosed, nil
+	case config.Reuse == ReuseNever, config.MaxUses > 0 && m.uses >= config.MaxUses:
+		return CauseUses, nil
+	case m.tooOld(time.Now()):
+		return CauseLifetime, nil
+	case calls > 0:
+		return CauseDirty, errors.New("it was released with a call in progress")
+	}
+	switch err := m.Reset(context.Background()); {
+	case errors.Is(err, container.ErrNotReusable):
+		return CauseDirty, err
+	case err != nil:
+		return CauseLost, err
+	}
+	m.answered = time.Now()
+	return "", nil
+}
+
+// Discard ends the lease and has its container destroyed. After Release it does nothing.
+func (l *Lease) Discard() { l.destroy(ErrReleased, CauseDiscarded) }
+
+func (l *Lease) destroy(why error, cause Cause) {
+	if _, ok := l.end(why); ok {
+		l.pool.destroy(l.slot, cause, nil)
+	}
+}
+
+// end reports whether this call ended the lease, and how many calls were in progress.
+func (l *Lease) end(why error) (calls int, ok bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.calls, l.endLocked(why)
+}
+
+func (l *Lease) endLocked(why error) bool {
+	if l.ended != nil {
+		return false
+	}
+	l.ended = why
+	l.timer.Stop()
+	l.pool.unregister(l)
+	return true
+}
+
+// start arms the lease's timer. Calls never touch that timer: when it fires, it
+// works out whether it is due.
+func (l *Lease) start() {
+	l.begun, l.lastCall = time.Now(), time.Now()
+	left, _ := l.timeLeft()
+	l.timer = time.AfterFunc(left, l.expire)
+}
+
+// timeLeft returns the least time that the lease has left, and what would end it then.
+func (l *Lease) timeLeft() (time.Duration, Cause) {
+	left, cause := time.Duration(math.MaxInt64), Cause("")
+	if idle := l.pool.config.LeaseIdleTimeout; idle > 0 {
+		if left, cause = idle, CauseLeaseIdle; l.calls == 0 {
+			left -= time.Since(l.lastCall)
+		}
+	}
+	if life := l.pool.config.LeaseLifetime; life > 0 && life-time.Since(l.begun) < left {
+		left, cause = life-time.Since(l.begun), CauseLeaseLifetime
+	}
+	return left, cause
+}
+
+func (l *Lease) expire() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	left, cause := l.timeLeft()
+	if left > 0 && l.ended == nil {
+		l.timer.Reset(left)
+		return
+	}
+	why := fmt.Errorf("%w: it was idle for %v", ErrExpired, l.pool.config.LeaseIdleTimeout)
+	if cause == CauseLeaseLifetime {
+		why = fmt.Errorf("%w: it was held for %v", ErrExpired, l.pool.config.LeaseLifetime)
+	}
+	if l.endLocked(why) {
+		l.pool.destroy(l.slot, cause, nil)
+	}
+}
+
+// enter starts a call, unless the lease has ended.
+func (l *Lease) enter() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.ended == nil {
+		l.calls++
+	}
+	return l.ended
+}
+
+// leave ends a call. If that failed because the lease ended under it, leave
+// returns why it ended.
+func (l *Lease) leave(err error) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.calls--
+	l.lastCall = time.Now()
+	if errors.Is(err, container.ErrLost) {
+		return l.ended
+	}
+	return nil
+}
+
+// terminate gives the lease's processes SIGTERM, and grace to exit.
+func (l *Lease) terminate(grace time.Duration) {
+	if l.enter() == nil {
+		_ = l.leave(l.container.Terminate(context.Background(), grace)) // the container is destroyed next
+	}
+}
