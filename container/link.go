@@ -1,6 +1,7 @@
 package container
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -153,7 +154,7 @@ func (c *Container) check(timeout time.Duration) error {
 // A guest that broke the protocol gets no second chance.
 func (c *Container) redial(cause error) (*wire.Client, error) {
 	if c.life.Err() != nil || errors.Is(cause, wire.ErrViolation) {
-		return nil, cause
+		return nil, cmp.Or(context.Cause(c.life), cause)
 	}
 	ctx, cancel := context.WithTimeout(c.life, wire.Linger)
 	defer cancel()
