@@ -59,6 +59,9 @@ func (c *Client) Call(ctx context.Context, req *Request, ends IO, limit time.Dur
 	reply, err := call.exchange(frame, req.More, ends)
 	if err != nil {
 		c.Fail(err)
+		if errors.Is(err, ErrViolation) {
+			return nil, err // even if the guest has hung up since
+		}
 		return nil, c.Err()
 	}
 	if req.More {

@@ -17,6 +17,9 @@ const (
 	muxFlagSYN    = 1
 )
 
+// muxWindow is how much of one stream can be in flight or unread.
+const muxWindow = 512 << 10
+
 // muxBodySize returns the number of bytes that follow a header.
 func muxBodySize(header []byte) int64 {
 	if header[1] != muxTypeData {
@@ -33,6 +36,7 @@ func muxConfig() *yamux.Config {
 	config.ConnectionWriteTimeout = math.MaxInt64
 	config.StreamOpenTimeout = 0
 	config.StreamCloseTimeout = 0
+	config.MaxStreamWindowSize = muxWindow
 	config.LogOutput = io.Discard
 	return config
 }
@@ -63,9 +67,9 @@ func (j *joiner) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// screen refuses the two frames that let a guest spend the host's memory
-// without bound: yamux starts a goroutine for each ping, and gives a window to
-// each stream that is opened.
+// screen passes only the frames that an honest guest sends. Two others would
+// spend the host's memory without bound: yamux starts a goroutine for each ping,
+// and gives a window to each stream that is opened.
 type screen struct {
 	r      io.Reader
 	header [muxHeaderSize]byte
@@ -85,10 +89,10 @@ func (s *screen) Read(p []byte) (int, error) {
 		if s.have += copied; s.have < muxHeaderSize {
 			continue
 		}
-		if s.header[1] == muxTypePing || s.header[3]&muxFlagSYN != 0 {
-			return 0, fmt.Errorf("%w: the guest sent a ping or opened a stream", ErrViolation)
-		}
 		s.have, s.body = 0, muxBodySize(s.header[:])
+		if s.header[0] != 0 || s.header[1] >= muxTypePing || s.header[3]&muxFlagSYN != 0 || s.body > muxWindow {
+			return 0, fmt.Errorf("%w: a frame that starts %x", ErrViolation, s.header)
+		}
 	}
 	return n, err
 }
