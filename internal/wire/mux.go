@@ -59,7 +59,7 @@ func (j *joiner) Write(p []byte) (int, error) {
 		j.held = append(j.held, p...)
 		return len(p), nil
 	}
-	frame := append(j.held, p...) //nolint:gocritic // held keeps the memory, emptied
+	frame := append(j.held, p...)
 	j.held = frame[:0]
 	if _, err := j.w.Write(frame); err != nil {
 		return 0, err
