@@ -1,0 +1,102 @@
+package integration
+
+import (
+	"errors"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/warmpool/warmpool/container"
+)
+
+func TestGuestOutlastsAMemoryHog(t *testing.T) {
+	t.Parallel()
+	lease := newLease(t, container.Spec{Memory: 64 << 20})
+	if res := execute(t, lease, pythonCmd("b'x' * (300 << 20)")); res.Status != container.StatusOOM || res.ExitCode != 137 {
+		t.Errorf("one large process: got %+v, want an OOM kill", res)
+	}
+	// Each of these is smaller than the guest.
+	swarm := container.Shell("for i in $(seq 60); do dd if=/dev/zero bs=2M count=1 | sleep 2 & done; wait; exit 1")
+	if res := execute(t, lease, swarm); res.Status != container.StatusOOM {
+		t.Errorf("many small processes: got %+v, want an OOM kill", res)
+	}
+	sh(t, lease, "kill -KILL -1 2>/dev/null; true")
+	if res := execute(t, lease, container.Shell("kill -KILL $$")); res.Status != container.StatusFailed {
+		t.Errorf("a later SIGKILL: got %s, want failed", res.Status)
+	}
+}
+
+func TestGuestOutlastsAFullProcessTable(t *testing.T) {
+	t.Parallel()
+	lease := newLease(t, container.Spec{PidsLimit: 32})
+	// Orphans that were not reaped would fill the table.
+	sh(t, lease, "set -e; for i in $(seq 150); do (true &); sleep 0.002; done")
+
+	stubborn := pythonCmd(`
+import os, time
+while True:
+    try:
+        if os.fork() == 0: time.sleep(900)
+    except OSError:
+        time.sleep(0.001)`)
+	stubborn.Timeout = 2 * time.Second
+	if res := execute(t, lease, stubborn); res.Status != container.StatusTimeout || res.Limit != container.LimitProcesses {
+		t.Errorf("got %+v, want a timeout at the process limit", res)
+	}
+	sh(t, lease, "! pgrep python3")
+
+	res := execute(t, lease, container.Shell("while :; do sleep 900 & echo; done"))
+	if res.Status != container.StatusFailed || res.Limit != container.LimitProcesses || len(res.Stdout) < 31 {
+		t.Errorf("got %+v, want a failure after 31 children or more", res)
+	}
+	check(t, lease.WriteFile(t.Context(), "note", []byte("here"), 0))
+	wantPrinted(t, lease, "kill -KILL -1; read word < note; echo $word", "here")
+}
+
+func TestGuestOutlastsFullScratchSpace(t *testing.T) {
+	t.Parallel()
+	lease := newLease(t, container.Spec{Memory: 64 << 20})
+	const (
+		fillBytes = `for d in . /tmp ~ /dev/shm; do cat /dev/zero > $d/fill; done`
+		fillFiles = `for d in . /tmp ~ /dev/shm; do (i=0; while : > $d/fill$i; do i=$((i+1)); done); done; false`
+	)
+	for name, script := range map[string]string{"bytes": fillBytes, "files": fillFiles, "both": fillBytes + "; " + fillFiles} {
+		t.Run(name, func(t *testing.T) {
+			if res := execute(t, lease, container.Shell(script)); res.Status != container.StatusFailed || res.Limit != container.LimitScratch {
+				t.Errorf("got %s, limit %q and %s; want a failure at the scratch limit", res.Status, res.Limit, res.Stderr)
+			}
+			if err := lease.WriteFile(t.Context(), "fill.more", noiseBytes(4<<20), 0); !errors.Is(err, syscall.ENOSPC) {
+				t.Errorf("WriteFile: got %v, want ENOSPC", err)
+			}
+			if res := execute(t, lease, container.Shell("yes | head -c 2000000; yes | head -c 2000000 >&2")); res.Status != container.StatusOK {
+				t.Errorf("a command with full output buffers ended %s", res.Status)
+			}
+			sh(t, lease, "find . /tmp ~ /dev/shm -name 'fill*' -delete && echo room > again")
+		})
+	}
+}
+
+func TestGuestOutlastsEverySignal(t *testing.T) {
+	t.Parallel()
+	lease := newLease(t, container.Spec{})
+	sh(t, lease, "touch witness")
+	for name, send := range map[string]string{
+		"kill":     "libc.kill(1, sig)",
+		"sigqueue": "libc.sigqueue(1, sig, None)",
+		"tgkill":   "any(libc.tgkill(1, int(thread), sig) for thread in os.listdir('/proc/1/task'))",
+	} {
+		t.Run(name, func(t *testing.T) {
+			res := execute(t, lease, pythonCmd(strings.Replace(`
+import ctypes, os, time
+libc = ctypes.CDLL(None)
+for sig in range(1, 65):
+    assert not SEND, sig
+    time.sleep(0.002)`, "SEND", send, 1)))
+			if res.Status != container.StatusOK {
+				t.Errorf("got %s: %s", res.Status, res.Stderr)
+			}
+			wantPrinted(t, lease, "kill -KILL -1; ls", "witness")
+		})
+	}
+}
