@@ -64,6 +64,8 @@ func (t *Template) checkCmd(cmd Cmd) error {
 	switch {
 	case strings.ContainsRune(cmd.Dir, 0):
 		return errors.New("the working directory holds a NUL byte")
+	case max(len(cmd.Args), len(cmd.Env)) > wire.MaxItems:
+		return fmt.Errorf("more than %d arguments or variables", wire.MaxItems)
 	case cmd.Keep < demux.Head || cmd.Keep > demux.Both:
 		return fmt.Errorf("keep %d: want head, tail or both", cmd.Keep)
 	}
@@ -83,7 +85,11 @@ func (c *Container) execAs(ctx context.Context, user string, exec *wire.Exec, en
 	if err != nil {
 		return nil, &wire.NotSentError{Err: fmt.Errorf("user %q: %w", user, err)}
 	}
-	return c.callOn(ctx, client, req, ends, limit)
+	reply, err := c.callOn(ctx, client, req, ends, limit)
+	if cause := client.Err(); cause != nil && reply == nil {
+		c.end(cause) // nothing else can end that user's processes
+	}
+	return reply, err
 }
 
 // output is where one stream of a command goes.

@@ -1,6 +1,7 @@
 package container
 
 import (
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -49,6 +50,7 @@ func TestABadSpecNamesItsCause(t *testing.T) {
 		"label":          {Labels: map[string]string{"warmpool.owner": "me"}},
 		"no size limit":  {Storage: StorageDisk, WorkdirSize: 1 << 20},
 		"given twice":    {Mounts: []Mount{{Source: dir, Target: "/a"}, {Source: dir, Target: "/a/"}}},
+		"could replace":  {Mounts: []Mount{{Source: filepath.Dir(dir), Target: "/a", Writable: true}, {Source: dir, Target: "/b"}}},
 		"/.warmpool":     {Mounts: []Mount{{Source: dir, Target: "/.warmpool/guest"}}},
 	} {
 		if _, err := s.normalized(security.Policy{}); err == nil || !strings.Contains(err.Error(), want) {

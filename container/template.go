@@ -84,6 +84,9 @@ func (t *Template) Info() Info { return t.info }
 // is less than the Spec asks for, the error is a *[security.BoundaryError].
 // Nothing is left behind on any error. ctx covers only this call.
 func (t *Template) Start(ctx context.Context) (*Container, error) {
+	if err := checkSources(t.info.Spec.Mounts); err != nil {
+		return nil, err
+	}
 	ctx, cancel := context.WithTimeoutCause(ctx, startTimeout, fmt.Errorf("the engine took more than %v", startTimeout))
 	defer cancel()
 	id, err := t.driver.Create(ctx, &t.plan)

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"math"
 	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -131,6 +132,27 @@ func resolveMounts(mounts []Mount, policy security.Policy) error {
 		var err error
 		if m.Source, err = policy.CheckMount(m.Source); err != nil {
 			return err
+		}
+	}
+	// A job could put a link in such a source's place, for the engine to follow.
+	for _, outer := range mounts {
+		for _, m := range mounts {
+			if outer.Writable && m.Source != outer.Source && within(filepath.ToSlash(m.Source), filepath.ToSlash(outer.Source)) {
+				return fmt.Errorf("%w: the mount source %s lies in the writable mount %s, so a job could replace it",
+					security.ErrRefused, m.Source, outer.Source)
+			}
+		}
+	}
+	return nil
+}
+
+// checkSources fails if a source that was judged now leads somewhere else.
+func checkSources(mounts []Mount) error {
+	for _, m := range mounts {
+		if now, err := filepath.EvalSymlinks(m.Source); err != nil {
+			return fmt.Errorf("mount source: %w", err)
+		} else if now != m.Source {
+			return fmt.Errorf("%w: the mount source %s has become a link to %s", security.ErrRefused, m.Source, now)
 		}
 	}
 	return nil

@@ -73,7 +73,7 @@ func (p *Pool) acquire(ctx context.Context) (*slot, error) {
 
 		now := time.Now()
 		recent := now.Sub(m.answered) < fresh
-		if m.tooOld(now) && !(recent && m.uses == 0) { // one that was started for this call will do
+		if m.tooOld(now) && (!recent || m.uses > 0) { // one that was started for this call will do
 			p.destroy(s, CauseLifetime, nil)
 			continue
 		}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/jackc/puddle/v2"
+	"github.com/rs/zerolog"
 
 	"github.com/warmpool/warmpool/container"
 )
@@ -97,11 +98,11 @@ func (p *Pool) destroy(s *slot, cause Cause, detail error) {
 func (p *Pool) remove(m *member) {
 	cause := cmp.Or(m.cause, CauseClosed)
 	err := m.Close()
-	event := p.config.Logger.Debug()
+	level := zerolog.DebugLevel
 	if cause == CauseLost || err != nil {
-		event = p.config.Logger.Warn()
+		level = zerolog.WarnLevel
 	}
-	event.Str("container", m.ID()).Str("cause", string(cause)).AnErr("detail", m.detail).Err(err).Msg("container destroyed")
+	p.config.Logger.WithLevel(level).Str("container", m.ID()).Str("cause", string(cause)).AnErr("detail", m.detail).Err(err).Msg("container destroyed")
 
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -23,6 +23,7 @@ func (g *guest) exec(ctx context.Context, cmd *wire.Exec, ends wire.IO) *wire.Re
 	if cmd.Merge {
 		stderr = nil
 	}
+	g.footprint.trim()
 	before := g.cgroup.Events()
 
 	streams, err := openStdio(ends.In, stdout, stderr)
@@ -38,7 +39,7 @@ func (g *guest) exec(ctx context.Context, cmd *wire.Exec, ends wire.IO) *wire.Re
 	}
 	streams.finish()
 
-	if refusal, ok := errors.AsType[*cannotRun](err); ok {
+	if refusal, ok := errors.AsType[*startError](err); ok {
 		exit = &wire.Exit{Code: refusal.code}
 		fmt.Fprintf(cmp.Or(stderr, stdout), "warmpool: %v\n", refusal)
 	} else if err != nil {

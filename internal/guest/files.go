@@ -136,7 +136,7 @@ func readFile(w io.Writer, name string, limit int64) ([]byte, error) {
 
 // writeFile gives the file exactly mode. A mode of 0 keeps an existing file's.
 func writeFile(name string, mode fs.FileMode, r io.Reader) error {
-	const flag = os.O_WRONLY | os.O_CREATE | os.O_TRUNC
+	const flag = os.O_WRONLY | os.O_CREATE
 	file, info, err := openRegular(name, flag)
 	if errors.Is(err, fs.ErrNotExist) {
 		parent, _ := path.Split(name)
@@ -149,6 +149,9 @@ func writeFile(name string, mode fs.FileMode, r io.Reader) error {
 	}
 	if mode != 0 && mode != info.Mode() {
 		err = file.Chmod(mode)
+	}
+	if err == nil && info.Size() > 0 {
+		err = file.Truncate(0) // only now, so that a refused mode loses nothing
 	}
 	if err == nil {
 		_, err = copyBuffered(file, r)

@@ -19,8 +19,9 @@ import (
 )
 
 type guest struct {
-	children *children
-	blocking chan struct{} // a slot for each file operation in a system call
+	children  *children
+	footprint *footprint
+	blocking  chan struct{} // a slot for each file operation in a system call
 
 	// calls is held for writing by a setup or a reset, and for reading by
 	// every other call.
@@ -34,8 +35,8 @@ type guest struct {
 
 func newGuest() (*guest, error) {
 	// First, since harden takes the guest's own files in /proc out of its reach.
-	children := newChildren()
-	return &guest{children: children, blocking: make(chan struct{}, maxBlocking)}, harden()
+	g := &guest{children: newChildren(), footprint: newFootprint(), blocking: make(chan struct{}, maxBlocking)}
+	return g, harden()
 }
 
 func (g *guest) handle(ctx context.Context, req *wire.Request, ends wire.IO) *wire.Reply {
@@ -98,5 +99,6 @@ func (g *guest) reset() error {
 	if g.baseline == nil {
 		return errors.New("this guest does not reset")
 	}
+	g.footprint.trim()
 	return g.baseline.Restore(g.children.waitNone)
 }

@@ -18,13 +18,13 @@ import (
 	"github.com/warmpool/warmpool/internal/wire"
 )
 
-// cannotRun is a failure to start that a shell would report as an exit code.
-type cannotRun struct {
+// startError is a failure to start that a shell would report as an exit code.
+type startError struct {
 	code int
 	text string
 }
 
-func (e *cannotRun) Error() string { return e.text }
+func (e *startError) Error() string { return e.text }
 
 // launch starts cmd with the given stdin, stdout and stderr.
 func (g *guest) launch(cmd *wire.Exec, stdio [3]int) (*process, error) {
@@ -71,22 +71,22 @@ func explain(err error, program, dir string) error {
 	errno, isErrno := errors.AsType[unix.Errno](err)
 	switch {
 	case errors.Is(err, errNotInPath):
-		return &cannotRun{127, program + ": command not found"}
+		return &startError{127, program + ": command not found"}
 	case !isErrno:
 		return err
 	}
 	switch errno {
 	case unix.ENOENT, unix.ENOTDIR:
 		if unix.Access(join(dir, program), unix.F_OK) == nil {
-			return &cannotRun{127, program + ": its interpreter or loader was not found"}
+			return &startError{127, program + ": its interpreter or loader was not found"}
 		}
-		return &cannotRun{127, program + ": " + errno.Error()}
+		return &startError{127, program + ": " + errno.Error()}
 	case unix.EAGAIN:
 		return fmt.Errorf("the container is at its process limit: %w", err)
 	case unix.ENOMEM, unix.EMFILE, unix.ENFILE, unix.E2BIG:
 		return fmt.Errorf("start %s: %w", program, err)
 	default:
-		return &cannotRun{126, program + ": " + errno.Error()}
+		return &startError{126, program + ": " + errno.Error()}
 	}
 }
 

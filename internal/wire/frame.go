@@ -28,6 +28,8 @@ const (
 	ChunkSize = 128 << 10
 	// maxMessage is the largest request or reply.
 	maxMessage = 16 << 20
+	// MaxItems is the longest list or map in one.
+	MaxItems = 1 << 17
 )
 
 // ErrViolation ends a session whose peer sent garbage or missed a deadline.
@@ -36,7 +38,9 @@ var ErrViolation = errors.New("protocol violation")
 // Strings travel as bytes: arguments and file names need not be UTF-8.
 var (
 	encoding = must(cbor.EncOptions{String: cbor.StringToByteString}.UserBufferEncMode())
-	decoding = must(cbor.DecOptions{ByteStringToString: cbor.ByteStringToStringAllowed}.DecMode())
+	decoding = must(cbor.DecOptions{
+		ByteStringToString: cbor.ByteStringToStringAllowed, MaxArrayElements: MaxItems, MaxMapPairs: MaxItems,
+	}.DecMode())
 )
 
 func must[T any](v T, err error) T {

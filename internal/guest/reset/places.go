@@ -25,7 +25,7 @@ type place struct {
 }
 
 // kernelViews are file systems that hold no files of a job's.
-var kernelViews = []string{"proc", "sysfs", "cgroup", "cgroup2", "devpts"}
+var kernelViews = []string{"proc", "sysfs", "cgroup", "cgroup2"}
 
 // recordPlaces learns the places from the mount table, since engines add
 // writable mounts of their own.
