@@ -110,7 +110,7 @@ func TestBatchJobsEditTheirOwnCheckout(t *testing.T) {
 	jobs := jobLines(t, job, job, job)
 
 	_, stderr := cliOutput(t, cliCommand(t, "batch", flags...), jobs, 125)
-	wantPrinted(t, stderr, "/testbed", "--writable-root")
+	wantCLIText(t, stderr, "/testbed", "--writable-root")
 
 	stdout, _ := cliOutput(t, cliCommand(t, "batch", slices.Concat(flags, []string{"--writable-root", "--jobs", "2"})...), jobs, 0)
 	for _, r := range parseResultLines(t, stdout, 3) {
@@ -140,9 +140,9 @@ func TestBatchGoesOnPastInvalidLines(t *testing.T) {
 		if string(r.ID) != want.id || r.Status != want.status || (r.ErrorKind == "invalid") != (want.status == "error") {
 			t.Errorf("%s gave id %s, status %q, kind %q", want.job, r.ID, r.Status, r.ErrorKind)
 		}
-		wantPrinted(t, r.Error, want.mention)
+		wantCLIText(t, r.Error, want.mention)
 	}
-	wantPrinted(t, stderr, "6 jobs (1 ok, 1 failed, 1 timeout, 3 error)")
+	wantCLIText(t, stderr, "6 jobs (1 ok, 1 failed, 1 timeout, 3 error)")
 }
 
 func TestBatchCollectsFilesOfAFailedJob(t *testing.T) {
@@ -151,7 +151,7 @@ func TestBatchCollectsFilesOfAFailedJob(t *testing.T) {
 	stdout, _ := cliOutput(t, cliCommand(t, "batch", "-"), job, 0)
 	files := parseResultLines(t, stdout, 1)[0].Files
 	for name, want := range map[string]string{"text": `"hi"`, "d/bin": `{"base64":"/wA="}`, "absent": "no such file", "fifo": `{"error":`} {
-		wantPrinted(t, string(files[name]), want)
+		wantCLIText(t, string(files[name]), want)
 	}
 }
 
@@ -178,5 +178,5 @@ func TestBatchKeepsFinishedResultsOnCtrlC(t *testing.T) {
 			t.Errorf("got %+v", r)
 		}
 	}
-	wantPrinted(t, stderr.String(), "interrupted", "--resume")
+	wantCLIText(t, stderr.String(), "interrupted", "--resume")
 }

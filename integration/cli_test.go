@@ -31,7 +31,7 @@ func cliOutput(t *testing.T, cmd *exec.Cmd, stdin string, code int) (stdout, std
 	return out.String(), errOut.String()
 }
 
-func wantPrinted(t *testing.T, text string, parts ...string) {
+func wantCLIText(t *testing.T, text string, parts ...string) {
 	t.Helper()
 	for _, part := range parts {
 		if !strings.Contains(text, part) {
@@ -66,7 +66,7 @@ func TestCLIRunGivesOutputAndExitCode(t *testing.T) {
 			if stdout != tt.stdout || tt.stderr == "" && stderr != "" {
 				t.Errorf("got stdout %q and stderr %q, want %q and %q", stdout, stderr, tt.stdout, tt.stderr)
 			}
-			wantPrinted(t, stderr, tt.stderr)
+			wantCLIText(t, stderr, tt.stderr)
 		})
 	}
 }
@@ -82,7 +82,7 @@ func TestCLIRunPrintsOneJSONResult(t *testing.T) {
 func TestCLIDoctorReportsTheMeasuredBoundary(t *testing.T) {
 	t.Parallel()
 	stdout, _ := cliOutput(t, cliCommand(t, "doctor", "--memory", "128m", "--user", "1234:99"), "", 0)
-	wantPrinted(t, stdout, os.Getenv("DOCKER_HOST"), debian, "128MiB", "1234:99", "No gaps")
+	wantCLIText(t, stdout, os.Getenv("DOCKER_HOST"), debian, "128MiB", "1234:99", "No gaps")
 
 	stdout, _ = cliOutput(t, cliCommand(t, "doctor", "--json", "--pids-limit", "77"), "", 0)
 	var report struct {
@@ -103,7 +103,7 @@ func TestCLIWithNoEngineSaysWhereItLooked(t *testing.T) {
 		cmd := cliCommand(t, subcommand, args...)
 		cmd.Env = append(cmd.Env, "DOCKER_HOST=unix://"+socket)
 		_, stderr := cliOutput(t, cmd, job, 125)
-		wantPrinted(t, stderr, socket)
+		wantCLIText(t, stderr, socket)
 		if _, err := os.Stat(witness); err == nil {
 			t.Fatalf("%s ran its command on the host", subcommand)
 		}
