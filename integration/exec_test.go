@@ -13,8 +13,8 @@ import (
 	"github.com/warmpool/warmpool/pool"
 )
 
-// wantMention fails the test unless err is an error whose text holds want.
-func wantMention(t testing.TB, err error, want string) {
+// wantErrorNaming fails the test unless err is an error whose text holds want.
+func wantErrorNaming(t testing.TB, err error, want string) {
 	t.Helper()
 	if err == nil || !strings.Contains(err.Error(), want) {
 		t.Errorf("got error %v, want one that mentions %q", err, want)
@@ -105,7 +105,7 @@ func TestBadCommandDoesNotRun(t *testing.T) {
 			if !errors.Is(err, container.ErrNotRun) {
 				t.Errorf("got %v, want ErrNotRun", err)
 			}
-			wantMention(t, err, cause)
+			wantErrorNaming(t, err, cause)
 			sh(t, lease, "test ! -e /tmp/ran")
 		})
 	}

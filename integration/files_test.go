@@ -128,7 +128,7 @@ func TestFileErrorsNameTheCause(t *testing.T) {
 		if pathErr, ok := errors.AsType[*fs.PathError](err); !ok || pathErr.Path != tt.name {
 			t.Errorf("%s %q: got %v, want a *fs.PathError with that name", tt.op, tt.name, err)
 		} else if tt.want == nil {
-			wantMention(t, err, "not a regular file")
+			wantErrorNaming(t, err, "not a regular file")
 		} else if !errors.Is(err, tt.want) {
 			t.Errorf("%s %q: got %v, want %v", tt.op, tt.name, err, tt.want)
 		}

@@ -57,6 +57,6 @@ func TestBadMountIsRefused(t *testing.T) {
 	}
 	shOnHost(t, host, "test ! -e absent")
 	for target, cause := range map[string]string{"data": "absolute", "/": "would hide", "/proc/x": "would hide"} {
-		wantMention(t, prepare("home/project", target, security.Policy{}), cause)
+		wantErrorNaming(t, prepare("home/project", target, security.Policy{}), cause)
 	}
 }

@@ -164,7 +164,7 @@ func TestBadSpecNamesItsCause(t *testing.T) {
 			if err == nil {
 				defer p.Close()
 			}
-			wantMention(t, err, cause)
+			wantErrorNaming(t, err, cause)
 		})
 	}
 }
