@@ -2,7 +2,7 @@
 
 # The targets of one run are ordered: check-guest must see the builds before guest replaces them.
 .NOTPARALLEL:
-.PHONY: build guest check-guest demo test lint clean help
+.PHONY: build guest check-guest demo test soak lint clean help
 
 PACKAGES ?= ./...
 TESTFLAGS ?=
@@ -24,6 +24,9 @@ demo: build ## Run examples/jobs.jsonl on a real engine
 
 test: guest lint ## Lint, then run every test with the race detector on a real engine
 	scripts/with-engine scripts/no-leaks go test -race -count=1 -timeout 20m $(TESTFLAGS) $(PACKAGES)
+
+soak: guest ## Run 100,000 mixed jobs while containers are killed and the engine restarts
+	scripts/with-engine go test -count=1 -timeout 0 -v ./integration -run '^TestSoak$$' -soak.jobs 100000
 
 lint: ## Run the linters, and compile for macOS and Windows
 	scripts/lint
