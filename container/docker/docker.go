@@ -3,10 +3,12 @@ package docker
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"time"
 
+	"github.com/docker/docker/api/types"
 	"github.com/docker/docker/client"
 
 	"github.com/warmpool/warmpool/internal/driver"
@@ -64,6 +66,17 @@ func (c *conn) describe(ctx context.Context) error {
 		return fmt.Errorf("the engine at %s runs %s containers: switch it to Linux ones", c.info.Endpoint, info.OSType)
 	}
 	c.info.Version, c.info.CPUs, c.info.Memory = info.ServerVersion, info.NCPU, info.MemTotal
+	version, err := c.api.ServerVersion(ctx)
+	if err != nil {
+		return fmt.Errorf("ask for the engine's version: %w", c.explain(err))
+	}
+	c.podman = slices.ContainsFunc(version.Components, func(part types.ComponentVersion) bool {
+		return strings.HasPrefix(part.Name, "Podman")
+	})
+	if c.podman {
+		// Podman looks for its detach keys in an exec's stdin, with or without a terminal.
+		c.info.Name, c.info.EscapeInput = "podman", true
+	}
 	if socket, ok := strings.CutPrefix(c.info.Endpoint, "unix://"); ok {
 		c.info.Private = append(c.info.Private, socket)
 	}
