@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/warmpool/warmpool/container"
@@ -60,8 +61,9 @@ func (p *Pool) unregister(lease *Lease) {
 func (p *Pool) acquire(ctx context.Context) (*slot, error) {
 	p.countWaiting(1)
 	defer p.countWaiting(-1)
+	patience := p.config.AcquireTimeout // for all tries together
 	for {
-		s, err := p.takeSlot(ctx)
+		s, err := p.takeSlot(ctx, &patience)
 		if err != nil {
 			return nil, err
 		}
@@ -99,8 +101,8 @@ func (p *Pool) countWaiting(n int) {
 }
 
 // takeSlot adds to puddle's Acquire a timeout that stops once a creation
-// starts, and waking up when the pool closes.
-func (p *Pool) takeSlot(caller context.Context) (*slot, error) {
+// starts, and waking up when the pool closes. It deducts its wait from patience.
+func (p *Pool) takeSlot(caller context.Context, patience *time.Duration) (*slot, error) {
 	if p.open.Err() != nil {
 		return nil, ErrClosed
 	}
@@ -108,11 +110,16 @@ func (p *Pool) takeSlot(caller context.Context) (*slot, error) {
 	defer cancel(nil)
 	defer context.AfterFunc(p.open, func() { cancel(ErrClosed) })()
 	if timeout := p.config.AcquireTimeout; timeout > 0 {
-		timer := time.AfterFunc(timeout, func() {
+		begun := time.Now()
+		timer := time.AfterFunc(*patience, func() {
 			cancel(fmt.Errorf("%w: all %d containers stayed in use for %v", ErrExhausted, p.config.MaxSize, timeout))
 		})
-		defer timer.Stop()
-		ctx = context.WithValue(ctx, slotTakenKey{}, func() { timer.Stop() })
+		stop := sync.OnceValue(func() time.Duration {
+			timer.Stop()
+			return time.Since(begun)
+		})
+		defer func() { *patience -= stop() }()
+		ctx = context.WithValue(ctx, slotTakenKey{}, func() { stop() })
 	}
 
 	s, err := p.slots.Acquire(ctx)
