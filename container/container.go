@@ -57,7 +57,9 @@ func (c *Container) connect(ctx context.Context) error {
 	}
 	c.link.Store(newLink(client))
 	c.supervisor.Go(c.supervise)
-	c.boundary = boundary(report)
+	if c.boundary = c.template.boundary(report); len(c.Gaps()) == 0 {
+		return nil
+	}
 	return c.boundary.Verify(c.template.want, c.template.info.Spec.AllowMissing)
 }
 
@@ -98,7 +100,7 @@ func (c *Container) Boundary() security.Boundary { return c.boundary }
 
 // Gaps returns the parts of the boundary that are missing, and that
 // [Spec.AllowMissing] waived.
-func (c *Container) Gaps() []security.Gap { return c.boundary.Gaps(c.template.want) }
+func (c *Container) Gaps() []security.Gap { return c.template.gaps(c.boundary) }
 
 // Done is closed once the container is known to be lost, or is closed.
 func (c *Container) Done() <-chan struct{} { return c.life.Done() }
@@ -141,6 +143,8 @@ func (c *Container) Reset(ctx context.Context) error {
 	switch {
 	case shared:
 		return fmt.Errorf("%w: it ran a command for another user", ErrNotReusable)
+	case !c.boundary.Isolated:
+		return fmt.Errorf("%w: its engine never resets", ErrNotReusable)
 	case !c.template.setup.Reset:
 		return fmt.Errorf("%w: it has a writable root or added capabilities", ErrNotReusable)
 	}

@@ -56,6 +56,9 @@ func numericUser(user string) (uid, gid int, ok bool) {
 }
 
 func newBlueprint(s Spec, image driver.Image, engine driver.Info) (*blueprint, error) {
+	if engine.Bare {
+		return bareBlueprint(s, engine)
+	}
 	uid, gid, ok := numericUser(s.User)
 	if !ok {
 		uid, gid = image.UID, image.GID
@@ -117,6 +120,15 @@ func newBlueprint(s Spec, image driver.Image, engine driver.Info) (*blueprint, e
 	return b, nil
 }
 
+// bareBlueprint refuses what would change how a command behaves. What would
+// only confine it is ignored, and the boundary says so.
+func bareBlueprint(s Spec, engine driver.Info) (*blueprint, error) {
+	if len(s.Mounts) > 0 || s.User != "" || s.Workdir != DefaultWorkdir {
+		return nil, fmt.Errorf("the %s engine has no container, so it takes no mount, user or workdir", engine.Name)
+	}
+	return &blueprint{setup: wire.Setup{Env: s.Env, EnvDefaults: defaultEnv("", float64(engine.CPUs))}}, nil
+}
+
 // userName is the value of USER.
 func userName(user string) string {
 	switch uid, _, numeric := numericUser(user); {
@@ -150,15 +162,23 @@ func lookupEnv(env []string, name string) string {
 }
 
 // boundary reads the guest's report.
-func boundary(r *wire.Report) security.Boundary {
-	b := security.Boundary{
-		Isolated: true, UID: r.UID, GID: r.GID,
+func (b *blueprint) boundary(r *wire.Report) security.Boundary {
+	got := security.Boundary{
+		Isolated: b.want.Isolated, UID: r.UID, GID: r.GID,
 		Capabilities: security.CapabilityNames(r.Capabilities), NoNewPrivileges: r.NoNewPrivileges, Seccomp: r.Seccomp,
 		ReadOnlyRoot: r.ReadOnlyRoot, Network: r.Network,
 		Memory: r.Memory, Swap: r.Swap, CPUs: r.CPUs,
 	}
 	if r.Pids > 0 {
-		b.Pids = max(r.Pids-wire.GuestPids, 1)
+		got.Pids = max(r.Pids-wire.GuestPids, 1)
 	}
-	return b
+	return got
+}
+
+// gaps returns how got falls short. With no container, nothing was promised.
+func (b *blueprint) gaps(got security.Boundary) []security.Gap {
+	if !b.want.Isolated {
+		return nil
+	}
+	return got.Gaps(b.want)
 }

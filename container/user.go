@@ -2,6 +2,7 @@ package container
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 
@@ -14,7 +15,7 @@ func (t *Template) isOwnUser(user string) bool {
 		return true
 	}
 	uid, gid, ok := numericUser(user)
-	return ok && uid == t.plan.UID && gid == t.plan.GID
+	return ok && t.want.Isolated && uid == t.plan.UID && gid == t.plan.GID
 }
 
 // guestFor returns the guest that runs as user, and starts it if need be.
@@ -27,6 +28,9 @@ func (c *Container) guestFor(ctx context.Context, user string) (*wire.Client, er
 	}
 	if err := c.Err(); err != nil {
 		return nil, err
+	}
+	if !c.boundary.Isolated {
+		return nil, errors.New("with no container, a command cannot have another user")
 	}
 	c.others[user] = nil // whatever happens next, the container is not reused
 

@@ -98,6 +98,9 @@ func (p *Pool) warmUp(ctx context.Context) error {
 	first := p.slots.AcquireAllIdle()[0]
 	defer first.ReleaseUnused()
 	p.boundary, p.gaps = first.Value().Boundary(), first.Value().Gaps()
+	if !p.boundary.Isolated {
+		p.config.Logger.Warn().Str("engine", p.Info().Engine).Msg("this engine isolates nothing: commands run on this machine, as you, with no limits")
+	}
 	for _, gap := range p.gaps {
 		p.config.Logger.Warn().Str("gap", gap.Name).Str("want", gap.Want).Str("got", gap.Got).Msg("part of the boundary is missing, and waived")
 	}

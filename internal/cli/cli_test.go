@@ -109,7 +109,7 @@ func TestJobsFollowTheCPUsWithinThePool(t *testing.T) {
 func TestDoctorShowsEveryGapWithItsRemedy(t *testing.T) {
 	gaps := security.Boundary{UID: 0, Capabilities: []string{"CHOWN"}, Network: true, Swap: true}.Gaps(
 		security.Boundary{UID: 1, NoNewPrivileges: true, Seccomp: true, ReadOnlyRoot: true, Memory: 1, CPUs: 1, Pids: 1})
-	r := report{Engine: new(engineReport), Image: new(imageReport), Boundary: new(security.Boundary)}
+	r := report{Engine: new(engineReport), Image: new(imageReport), Boundary: &security.Boundary{Isolated: true}}
 	for _, gap := range gaps {
 		r.Gaps = append(r.Gaps, gapReport{Gap: gap})
 		if !strings.Contains(r.String(), gap.Remedy) {

@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/warmpool/warmpool/container"
 	"github.com/warmpool/warmpool/container/docker"
+	"github.com/warmpool/warmpool/container/process"
 	"github.com/warmpool/warmpool/demux"
 	"github.com/warmpool/warmpool/internal/api"
 	"github.com/warmpool/warmpool/pool"
@@ -63,7 +65,7 @@ func (s *settings) addContainerFlags(cmd *cobra.Command) {
 		f.BoolVar(&s.denyEscapes, "deny-escapes", false, "refuse commands that name docker.sock, nsenter and the like")
 	})
 	addGroup(cmd, "Engine", func(f *pflag.FlagSet) {
-		f.Var(oneOf(&s.engine, "docker"), "engine", "what runs the containers (default $WARMPOOL_ENGINE, or docker)")
+		f.Var(oneOf(&s.engine, "docker", "podman", "process"), "engine", "what runs the containers (default $WARMPOOL_ENGINE, or docker)")
 		f.StringVar(&s.runtime, "runtime", "", "the OCI runtime's `NAME` (default: the engine's)")
 	})
 }
@@ -105,13 +107,28 @@ func (s *settings) config(getenv func(string) string) (pool.Config, error) {
 	if s.denyEscapes {
 		cfg.Policy.DenyCommands = append(security.EscapePatterns(), cfg.Policy.DenyCommands...)
 	}
-	if name := cmp.Or(s.engine, getenv("WARMPOOL_ENGINE"), "docker"); name != "docker" {
-		return cfg, fmt.Errorf("WARMPOOL_ENGINE=%q: want docker", name)
+	var err error
+	if cfg.Engine, err = s.chooseEngine(getenv); err != nil {
+		return cfg, err
 	}
-	cfg.Engine = docker.Engine{Runtime: s.runtime}
 	// A job ends by its own timeout, and waits for a container as long as others hold them.
 	cfg.AcquireTimeout, cfg.LeaseIdleTimeout, cfg.LeaseLifetime = -1, -1, -1
 	return cfg, cfg.Policy.Validate()
+}
+
+// chooseEngine maps an engine's name to the engine.
+func (s *settings) chooseEngine(getenv func(string) string) (container.Engine, error) {
+	switch name := cmp.Or(s.engine, getenv("WARMPOOL_ENGINE"), "docker"); name {
+	case "docker", "podman":
+		return docker.Engine{Runtime: s.runtime, Podman: name == "podman"}, nil
+	case "process":
+		if s.runtime != "" {
+			return nil, errors.New("the process engine has no OCI runtime: drop --runtime")
+		}
+		return process.Engine{}, nil
+	default:
+		return nil, fmt.Errorf("WARMPOOL_ENGINE=%q: want docker, podman or process", name)
+	}
 }
 
 // openPool starts a pool that logs to stderr and shows its pull there.

@@ -53,6 +53,9 @@ type Info struct {
 	CPUs                    int
 	Memory                  int64
 
+	// Bare means that commands run on this machine, with no container. A Plan is
+	// ignored, and the guest chooses the workdir and HOME.
+	Bare bool
 	// Remote means that the engine does not see this machine's files.
 	Remote bool
 	// Private lists paths that must never be mounted, such as the engine's socket.

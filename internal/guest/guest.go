@@ -69,6 +69,9 @@ func (g *guest) setup(setup *wire.Setup) *wire.Reply {
 		return wire.Fail(errors.New("the guest is already set up"))
 	}
 	g.workdir, g.scratch = setup.Workdir, setup.Scratch
+	if g.workdir == "" {
+		g.workdir, _ = os.Getwd()
+	}
 	g.env = map[string]string{}
 	maps.Copy(g.env, setup.EnvDefaults)
 	for _, entry := range os.Environ() {

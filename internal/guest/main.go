@@ -27,6 +27,9 @@ func main() {
 }
 
 func run(args []string) error {
+	if len(args) == 2 && args[0] == wire.ModeProcess {
+		return runProcess(args[1])
+	}
 	if len(args) == 1 {
 		switch args[0] {
 		case wire.ModeInit:

@@ -3,10 +3,13 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
+	"os"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/warmpool/warmpool/internal/fstree"
 	"github.com/warmpool/warmpool/internal/wire"
 )
 
@@ -27,4 +30,24 @@ func runSolo() error {
 	}
 	defer g.children.kill(everything)
 	return wire.Serve(stream, g.handle)
+}
+
+// runProcess deletes the scratch folder itself, so that it goes even if the
+// host is killed. It never takes over a folder that exists.
+func runProcess(scratch string) error {
+	if err := os.Mkdir(scratch, 0o700); err != nil {
+		return err
+	}
+	defer fstree.Remove(unix.AT_FDCWD, scratch) //nolint:errcheck // the host tries again, and reports
+
+	work, home, tmp := scratch+"/workspace", scratch+"/home", scratch+"/tmp"
+	err := cmp.Or(
+		os.Mkdir(work, 0o755), os.Mkdir(home, 0o755), os.Mkdir(tmp, 0o755),
+		os.Chdir(work), os.Setenv("HOME", home), os.Setenv("TMPDIR", tmp),
+	)
+	if err != nil {
+		return err
+	}
+	unix.Umask(0o022)
+	return runSolo()
 }

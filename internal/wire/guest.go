@@ -14,6 +14,9 @@ const (
 	ModeConnect = "connect"
 	// ModeSolo serves one session on its stdin and stdout. It cannot reset.
 	ModeSolo = "solo"
+	// ModeProcess is ModeSolo in a scratch folder, which is its second argument.
+	// It creates that folder, and deletes it at the end.
+	ModeProcess = "process"
 
 	// ConnectUID runs ModeConnect, and nothing else: no job can signal that
 	// process or pass for it. It lies within a rootless engine's 65536 ids.

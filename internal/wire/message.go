@@ -57,6 +57,7 @@ type Reply struct {
 
 // Setup is the first call that a guest gets.
 type Setup struct {
+	// Workdir is empty for the guest's own working directory.
 	Workdir string
 	// Env is set over the guest's own environment, which is the image's, and
 	// EnvDefaults under it.

@@ -11,6 +11,7 @@ import (
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
 
+	"github.com/warmpool/warmpool/internal/fstree"
 	"github.com/warmpool/warmpool/internal/wire"
 )
 
@@ -61,7 +62,7 @@ func recordPlaces(setup *wire.Setup, mounts []*mountinfo.Info) ([]*place, error)
 		inMemory := m.Root == "/" && (m.FSType == "tmpfs" || m.FSType == "mqueue")
 		p := &place{path: m.Mountpoint, root: root, ours: isScratch || inMemory}
 		if root.isDir() {
-			if p.fd, err = openDir(unix.AT_FDCWD, p.path); err != nil {
+			if p.fd, err = fstree.OpenDir(unix.AT_FDCWD, p.path); err != nil {
 				return nil, fmt.Errorf("open %s: %w", p.path, err)
 			}
 		}

@@ -9,6 +9,8 @@ import (
 	"strconv"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/warmpool/warmpool/internal/fstree"
 )
 
 // selfState is what commands inherit from the guest and a job of the same user
@@ -36,7 +38,7 @@ type threadState struct {
 func recordSelf() (*selfState, error) {
 	s := new(selfState)
 	var err error
-	if s.tasks, err = openDir(unix.AT_FDCWD, "/proc/1/task"); err != nil {
+	if s.tasks, err = fstree.OpenDir(unix.AT_FDCWD, "/proc/1/task"); err != nil {
 		return nil, fmt.Errorf("list the guest's threads: %w", err)
 	}
 	s.dumps, _ = os.Open("/proc/1/coredump_filter") // absent without core dumps
@@ -83,7 +85,7 @@ func (s *selfState) verify() error {
 	if process != s.process {
 		return errors.New("a job changed the guest's resource limits, core dump filter or keyring")
 	}
-	return eachName(s.tasks, func(name string) (bool, error) {
+	return fstree.EachName(s.tasks, func(name string) (bool, error) {
 		tid, _ := strconv.Atoi(name)
 		thread, err := readThread(tid)
 		if err == nil && thread != s.thread {

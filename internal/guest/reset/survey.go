@@ -10,6 +10,8 @@ import (
 
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
+
+	"github.com/warmpool/warmpool/internal/fstree"
 )
 
 // maxNodes bounds what each reset has to verify in one place.
@@ -83,7 +85,7 @@ func (s *survey) record(name string, top bool) (*node, error) {
 }
 
 func (s *survey) recordDir(name string, n *node) error {
-	fd, err := openDir(unix.AT_FDCWD, name)
+	fd, err := fstree.OpenDir(unix.AT_FDCWD, name)
 	if err != nil {
 		return err
 	}

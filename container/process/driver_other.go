@@ -1,0 +1,13 @@
+//go:build !linux
+
+package process
+
+import (
+	"errors"
+
+	"github.com/warmpool/warmpool/internal/driver"
+)
+
+func open(string) (driver.Driver, error) {
+	return nil, errors.New("the process engine needs Linux")
+}
