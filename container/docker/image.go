@@ -21,6 +21,9 @@ func (c *conn) Prepare(ctx context.Context, req driver.ImageRequest) (driver.Ima
 	if err == nil {
 		err = c.examine(ctx, req, &img)
 	}
+	if err == nil {
+		err = c.checkRunnable(ctx, img)
+	}
 	if err != nil {
 		return img, fmt.Errorf("image %s: %w", req.Ref, err)
 	}
@@ -29,6 +32,10 @@ func (c *conn) Prepare(ctx context.Context, req driver.ImageRequest) (driver.Ima
 
 // pin returns the image's id and platform, after at most one pull.
 func (c *conn) pin(ctx context.Context, req driver.ImageRequest) (driver.Image, error) {
+	var err error
+	if req.Platform, err = normalPlatform(req.Platform); err != nil {
+		return driver.Image{}, err
+	}
 	found, err := c.api.ImageInspect(ctx, req.Ref)
 	if err != nil && !errdefs.IsNotFound(err) {
 		return driver.Image{}, c.explain(err)
