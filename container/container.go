@@ -164,16 +164,12 @@ func (c *Container) Terminate(ctx context.Context, grace time.Duration) error {
 
 // Close removes the container with its scratch space, and fails the calls in
 // progress. It can be repeated. If the engine cannot be reached, the error says
-// so, and the container ends by itself about ten seconds later.
+// so, and the container ends by itself about ten seconds later. Its [Template]
+// also tries again, at its next Start or its Close.
 func (c *Container) Close() error { return c.close() }
 
 func (c *Container) remove() error {
 	c.end(errClosed)
 	c.supervisor.Wait()
-	ctx, cancel := context.WithTimeout(context.Background(), cleanupTimeout)
-	defer cancel()
-	if err := c.template.driver.Remove(ctx, c.id); err != nil {
-		return fmt.Errorf("remove container %s: %w", c.id, err)
-	}
-	return nil
+	return c.template.remove(context.Background(), c.id)
 }

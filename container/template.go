@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/warmpool/warmpool/internal/driver"
@@ -25,6 +26,8 @@ type Template struct {
 	policy security.Policy
 	info   Info
 	*blueprint
+
+	stranded sync.Map // its keys are containers that the engine was not there to remove
 }
 
 // Prepare checks spec, connects to the engine and pulls the image if need be.
@@ -89,7 +92,7 @@ func (t *Template) Start(ctx context.Context) (*Container, error) {
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, startTimeout, fmt.Errorf("the engine took more than %v", startTimeout))
 	defer cancel()
-	id, err := t.driver.Create(ctx, &t.plan)
+	id, err := t.create(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("start a container: %w", err)
 	}
@@ -106,8 +109,11 @@ func (t *Template) Prune(ctx context.Context) (Pruned, error) {
 	return Pruned(pruned), err
 }
 
-// Close ends the connection to the engine. Close the containers first.
-func (t *Template) Close() error { return t.driver.Close() }
+// Close removes the containers that an outage left, and ends the connection to
+// the engine. Close the containers first.
+func (t *Template) Close() error {
+	return errors.Join(t.removeStranded(context.Background()), t.driver.Close())
+}
 
 // Pruned counts what [Prune] removed.
 type Pruned struct {

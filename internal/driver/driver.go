@@ -30,7 +30,8 @@ type Driver interface {
 	// Prepare pulls an image if need be, pins it and makes the guest ready for it.
 	Prepare(ctx context.Context, req ImageRequest) (Image, error)
 	// Create starts a container whose PID 1 is the guest. It leaves nothing
-	// behind when it fails, even if ctx was cancelled.
+	// behind when it fails, even if ctx was cancelled. Only with
+	// ErrUnavailable may a container be left, and id then names it.
 	Create(ctx context.Context, plan *Plan) (id string, err error)
 	// Dial opens a stream to the guest. With a user, it starts another guest
 	// as that user instead. ctx covers only the opening.

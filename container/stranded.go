@@ -1,0 +1,48 @@
+package container
+
+import (
+	"context"
+	"errors"
+	"fmt"
+)
+
+// remove removes a container. If the engine does not answer, the container is
+// noted for removeStranded: one that is paused or never started has no guest
+// that could end it.
+func (t *Template) remove(ctx context.Context, id string) error {
+	limited, cancel := context.WithTimeout(ctx, cleanupTimeout)
+	defer cancel()
+	err := t.driver.Remove(limited, id)
+	if errors.Is(err, ErrUnavailable) || err != nil && limited.Err() != nil {
+		t.stranded.Store(id, nil)
+	} else {
+		t.stranded.Delete(id)
+	}
+	if err != nil {
+		return fmt.Errorf("remove container %s: %w", id, err)
+	}
+	return nil
+}
+
+// removeStranded stops at the first failure. No container is created until it
+// succeeds, so an outage cannot make the list grow without end.
+func (t *Template) removeStranded(ctx context.Context) error {
+	for id := range t.stranded.Range {
+		if err := t.remove(ctx, id.(string)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// create is the driver's Create, after what an outage left has been removed.
+func (t *Template) create(ctx context.Context) (string, error) {
+	if err := t.removeStranded(ctx); err != nil {
+		return "", err
+	}
+	id, err := t.driver.Create(ctx, &t.plan)
+	if id != "" && errors.Is(err, ErrUnavailable) {
+		t.stranded.Store(id, nil)
+	}
+	return id, err
+}
