@@ -7,14 +7,16 @@ import (
 
 	"github.com/docker/go-units"
 
+	"github.com/warmpool/warmpool/container"
 	"github.com/warmpool/warmpool/internal/api"
 )
 
 // collect reads the named files, up to limit bytes in all. A file that does
-// not fit is an error of its own, and leaves the room to those after it.
-func collect(ctx context.Context, l lease, names []string, limit int) map[string]api.Collected {
+// not fit is an error of its own, and leaves the room to those after it. Only
+// the loss of the container fails them all.
+func collect(ctx context.Context, l lease, names []string, limit int) (map[string]api.Collected, error) {
 	if len(names) == 0 {
-		return nil
+		return nil, nil
 	}
 	files := make(map[string]api.Collected, len(names))
 	room := limit
@@ -24,6 +26,9 @@ func collect(ctx context.Context, l lease, names []string, limit int) map[string
 		}
 		buf := boundedBuffer{limit: room}
 		err := l.ReadTo(ctx, name, &buf)
+		if errors.Is(err, container.ErrLost) {
+			return nil, fmt.Errorf("collect: %w", err)
+		}
 		if errors.Is(err, errNoRoom) {
 			err = fmt.Errorf("%s: too large: a job may collect %s in all", name, units.BytesSize(float64(limit)))
 		}
@@ -34,7 +39,7 @@ func collect(ctx context.Context, l lease, names []string, limit int) map[string
 		files[name] = api.Collected{Data: buf.data}
 		room -= len(buf.data)
 	}
-	return files
+	return files, nil
 }
 
 var errNoRoom = errors.New("no room")

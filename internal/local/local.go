@@ -3,6 +3,7 @@ package local
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -78,8 +79,10 @@ func (s *Service) try(ctx context.Context, job api.Job, streams api.Streams) (ap
 	if first.Status == container.StatusOK {
 		runSteps(ctx, l, job, &result)
 	}
-	result.Files = collect(ctx, l, job.Collect, api.MaxCollectBytes)
-	if err := ctx.Err(); err != nil {
+	if result.Files, err = collect(ctx, l, job.Collect, api.MaxCollectBytes); result.Status == api.StatusError {
+		err = nil // a step has told of the loss already
+	}
+	if err := cmp.Or(ctx.Err(), err); err != nil {
 		// Steps or files may be missing, so this must not pass for a finished job.
 		return api.Result{}, &api.Error{Kind: api.KindUnknown, Err: err}
 	}

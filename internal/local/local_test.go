@@ -18,6 +18,7 @@ import (
 // A command's program names its status.
 type fakeLease struct {
 	writeErr, execErr  error
+	readErr            error
 	files              map[string]string
 	ran                []container.Cmd
 	acquired, released int
@@ -36,7 +37,7 @@ func (f *fakeLease) Release()                                                   
 
 func (f *fakeLease) ReadTo(_ context.Context, name string, w io.Writer) error {
 	_, err := io.WriteString(w, f.files[name])
-	return err
+	return errors.Join(err, f.readErr)
 }
 
 func (f *fakeLease) run(t *testing.T, text string) (api.Result, error) {
@@ -62,9 +63,10 @@ func TestOnlyAJobThatCertainlyDidNotRunIsTriedAgain(t *testing.T) {
 		"lost while writing": {fakeLease{writeErr: container.ErrLost}, attempts, api.KindNotRun},
 		"lost before start":  {fakeLease{execErr: errors.Join(container.ErrLost, container.ErrNotRun)}, attempts, api.KindNotRun},
 		"lost after start":   {fakeLease{execErr: errors.Join(container.ErrLost, container.ErrUnknownOutcome)}, 1, api.KindUnknown},
+		"lost at collection": {fakeLease{readErr: container.ErrLost}, 1, api.KindUnknown},
 		"unwritable file":    {fakeLease{writeErr: fs.ErrPermission}, 1, api.KindNotRun},
 	} {
-		_, err := c.lease.run(t, `{"cmd": ["ok"], "files": {"f": ""}}`)
+		_, err := c.lease.run(t, `{"cmd": ["ok"], "files": {"f": ""}, "collect": ["f"]}`)
 		if err == nil || api.KindOf(err) != c.kind || c.lease.acquired != c.tries {
 			t.Errorf("%s: %d tries, %s: %v", name, c.lease.acquired, api.KindOf(err), err)
 		}
@@ -107,8 +109,8 @@ func TestAStepInheritsAllButStdin(t *testing.T) {
 
 func TestAFileThatDoesNotFitLeavesRoomForOthers(t *testing.T) {
 	l := &fakeLease{files: map[string]string{"a": "123", "b": "456", "c": "78"}}
-	got := collect(t.Context(), l, []string{"a", "a", "b", "c"}, 5)
-	if string(got["a"].Data) != "123" || !strings.Contains(got["b"].Error, "too large") || string(got["c"].Data) != "78" {
+	got, err := collect(t.Context(), l, []string{"a", "a", "b", "c"}, 5)
+	if err != nil || string(got["a"].Data) != "123" || !strings.Contains(got["b"].Error, "too large") || string(got["c"].Data) != "78" {
 		t.Errorf("got %+v", got)
 	}
 }
