@@ -33,11 +33,18 @@ func (c *conn) pruneContainers(ctx context.Context) (removed int, err error) {
 	if err != nil {
 		return 0, fmt.Errorf("list containers: %w", c.explain(err))
 	}
+	if len(ours) == 0 {
+		return 0, nil
+	}
+	now, err := c.now(ctx)
+	if err != nil {
+		return 0, err
+	}
 	for _, found := range ours {
 		switch found.State {
 		case container.StateExited, container.StateDead, "stopped":
-		case container.StateCreated, "configured":
-			if time.Since(time.Unix(found.Created, 0)) < abandonedAfter {
+		case container.StateCreated, "configured", "initialized":
+			if now.Sub(time.Unix(found.Created, 0)) < abandonedAfter {
 				continue
 			}
 		default:
@@ -48,6 +55,20 @@ func (c *conn) pruneContainers(ctx context.Context) (removed int, err error) {
 		}
 	}
 	return removed, nil
+}
+
+// now reads the engine's clock, which dated the containers. The host's may be
+// far from it, as when a virtual machine has slept.
+func (c *conn) now(ctx context.Context) (time.Time, error) {
+	info, err := c.api.Info(ctx)
+	if err != nil {
+		return time.Time{}, fmt.Errorf("read the engine's clock: %w", c.explain(err))
+	}
+	now, err := time.Parse(time.RFC3339Nano, info.SystemTime)
+	if err != nil {
+		return time.Time{}, fmt.Errorf("read the engine's clock: %w", err)
+	}
+	return now, nil
 }
 
 func (c *conn) pruneVolumes(ctx context.Context) (removed int, err error) {
