@@ -94,7 +94,7 @@ func imageWithCheckout(t *testing.T) string {
 	case err := <-failed:
 		t.Fatal(err)
 	}
-	_, err = engine.ContainerCommit(ctx, created.ID, dockerapi.CommitOptions{Reference: name})
+	_, err = engine.ContainerCommit(ctx, created.ID, dockerapi.CommitOptions{Reference: name, Config: &dockerapi.Config{}})
 	check(t, err)
 	t.Cleanup(func() {
 		_, err := engine.ImageRemove(ctx, name, image.RemoveOptions{})

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/warmpool/warmpool/container"
+	"github.com/warmpool/warmpool/pool"
 )
 
 func TestGuestOutlastsAMemoryHog(t *testing.T) {
@@ -54,14 +55,35 @@ while True:
 	wantPrinted(t, lease, "kill -KILL -1; read word < note; echo $word", "here")
 }
 
+const (
+	fillBytes = `for d in . /tmp ~ /dev/shm; do cat /dev/zero > $d/fill; done`
+	fillFiles = `for d in . /tmp ~ /dev/shm; do (i=0; while : > $d/fill$i; do i=$((i+1)); done); done; false`
+)
+
+// Podman cannot limit the number of files in a tmpfs, so there they run into the
+// memory limit, which may end the guest too.
+func TestEndlessEmptyFilesCostAtMostTheContainer(t *testing.T) {
+	t.Parallel()
+	p := newPool(t, pool.Config{Spec: container.Spec{Memory: 64 << 20}, MaxSize: 1})
+	res, err := p.Run(t.Context(), container.Shell(fillFiles))
+	if engineKind(t) != "podman" {
+		if err != nil || res.Limit != container.LimitScratch {
+			t.Errorf("got %+v and %v, want the scratch limit", res, err)
+		}
+	} else if res.Status != container.StatusOOM && !errors.Is(err, container.ErrLost) {
+		t.Errorf("got %+v and %v, want an OOM kill or a lost container", res, err)
+	}
+	wantPrinted(t, acquire(t, p), "find . /tmp ~ /dev/shm -mindepth 1 | wc -l", "0")
+}
+
 func TestGuestOutlastsFullScratchSpace(t *testing.T) {
 	t.Parallel()
 	lease := newLease(t, container.Spec{Memory: 64 << 20})
-	const (
-		fillBytes = `for d in . /tmp ~ /dev/shm; do cat /dev/zero > $d/fill; done`
-		fillFiles = `for d in . /tmp ~ /dev/shm; do (i=0; while : > $d/fill$i; do i=$((i+1)); done); done; false`
-	)
-	for name, script := range map[string]string{"bytes": fillBytes, "files": fillFiles, "both": fillBytes + "; " + fillFiles} {
+	scripts := map[string]string{"bytes": fillBytes}
+	if engineKind(t) != "podman" { // see TestEndlessEmptyFilesCostAtMostTheContainer
+		scripts["files"], scripts["both"] = fillFiles, fillBytes+"; "+fillFiles
+	}
+	for name, script := range scripts {
 		t.Run(name, func(t *testing.T) {
 			if res := execute(t, lease, container.Shell(script)); res.Status != container.StatusFailed || res.Limit != container.LimitScratch {
 				t.Errorf("got %s, limit %q and %s; want a failure at the scratch limit", res.Status, res.Limit, res.Stderr)

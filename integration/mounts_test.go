@@ -8,15 +8,20 @@ import (
 
 	"github.com/warmpool/warmpool/container"
 	"github.com/warmpool/warmpool/container/docker"
+	"github.com/warmpool/warmpool/pool"
 	"github.com/warmpool/warmpool/security"
 )
 
 func TestMountsAreReadOnlyUnlessAsked(t *testing.T) {
 	t.Parallel()
 	host := t.TempDir()
-	shOnHost(t, host, "mkdir 'a,b:c' work; echo folder > 'a,b:c/f'; echo file > single; chmod -R a+rwX .")
+	folder := "a,b:c=d"
+	if engineKind(t) == "podman" {
+		folder = "a b:c=d" // see TestMountPathIsNeverReadAsOptions
+	}
+	shOnHost(t, host, "mkdir '"+folder+"' work; echo folder > '"+folder+"/f'; echo file > single; chmod -R a+rwX .")
 	lease := newLease(t, container.Spec{Mounts: []container.Mount{
-		{Source: filepath.Join(host, "a,b:c"), Target: "/data"},
+		{Source: filepath.Join(host, folder), Target: "/data"},
 		{Source: filepath.Join(host, "single"), Target: "/tmp/single"},
 		{Source: filepath.Join(host, "work"), Target: "/workspace", Writable: true},
 	}})
@@ -29,6 +34,23 @@ func TestMountsAreReadOnlyUnlessAsked(t *testing.T) {
 	if got := shOnHost(t, host, "cat work/joined"); got != "folder\nfile" {
 		t.Errorf("the host sees %q", got)
 	}
+}
+
+// Podman's API cannot carry a comma in a mount's path, so there it is refused.
+func TestMountPathIsNeverReadAsOptions(t *testing.T) {
+	t.Parallel()
+	host := t.TempDir()
+	shOnHost(t, host, "mkdir a a,ro=true; touch a/wrong a,ro=true/right; chmod -R a+rX .")
+	spec := container.Spec{Mounts: []container.Mount{{Source: filepath.Join(host, "a,ro=true"), Target: "/data"}}}
+	if engineKind(t) != "podman" {
+		wantPrinted(t, newLease(t, spec), "ls /data", "right")
+		return
+	}
+	p, err := pool.New(t.Context(), testConfig(t, pool.Config{Spec: spec}))
+	if err == nil {
+		defer p.Close()
+	}
+	wantErrorNaming(t, err, `takes "," for a separator`)
 }
 
 func TestBadMountIsRefused(t *testing.T) {

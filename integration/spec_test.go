@@ -1,13 +1,19 @@
 package integration
 
 import (
+	"archive/tar"
+	"bytes"
+	"cmp"
 	"context"
+	"io"
 	"reflect"
 	"strings"
 	"testing"
+	"testing/fstest"
 
-	dockerapi "github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/api/types/build"
 	"github.com/docker/docker/api/types/image"
+	"github.com/docker/docker/client"
 	"github.com/google/uuid"
 
 	"github.com/warmpool/warmpool/container"
@@ -20,14 +26,27 @@ import (
 // instructions to busybox.
 func busyboxWith(t *testing.T, instructions ...string) string {
 	t.Helper()
-	base, err := engine.ContainerCreate(t.Context(), &dockerapi.Config{Image: busybox, Cmd: []string{"true"}}, nil, nil, nil, "")
+	return buildOnBusybox(t, engine, instructions...)
+}
+
+// buildOnBusybox is busyboxWith on any engine. Only the Dockerfile is there to COPY.
+func buildOnBusybox(t *testing.T, api *client.Client, instructions ...string) string {
+	t.Helper()
+	dockerfile := "FROM docker.io/" + busybox + "\n" + strings.Join(instructions, "\n")
+	var files bytes.Buffer
+	w := tar.NewWriter(&files)
+	check(t, cmp.Or(w.AddFS(fstest.MapFS{"Dockerfile": {Data: []byte(dockerfile), Mode: 0o644}}), w.Close()))
+	name := "docker.io/warmpool-test/derived:" + uuid.NewString()
+	built, err := api.ImageBuild(t.Context(), &files, build.ImageBuildOptions{Tags: []string{name}, NoCache: true, Remove: true, ForceRemove: true})
 	check(t, err)
-	defer func() { check(t, engine.ContainerRemove(t.Context(), base.ID, dockerapi.RemoveOptions{})) }()
-	name := "warmpool-test/derived:" + uuid.NewString()
-	_, err = engine.ContainerCommit(t.Context(), base.ID, dockerapi.CommitOptions{Reference: name, Changes: instructions})
+	defer built.Body.Close()
+	log, err := io.ReadAll(built.Body)
 	check(t, err)
+	if _, err := api.ImageInspect(t.Context(), name); err != nil {
+		t.Fatalf("%v, after %s", err, log)
+	}
 	t.Cleanup(func() {
-		_, err := engine.ImageRemove(context.Background(), name, image.RemoveOptions{})
+		_, err := api.ImageRemove(context.Background(), name, image.RemoveOptions{PruneChildren: true})
 		check(t, err)
 	})
 	return name
@@ -112,7 +131,7 @@ func TestImageGivesItsEnvironmentAndNothingElse(t *testing.T) {
 	wantPrinted(t, lease, "echo $C $(cat note)", "spec with no bash and no passwd")
 	found, err := engine.ContainerInspect(t.Context(), lease.ID())
 	check(t, err)
-	if found.State.Health != nil {
+	if health := found.State.Health; health != nil && health.Status != "" { // Podman gives an empty one
 		t.Error("the image's health check runs")
 	}
 }

@@ -2,6 +2,7 @@ package docker
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/docker/docker/api/types/container"
@@ -48,6 +49,10 @@ func (c *conn) config(plan *driver.Plan) (*container.Config, *container.HostConf
 		Tmpfs:  map[string]string{},
 		Mounts: []mount.Mount{c.guestMount(true)},
 	}
+	if c.podman {
+		// Podman would fill in a name with no value from its own environment.
+		config.Env = slices.DeleteFunc(slices.Clone(plan.Image.Env), func(entry string) bool { return !strings.Contains(entry, "=") })
+	}
 	if plan.Pids > 0 {
 		host.PidsLimit = new(int64(plan.Pids))
 	}
@@ -77,7 +82,7 @@ func (c *conn) config(plan *driver.Plan) (*container.Config, *container.HostConf
 
 func (c *conn) tmpfsOptions(area driver.Scratch, plan *driver.Plan) string {
 	options := []string{"rw", "exec", "nosuid", "nodev", fmt.Sprintf("mode=%o", area.Mode), fmt.Sprintf("size=%d", area.Size)}
-	if c.podman {
+	if c.podman { // it refuses uid= and nr_inodes=
 		return strings.Join(append(options, "U", "notmpcopyup"), ",")
 	}
 	return strings.Join(append(options, fmt.Sprintf("uid=%d,gid=%d,nr_inodes=%d", plan.UID, plan.GID, area.Files)), ",")

@@ -3,12 +3,10 @@ package docker
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 	"sync"
 	"time"
 
-	"github.com/docker/docker/api/types"
 	"github.com/docker/docker/client"
 
 	"github.com/warmpool/warmpool/internal/driver"
@@ -22,12 +20,15 @@ const (
 	cleanupTimeout = 30 * time.Second
 )
 
-// Engine is Docker. The zero value finds it as the docker command does.
+// Engine is Docker or Podman. The zero value finds it as the docker command does.
 type Engine struct {
 	// Host is the engine's address, such as "unix:///var/run/docker.sock".
 	Host string
 	// Runtime names one of the engine's OCI runtimes. Empty means its default.
 	Runtime string
+	// Podman accepts no other engine, and looks only where Podman is: at Host,
+	// CONTAINER_HOST, DOCKER_HOST if that is a Podman, then Podman's own sockets.
+	Podman bool
 }
 
 // conn is a [driver.Driver].
@@ -45,7 +46,7 @@ type conn struct {
 func (e Engine) Open(ctx context.Context) (driver.Driver, error) {
 	ctx, cancel := context.WithTimeout(ctx, openTimeout)
 	defer cancel()
-	api, at, err := connect(ctx, e.Host)
+	api, at, err := connect(ctx, e.Host, e.Podman, wellKnownSockets())
 	if err != nil {
 		return nil, err
 	}
@@ -70,10 +71,7 @@ func (c *conn) describe(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("ask for the engine's version: %w", c.explain(err))
 	}
-	c.podman = slices.ContainsFunc(version.Components, func(part types.ComponentVersion) bool {
-		return strings.HasPrefix(part.Name, "Podman")
-	})
-	if c.podman {
+	if c.podman = isPodman(version); c.podman {
 		// Podman looks for its detach keys in an exec's stdin, with or without a terminal.
 		c.info.Name, c.info.EscapeInput = "podman", true
 	}

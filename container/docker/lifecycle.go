@@ -34,16 +34,15 @@ func (c *conn) start(ctx context.Context, plan *driver.Plan) (string, error) {
 	config, host := c.config(plan)
 	id, err := c.create(ctx, config, host)
 	if err != nil {
-		return "", err
+		return id, err
 	}
 	if err = c.ownVolumes(ctx, id, plan); err == nil {
 		err = c.explain(c.api.ContainerStart(ctx, id, container.StartOptions{}))
 	}
 	if err != nil {
 		c.discard(ctx, id)
-		return "", err
 	}
-	return id, nil
+	return id, err
 }
 
 // create returns the new container's name, which serves as its id. It sees the
@@ -55,11 +54,17 @@ func (c *conn) create(ctx context.Context, config *container.Config, host *conta
 	ctx, cancel := cleanupContext(ctx)
 	defer cancel()
 	name := "warmpool-" + uuid.NewString()
-	if _, err := c.api.ContainerCreate(ctx, config, host, nil, nil, name); err != nil {
+	var err error
+	if c.podman {
+		err = c.createOnPodman(ctx, name, config, host)
+	} else {
+		_, err = c.api.ContainerCreate(ctx, config, host, nil, nil, name)
+	}
+	if err != nil {
 		if ctx.Err() != nil {
 			c.discard(ctx, name)
 		}
-		return "", c.explain(err)
+		return name, c.explain(err)
 	}
 	return name, nil
 }
