@@ -9,6 +9,7 @@ TESTFLAGS ?=
 
 # The generator runs here, even when the environment asks for a cross-compiled warmpool.
 GEN := GOOS= GOARCH= go run ./internal/guestbin/gen
+GO_TEST = scripts/no-leaks go test -race -count=1 -timeout 20m $(TESTFLAGS)
 
 build: guest ## Build bin/warmpool (the default)
 	go build -o bin/warmpool ./cmd/warmpool
@@ -22,8 +23,11 @@ check-guest: ## Fail if the embedded guest is stale or differs from a rebuild
 demo: build ## Run examples/jobs.jsonl on a real engine
 	scripts/with-engine bin/warmpool batch --image warmpool-test/debian:1 examples/jobs.jsonl
 
-test: guest lint ## Lint, then run every test with the race detector on a real engine
-	scripts/with-engine scripts/no-leaks go test -race -count=1 -timeout 20m $(TESTFLAGS) $(PACKAGES)
+test: guest lint ## Lint, run every test on Docker, then the integration tests on Podman
+	scripts/with-engine $(GO_TEST) $(PACKAGES)
+ifneq ($(filter ./... ./integration%,$(PACKAGES)),)
+	scripts/with-engine --podman $(GO_TEST) ./integration
+endif
 
 soak: guest ## Run 100,000 mixed jobs while containers are killed and the engine restarts
 	scripts/with-engine go test -count=1 -timeout 0 -v ./integration -run '^TestSoak$$' -soak.jobs 100000
