@@ -34,12 +34,24 @@ func (p *Pool) keep() {
 	for {
 		p.retire()
 		p.refill()
+		p.sweep()
 		select {
 		case <-ticker.C:
 		case <-p.wake:
 		case <-p.open.Done():
 			return
 		}
+	}
+}
+
+// sweep prunes once the engine is back from an absence. Docker removes
+// containers as it stops, but may leave their volumes.
+func (p *Pool) sweep() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.sweepDue {
+		p.unswept, p.sweepDue = false, false
+		p.background.Go(p.prune)
 	}
 }
 

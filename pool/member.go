@@ -67,6 +67,7 @@ func (p *Pool) create(ctx context.Context) (*member, error) {
 	defer p.mu.Unlock()
 	p.members[m] = struct{}{}
 	p.stats.Created++
+	p.sweepDue = p.unswept
 	p.stats.CreateErr, p.failures, p.retryAt = nil, 0, time.Time{}
 	go func() { // ends with the container
 		<-c.Done()
@@ -76,7 +77,11 @@ func (p *Pool) create(ctx context.Context) (*member, error) {
 }
 
 func (p *Pool) createFailed(err error) {
-	p.config.Logger.Warn().Err(err).Msg("a container failed to start")
+	level := zerolog.WarnLevel
+	if last := p.Stats().CreateErr; last != nil && last.Error() == err.Error() {
+		level = zerolog.DebugLevel // an outage is worth one warning, not one a try
+	}
+	p.config.Logger.WithLevel(level).Err(err).Msg("a container failed to start")
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.stats.CreateFailures++
@@ -108,6 +113,7 @@ func (p *Pool) remove(m *member) {
 	defer p.mu.Unlock()
 	delete(p.members, m)
 	p.stats.Destroyed[cause]++
+	p.unswept = p.unswept || err != nil
 	if p.open.Err() != nil {
 		p.removeErr = cmp.Or(p.removeErr, err)
 	}

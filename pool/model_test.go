@@ -205,12 +205,13 @@ func (m *model) finish(t *rapid.T) {
 		t.Fatalf("Close left containers %v", left)
 	}
 	m.check(t)
+	await(t, m.pool, "puddle has freed the last slot", func(s Stats) bool { return s.Size == 0 })
 	s := m.pool.Stats()
 	var destroyed int64
 	for _, n := range s.Destroyed {
 		destroyed += n
 	}
-	if s.Size+s.Idle+s.Leased+s.Waiting != 0 || s.Created != destroyed || s.Acquired != m.acquired {
+	if s.Idle+s.Leased+s.Waiting != 0 || s.Created != destroyed || s.Acquired != m.acquired {
 		t.Fatalf("after %d leases and Close: %+v", m.acquired, s)
 	}
 }

@@ -48,6 +48,8 @@ type Pool struct {
 	refills   int           // creations for MinIdle in progress
 	failures  int           // creations that failed in a row
 	retryAt   time.Time     // no refill starts before this
+	unswept   bool          // a removal has failed since the last prune
+	sweepDue  bool          // and a container has started since, so the engine is back
 	removeErr error         // the first failure to remove a container while closing
 	stats     Stats
 }
