@@ -68,7 +68,7 @@ func (c *conn) tryGuest(ctx context.Context, imageID string) (string, error) {
 		},
 		&container.HostConfig{
 			NetworkMode: "none", Mounts: []mount.Mount{c.guestMount(true)}, Runtime: c.runtime,
-			ReadonlyRootfs: true, CapDrop: []string{"ALL"}, SecurityOpt: []string{"no-new-privileges"},
+			ReadonlyRootfs: true, Tmpfs: map[string]string{}, CapDrop: []string{"ALL"}, SecurityOpt: []string{"no-new-privileges"},
 		})
 	if err != nil {
 		return "", err

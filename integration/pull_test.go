@@ -1,0 +1,218 @@
+package integration
+
+import (
+	"archive/tar"
+	"bytes"
+	"compress/gzip"
+	"crypto/sha256"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"io"
+	"log"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/google/go-containerregistry/pkg/registry"
+	"github.com/google/uuid"
+
+	"github.com/warmpool/warmpool/container"
+	"github.com/warmpool/warmpool/pool"
+)
+
+const registryUser, registryPassword = "user", "s3cret:&"
+
+// testRegistry serves images on loopback. The layer of the repository
+// "corrupt" does not match its digest.
+type testRegistry struct {
+	host     string
+	store    http.Handler
+	requests atomic.Int32
+	public   atomic.Bool // it asks for no password
+}
+
+// newTestRegistry points DOCKER_HOST at an engine of the test's own that can pull from it.
+func newTestRegistry(t *testing.T) (*testRegistry, *privateEngine) {
+	r := &testRegistry{store: registry.New(registry.Logger(log.New(io.Discard, "", 0)))}
+	server := httptest.NewServer(r)
+	t.Cleanup(server.Close)
+	r.host = server.Listener.Addr().String()
+
+	conf := filepath.Join(t.TempDir(), "registries.conf") // Docker trusts loopback by itself
+	check(t, os.WriteFile(conf, fmt.Appendf(nil, "[[registry]]\nlocation = %q\ninsecure = true\n", r.host), 0o644))
+	t.Setenv("CONTAINERS_REGISTRIES_CONF", conf)
+	e := newPrivateEngine(t, "busybox")
+	t.Setenv("DOCKER_HOST", e.host)
+	return r, e
+}
+
+func (r *testRegistry) ServeHTTP(w http.ResponseWriter, req *http.Request) {
+	r.requests.Add(1)
+	user, password, _ := req.BasicAuth()
+	switch {
+	case !r.public.Load() && (user != registryUser || password != registryPassword):
+		w.Header().Set("WWW-Authenticate", `Basic realm="test"`)
+		w.Header().Set("Content-Type", "application/json")
+		w.WriteHeader(http.StatusUnauthorized)
+		fmt.Fprint(w, `{"errors": [{"code": "UNAUTHORIZED", "message": "authentication required"}]}`)
+	case strings.HasPrefix(req.URL.Path, "/v2/corrupt/blobs/"):
+		stored := httptest.NewRecorder()
+		r.store.ServeHTTP(stored, req)
+		_, _ = w.Write(bytes.Replace(stored.Body.Bytes(), []byte("intact"), []byte("broken"), 1))
+	default:
+		r.store.ServeHTTP(w, req)
+	}
+}
+
+// push tags a new image as repo:1. It returns the reference, and the text of the image's only file.
+func (r *testRegistry) push(t *testing.T, repo, arch string) (ref, text string) {
+	put := func(method, path, mediaType string, body []byte) {
+		req := httptest.NewRequest(method, "/v2/"+repo+path, bytes.NewReader(body))
+		req.Header.Set("Content-Type", mediaType)
+		got := httptest.NewRecorder()
+		if r.store.ServeHTTP(got, req); got.Code != http.StatusCreated {
+			t.Fatalf("push %s: %d %s", path, got.Code, got.Body)
+		}
+	}
+	const prefix = "application/vnd.docker."
+	blob := func(kind string, data []byte) string {
+		digest := fmt.Sprintf("sha256:%x", sha256.Sum256(data))
+		put(http.MethodPost, "/blobs/uploads/?digest="+digest, "application/octet-stream", data)
+		return fmt.Sprintf(`{"mediaType": %q, "size": %d, "digest": %q}`, prefix+kind, len(data), digest)
+	}
+	text = "intact " + uuid.NewString()
+	var plain, packed bytes.Buffer
+	zip, err := gzip.NewWriterLevel(&packed, gzip.NoCompression)
+	check(t, err)
+	files := tar.NewWriter(io.MultiWriter(&plain, zip))
+	check(t, files.WriteHeader(&tar.Header{Name: "text", Mode: 0o644, Size: int64(len(text))}))
+	_, err = io.WriteString(files, text)
+	check(t, errors.Join(err, files.Close(), zip.Close()))
+	config := fmt.Appendf(nil, `{"os": "linux", "architecture": %q, "config": {}, "history": [{}], "created": "2020-01-01T00:00:00Z",
+		"rootfs": {"type": "layers", "diff_ids": ["sha256:%x"]}}`, arch, sha256.Sum256(plain.Bytes()))
+	const manifest = prefix + "distribution.manifest.v2+json"
+	put(http.MethodPut, "/manifests/1", manifest, fmt.Appendf(nil, `{"schemaVersion": 2, "mediaType": %q, "config": %s, "layers": [%s]}`,
+		manifest, blob("container.image.v1+json", config), blob("image.rootfs.diff.tar.gzip", packed.Bytes())))
+	return r.host + "/" + repo + ":1", text
+}
+
+// useLogins makes two texts the user's only config.json and auth.json.
+func useLogins(t *testing.T, dockerConfig, podmanAuth string) {
+	dir := t.TempDir()
+	check(t, os.WriteFile(filepath.Join(dir, "config.json"), []byte(dockerConfig), 0o600))
+	check(t, os.WriteFile(filepath.Join(dir, "auth.json"), []byte(podmanAuth), 0o600))
+	t.Setenv("DOCKER_CONFIG", dir)
+	t.Setenv("REGISTRY_AUTH_FILE", filepath.Join(dir, "auth.json"))
+	t.Setenv("DOCKER_AUTH_CONFIG", "")
+}
+
+func (r *testRegistry) auths(password string) string {
+	return fmt.Sprintf(`{"auths": {%q: {"auth": %q}}}`, r.host, base64.StdEncoding.EncodeToString([]byte(registryUser+":"+password)))
+}
+
+func openPulled(t *testing.T, config pool.Config) (*pool.Pool, error) {
+	p, err := pool.New(t.Context(), config)
+	if err == nil {
+		t.Cleanup(func() { check(t, p.Close()) })
+	}
+	return p, err
+}
+
+func wantImageText(t *testing.T, p *pool.Pool, want string) {
+	t.Helper()
+	got, err := acquire(t, p).ReadFile(t.Context(), "/text")
+	check(t, err)
+	if string(got) != want {
+		t.Errorf("the image holds %q, want %q", got, want)
+	}
+}
+
+func TestPulls(t *testing.T) {
+	r, e := newTestRegistry(t)
+	putProgram(t, "docker-credential-test", fmt.Sprintf(`[ "$1 $(cat)" = 'get %s' ] && echo '{"Username": %q, "Secret": %q}'`, r.host, registryUser, registryPassword))
+	good, helpers := r.auths(registryPassword), fmt.Sprintf(`{"credsStore": "absent", "credHelpers": {%q: "test"}}`, r.host)
+	none := `{"auths": {"other.invalid": {}}}`
+
+	for name, tt := range map[string]struct{ repo, docker, podman, refusal string }{
+		"with auths":                  {repo: "auths", docker: good},
+		"with credsStore":             {repo: "store", docker: `{"credsStore": "test"}`},
+		"with credHelpers":            {repo: "helpers", docker: helpers},
+		"with Podman's auth.json":     {repo: "podman", docker: none, podman: good},
+		"public, helper missing":      {repo: "public", docker: `{"credsStore": "absent"}`},
+		"private, helper missing":     {repo: "a", docker: `{"credsStore": "absent"}`, refusal: "docker-credential-absent"},
+		"with no login":               {repo: "b", docker: none, refusal: " login " + r.host},
+		"with a wrong password":       {repo: "c", docker: r.auths("wrong"), refusal: "used the credentials from"},
+		"with an error after the 200": {repo: "corrupt", docker: good, refusal: "sha256:"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			useLogins(t, tt.docker, tt.podman)
+			r.public.Store(tt.repo == "public")
+			defer r.public.Store(false)
+			ref, text := r.push(t, tt.repo, runtime.GOARCH)
+			var last container.PullProgress
+			p, err := openPulled(t, pool.Config{Spec: container.Spec{Image: ref}, OnPull: func(at container.PullProgress) { last = at }})
+			if tt.refusal != "" {
+				wantErrorNaming(t, err, tt.refusal)
+				return
+			}
+			check(t, err)
+			wantImageText(t, p, text)
+			// Podman gives no sizes for a layer that arrives this quickly.
+			if last.Image != ref || last.Current != last.Total || last.Total == 0 && e.kind == "docker" {
+				t.Errorf("progress ended at %+v", last)
+			}
+		})
+	}
+
+	useLogins(t, good, "")
+	open := func(t *testing.T, ref string, pull container.Pull) (*pool.Pool, error) {
+		return openPulled(t, pool.Config{Spec: container.Spec{Image: ref, Pull: pull}, MaxSize: 2})
+	}
+	t.Run("of a missing image", func(t *testing.T) {
+		_, err := open(t, r.host+"/nowhere:1", container.PullMissing)
+		wantErrorNaming(t, err, "nowhere:1: pull:")
+		wantErrorNaming(t, err, "name unknown")
+	})
+	t.Run("follow the policy, and a pool keeps its image when the tag moves", func(t *testing.T) {
+		ref, before := r.push(t, "moving", runtime.GOARCH)
+		_, err := open(t, ref, container.PullNever)
+		wantErrorNaming(t, err, "--pull is never")
+		first, err := open(t, ref, container.PullMissing)
+		check(t, err)
+		wantImageText(t, first, before)
+
+		_, after := r.push(t, "moving", runtime.GOARCH)
+		r.requests.Store(0)
+		cached, err := open(t, ref, container.PullMissing)
+		check(t, err)
+		wantImageText(t, cached, before)
+		if n := r.requests.Load(); n != 0 {
+			t.Errorf("%d requests for an image that was there", n)
+		}
+		fresh, err := open(t, ref, container.PullAlways)
+		check(t, err)
+		wantImageText(t, fresh, after)
+		wantImageText(t, first, before) // in a new container, since its first is still out
+	})
+	t.Run("of another architecture", func(t *testing.T) {
+		other := map[string]string{"amd64": "arm64", "arm64": "amd64"}[runtime.GOARCH]
+		ref, text := r.push(t, "other", other)
+		if p, err := open(t, ref, container.PullMissing); err == nil { // the engine has an emulator
+			wantImageText(t, p, text)
+		} else {
+			wantErrorNaming(t, err, fmt.Sprintf("it is for %s, and the engine runs on %s", other, runtime.GOARCH))
+		}
+		ref, _ = r.push(t, "mainframe", "s390x")
+		_, err := open(t, ref, container.PullMissing)
+		wantErrorNaming(t, err, `"s390x": use an image for amd64 or arm64`)
+	})
+	if left := e.containers(t); len(left) != 0 {
+		t.Errorf("left behind: %v", left)
+	}
+}
