@@ -38,7 +38,7 @@ func (t *Template) removeStranded(ctx context.Context) error {
 // create is the driver's Create, after what an outage left has been removed.
 func (t *Template) create(ctx context.Context) (string, error) {
 	if err := t.removeStranded(ctx); err != nil {
-		return "", err
+		return "", errors.Unwrap(err) // the caller needs the cause, not an old container's name
 	}
 	id, err := t.driver.Create(ctx, &t.plan)
 	if id != "" && errors.Is(err, ErrUnavailable) {

@@ -168,7 +168,7 @@ func TestContainersStrandedByAnOutageAreRemovedAfterIt(t *testing.T) {
 	}
 
 	proxy.cut(false)
-	acquire(t, p)
+	eventually(t, "the pool has a container again", func() bool { return p.Ping(t.Context()) == nil })
 	if found := marked(t, markOf(p)); len(found) != 1 {
 		t.Errorf("%d containers, want only the new one", len(found))
 	}

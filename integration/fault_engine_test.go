@@ -43,7 +43,8 @@ func TestBatchWaitsForTheEngineUpToItsLimit(t *testing.T) {
 	t.Parallel()
 	e := newPrivateEngine(t, "busybox")
 	start := func(wait string) *liveCLI {
-		batch := startLiveCLI(t, e.cliCommand(t, "batch", "--jobs", "2", "--engine-wait", wait, "-"))
+		// A spare that is half made when its host gives up would be left for a prune.
+		batch := startLiveCLI(t, e.cliCommand(t, "batch", "--jobs", "2", "--min-idle", "0", "--engine-wait", wait, "-"))
 		batch.submit(t, "true")
 		batch.stdout.await(t, "\n", 1)
 		return batch
