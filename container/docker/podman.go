@@ -131,6 +131,9 @@ func checkPodmanPaths(host *container.HostConfig) error {
 // sealPodmanTmpfs takes the places where Podman would add a writable tmpfs with
 // no size to a read-only root. They keep the image's files.
 func sealPodmanTmpfs(host *container.HostConfig) {
+	if host.Tmpfs == nil {
+		host.Tmpfs = map[string]string{}
+	}
 	for _, path := range []string{"/run", "/var/tmp"} {
 		_, scratch := host.Tmpfs[path]
 		if !scratch && !slices.ContainsFunc(host.Mounts, func(m mount.Mount) bool { return m.Target == path }) {

@@ -23,16 +23,19 @@ import (
 
 // newClient returns a client for c without contacting it.
 func (c candidate) newClient() (*client.Client, error) {
-	transport := &http.Transport{MaxIdleConnsPerHost: 6, IdleConnTimeout: 30 * time.Second}
+	// A Docker that is stopping refuses new connections but serves old ones, on
+	// which a create fails halfway and leaves its volumes behind. Only with ssh
+	// is a new connection too dear.
+	transport := &http.Transport{
+		DisableKeepAlives:   !strings.HasPrefix(c.host, "ssh://"),
+		MaxIdleConnsPerHost: 6, IdleConnTimeout: 30 * time.Second,
+	}
 	opts := []client.Opt{
 		client.WithHTTPClient(&http.Client{Transport: transport, CheckRedirect: client.CheckRedirect}),
 		client.WithVersionFromEnv(),
 	}
 	switch scheme, _, hasScheme := strings.Cut(c.host, "://"); {
 	case c.local():
-		// A Docker that is stopping refuses new connections but serves old ones,
-		// on which a create fails halfway and leaves its volumes behind.
-		transport.DisableKeepAlives = true
 		opts = append(opts, client.WithHost(c.host))
 	case scheme == "ssh":
 		helper, err := c.sshHelper()
