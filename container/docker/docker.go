@@ -38,9 +38,8 @@ type conn struct {
 	runtime string
 	podman  bool
 
-	guest     guestbin.Build // set by Prepare
-	abandoned chan string    // containers that discard could not remove
-	delivery  sync.Mutex     // held while the guest is copied to the engine
+	guest    guestbin.Build // set by Prepare
+	delivery sync.Mutex     // held while the guest is copied to the engine
 }
 
 // Open implements container.Engine.
@@ -51,7 +50,7 @@ func (e Engine) Open(ctx context.Context) (driver.Driver, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &conn{abandoned: make(chan string, 256), api: api, runtime: e.Runtime, info: driver.Info{Name: "docker", Endpoint: at.host, Remote: at.remote}}
+	c := &conn{api: api, runtime: e.Runtime, info: driver.Info{Name: "docker", Endpoint: at.host, Remote: at.remote}}
 	if err := c.describe(ctx); err != nil {
 		api.Close()
 		return nil, err

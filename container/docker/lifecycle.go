@@ -3,7 +3,6 @@ package docker
 import (
 	"archive/tar"
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -27,9 +26,6 @@ func (c *conn) Create(ctx context.Context, plan *driver.Plan) (string, error) {
 			}
 			return err
 		})
-	}
-	if err == nil {
-		c.discardAbandoned(ctx)
 	}
 	return id, err
 }
@@ -65,10 +61,10 @@ func (c *conn) create(ctx context.Context, config *container.Config, host *conta
 		_, err = c.api.ContainerCreate(ctx, config, host, nil, nil, name)
 	}
 	if err != nil {
-		if err = c.explain(err); ctx.Err() != nil || errors.Is(err, driver.ErrUnavailable) {
+		if ctx.Err() != nil {
 			c.discard(ctx, name)
 		}
-		return name, err
+		return name, c.explain(err)
 	}
 	return name, nil
 }
@@ -132,26 +128,10 @@ func (c *conn) Remove(ctx context.Context, id string) error {
 	}
 }
 
-// discard removes a container on the way out of a call. If that fails, it is
-// tried again once the engine has started another: one that was never started
-// does not end by itself, and Prune spares it for minutes.
+// discard removes a container on the way out of a call. If that fails, Create's
+// caller tries again, or else Prune gets it.
 func (c *conn) discard(ctx context.Context, id string) {
 	ctx, cancel := cleanupContext(ctx)
 	defer cancel()
-	if c.Remove(ctx, id) != nil {
-		select {
-		case c.abandoned <- id:
-		default: // left to Prune
-		}
-	}
-}
-
-func (c *conn) discardAbandoned(ctx context.Context) {
-	for range len(c.abandoned) {
-		select {
-		case id := <-c.abandoned:
-			c.discard(ctx, id)
-		default:
-		}
-	}
+	_ = c.Remove(ctx, id)
 }

@@ -65,7 +65,7 @@ func (s *settings) addContainerFlags(cmd *cobra.Command) {
 		f.BoolVar(&s.denyEscapes, "deny-escapes", false, "refuse commands that name docker.sock, nsenter and the like")
 	})
 	addGroup(cmd, "Engine", func(f *pflag.FlagSet) {
-		f.Var(oneOf(&s.engine, "docker", "podman", "process"), "engine", "what runs the containers (default $WARMPOOL_ENGINE, or docker)")
+		f.Var(oneOf(&s.engine, engineNames...), "engine", "what runs the containers (default $WARMPOOL_ENGINE, or docker)")
 		f.StringVar(&s.runtime, "runtime", "", "the OCI runtime's `NAME` (default: the engine's)")
 	})
 }
@@ -115,6 +115,8 @@ func (s *settings) config(getenv func(string) string) (pool.Config, error) {
 	cfg.AcquireTimeout, cfg.LeaseIdleTimeout, cfg.LeaseLifetime = -1, -1, -1
 	return cfg, cfg.Policy.Validate()
 }
+
+var engineNames = []string{"docker", "podman", "process"}
 
 // chooseEngine maps an engine's name to the engine.
 func (s *settings) chooseEngine(getenv func(string) string) (container.Engine, error) {

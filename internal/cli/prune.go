@@ -25,7 +25,7 @@ It never touches a running container, so it is safe while other warmpool program
 		RunE:              func(cmd *cobra.Command, _ []string) error { return a.prune(cmd.Context(), &flags) },
 	}
 	addGroup(cmd, "Engine", func(f *pflag.FlagSet) {
-		f.Var(oneOf(&flags.engine, "docker", "podman", "process"), "engine", "the engine to clean (default $WARMPOOL_ENGINE, or docker)")
+		f.Var(oneOf(&flags.engine, engineNames...), "engine", "the engine to clean (default $WARMPOOL_ENGINE, or docker)")
 	})
 	return cmd
 }
