@@ -2,10 +2,12 @@
 
 # The targets of one run are ordered: check-guest must see the builds before guest replaces them.
 .NOTPARALLEL:
-.PHONY: build guest check-guest demo test soak lint clean help
+.PHONY: build guest check-guest demo test soak bench lint clean help
 
 PACKAGES ?= ./...
 TESTFLAGS ?=
+BENCHFLAGS ?=
+HUMANEVAL ?=
 
 # The generator runs here, even when the environment asks for a cross-compiled warmpool.
 GEN := GOOS= GOARCH= go run ./internal/guestbin/gen
@@ -31,6 +33,10 @@ endif
 
 soak: guest ## Run 100,000 mixed jobs while containers are killed and the engine restarts
 	scripts/with-engine go test -count=1 -timeout 0 -v ./integration -run '^TestSoak$$' -soak.jobs 100000
+
+bench: build ## Measure warmpool beside its alternatives; takes HUMANEVAL=path and BENCHFLAGS=
+	go build -o bin/bench ./integration/bench
+	scripts/with-engine bin/bench -humaneval "$(HUMANEVAL)" $(BENCHFLAGS)
 
 lint: ## Run the linters, and compile for macOS and Windows
 	scripts/lint
