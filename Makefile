@@ -11,7 +11,7 @@ HUMANEVAL ?=
 
 # The generator runs here, even when the environment asks for a cross-compiled warmpool.
 GEN := GOOS= GOARCH= go run ./internal/guestbin/gen
-GO_TEST = scripts/no-leaks go test -race -count=1 -timeout 20m $(TESTFLAGS)
+GO_TEST = scripts/no-leaks go test -race -count=1 -parallel 8 -timeout 30m $(TESTFLAGS)
 
 build: guest ## Build bin/warmpool (the default)
 	go build -o bin/warmpool ./cmd/warmpool

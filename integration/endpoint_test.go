@@ -139,7 +139,7 @@ func TestAnEngineIsReachedOverSSH(t *testing.T) {
 
 	t.Setenv("CONTAINER_HOST", "ssh://me@engine.invalid/run/p.sock")
 	t.Setenv("CONTAINER_SSHKEY", "/keys/id")
-	putProgram(t, "ssh", `echo "$*" >"$SSH_LOG"; echo 'Permission denied (publickey).' >&2; exit 255`)
+	putProgram(t, "ssh", `echo "$*" >"$SSH_LOG"; read -r request; echo 'Permission denied (publickey).' >&2; exit 255`)
 	_, err := pool.New(t.Context(), testConfig(t, pool.Config{Engine: docker.Engine{Podman: true}}))
 	wantErrorNaming(t, err, "publickey")
 	wantCLIText(t, textSoFar(log), "-i /keys/id", "podman --remote", "unix:///run/p.sock")

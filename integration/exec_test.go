@@ -113,10 +113,14 @@ func TestBadCommandDoesNotRun(t *testing.T) {
 
 func TestCommandStartsAsUnderDockerRun(t *testing.T) {
 	t.Parallel()
-	const probe = `umask; echo $PATH; ulimit -Sn; ulimit -Hn; ulimit -s; nice; ls /proc/self/fd; exec grep -E '^Sig(Blk|Ign|Pnd)' /proc/self/status`
+	const probe = `umask; echo $PATH; ulimit -Sn; ulimit -Hn; ulimit -s; nice; ls /proc/self/fd; exec grep -E '^Sig(Blk|Pnd)' /proc/self/status`
 	want, err := exec.CommandContext(t.Context(), "docker", "run", "--rm", "--network=none", debian, "sh", "-c", probe).Output()
 	check(t, err)
-	wantPrinted(t, newLease(t, container.Spec{}), probe, string(bytes.TrimSpace(want)))
+	lease := newLease(t, container.Spec{})
+	wantPrinted(t, lease, probe, string(bytes.TrimSpace(want)))
+	// Not compared: docker run passes on whatever signals the engine was started ignoring.
+	wantPrinted(t, lease, "exec grep SigIgn /proc/self/status", "SigIgn:\t0000000000000000")
+	wantPrinted(t, lease, "cat /proc/self/timerslack_ns", "50000")
 }
 
 func TestBackgroundProcessOutlivesItsCommand(t *testing.T) {
