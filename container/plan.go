@@ -32,10 +32,18 @@ func imageRequest(s Spec) driver.ImageRequest {
 	if _, _, ok := numericUser(s.User); !ok {
 		req.User = s.User
 	}
-	if !s.mounted(s.Workdir) && s.Workdir != "/tmp" {
-		req.Workdir = s.Workdir
+	if s.WritableRoot {
+		req.Workdir = s.coveredWorkdir()
 	}
 	return req
+}
+
+// coveredWorkdir returns the workdir if scratch space there could hide the image's files.
+func (s Spec) coveredWorkdir() string {
+	if s.mounted(s.Workdir) || s.Workdir == "/tmp" {
+		return ""
+	}
+	return s.Workdir
 }
 
 // numericUser resolves the users that need no /etc/passwd.
@@ -69,10 +77,6 @@ func newBlueprint(s Spec, image driver.Image, engine driver.Info) (*blueprint, e
 
 	scratchWorkdir, scratchHome, home := s.Workdir, homeDir, homeDir
 	if image.WorkdirInUse {
-		if !s.WritableRoot {
-			return nil, fmt.Errorf("the workdir %s would hide files of the image %s: choose another with --workdir, or work on those files with --writable-root",
-				s.Workdir, s.Image)
-		}
 		scratchWorkdir = ""
 	}
 	if s.WritableRoot && uid == 0 {
@@ -97,6 +101,9 @@ func newBlueprint(s Spec, image driver.Image, engine driver.Info) (*blueprint, e
 		Memory: b.want.Memory, CPUs: b.want.CPUs, CPUShares: s.CPUShares,
 		Network: b.want.Network, WritableRoot: s.WritableRoot, CapAdd: s.CapAdd,
 		Scratch: scratch,
+	}
+	if !s.WritableRoot {
+		b.plan.Vacant = s.coveredWorkdir()
 	}
 	maps.Copy(b.plan.Labels, s.Labels)
 	if s.PidsLimit > 0 {

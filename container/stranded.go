@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+
+	"github.com/warmpool/warmpool/internal/driver"
 )
 
 // remove removes a container. If the engine does not answer, the container is
@@ -43,6 +45,10 @@ func (t *Template) create(ctx context.Context) (string, error) {
 	id, err := t.driver.Create(ctx, &t.plan)
 	if id != "" && errors.Is(err, ErrUnavailable) {
 		t.stranded.Store(id, nil)
+	}
+	if errors.Is(err, driver.ErrOccupied) {
+		err = fmt.Errorf("the workdir %s would hide files of the image %s: choose another with --workdir, or work on those files with --writable-root",
+			t.plan.Vacant, t.info.Spec.Image)
 	}
 	return id, err
 }

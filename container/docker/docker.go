@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/docker/docker/client"
@@ -39,6 +40,7 @@ type conn struct {
 	podman  bool
 
 	guest    guestbin.Build // set by Prepare
+	vacant   atomic.Bool    // Plan.Vacant has been checked
 	delivery sync.Mutex     // held while the guest is copied to the engine
 }
 
@@ -51,14 +53,14 @@ func (e Engine) Open(ctx context.Context) (driver.Driver, error) {
 		return nil, err
 	}
 	c := &conn{api: api, runtime: e.Runtime, info: driver.Info{Name: "docker", Endpoint: at.host, Remote: at.remote}}
-	if err := c.describe(ctx); err != nil {
+	if err := c.describe(ctx, at); err != nil {
 		api.Close()
 		return nil, err
 	}
 	return c, nil
 }
 
-func (c *conn) describe(ctx context.Context) error {
+func (c *conn) describe(ctx context.Context, at endpoint) error {
 	info, err := c.api.Info(ctx)
 	if err != nil {
 		return fmt.Errorf("describe the engine: %w", c.explain(err))
@@ -67,11 +69,14 @@ func (c *conn) describe(ctx context.Context) error {
 		return fmt.Errorf("the engine at %s runs %s containers: switch it to Linux ones", c.info.Endpoint, info.OSType)
 	}
 	c.info.Version, c.info.CPUs, c.info.Memory = info.ServerVersion, info.NCPU, info.MemTotal
-	version, err := c.api.ServerVersion(ctx)
-	if err != nil {
-		return fmt.Errorf("ask for the engine's version: %w", c.explain(err))
+	if !at.docker { // the question makes an engine run several programs
+		version, err := c.api.ServerVersion(ctx)
+		if err != nil {
+			return fmt.Errorf("ask for the engine's version: %w", c.explain(err))
+		}
+		c.podman = isPodman(version)
 	}
-	if c.podman = isPodman(version); c.podman {
+	if c.podman {
 		// Podman looks for its detach keys in an exec's stdin, with or without a terminal.
 		c.info.Name, c.info.EscapeInput = "podman", true
 	}

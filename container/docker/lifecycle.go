@@ -36,7 +36,10 @@ func (c *conn) start(ctx context.Context, plan *driver.Plan) (string, error) {
 	if err != nil {
 		return id, err
 	}
-	if err = c.ownVolumes(ctx, id, plan); err == nil {
+	if err = c.checkVacant(ctx, id, plan); err == nil {
+		err = c.ownVolumes(ctx, id, plan)
+	}
+	if err == nil {
 		err = c.explain(c.api.ContainerStart(ctx, id, container.StartOptions{}))
 	}
 	if err != nil {
@@ -103,7 +106,7 @@ func (c *conn) Check(ctx context.Context, id string) error {
 	case found.State.Running:
 		return nil
 	case found.State.OOMKilled:
-		return fmt.Errorf("%w: it exited with code %d after running out of memory", driver.ErrStopped, found.State.ExitCode)
+		return fmt.Errorf("%w: it exited with code %d, and had run out of memory at some point", driver.ErrStopped, found.State.ExitCode)
 	default:
 		return fmt.Errorf("%w: it exited with code %d", driver.ErrStopped, found.State.ExitCode)
 	}

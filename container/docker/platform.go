@@ -40,7 +40,7 @@ func normalPlatform(platform string) (string, error) {
 // checkRunnable refuses an image of an architecture that the engine cannot
 // emulate. Its containers would start, and vanish before they could say why.
 func (c *conn) checkRunnable(ctx context.Context, img driver.Image) error {
-	if !c.info.Remote && img.Arch == runtime.GOARCH {
+	if c.isNative(img) {
 		return nil
 	}
 	version, err := c.api.ServerVersion(ctx)
@@ -57,6 +57,9 @@ func (c *conn) checkRunnable(ctx context.Context, img driver.Image) error {
 	}
 	return nil
 }
+
+// isNative reports whether img is certain to run, with no question to the engine.
+func (c *conn) isNative(img driver.Image) bool { return !c.info.Remote && img.Arch == runtime.GOARCH }
 
 // tryGuest starts the guest in no known mode, so that it exits at once, and
 // returns the start of the container's output. Engines do not list their emulators.

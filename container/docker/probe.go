@@ -36,6 +36,13 @@ func (c *conn) withProbe(ctx context.Context, imageID string, use func(id string
 
 // examine answers req's questions about the image, and delivers the guest.
 func (c *conn) examine(ctx context.Context, req driver.ImageRequest, img *driver.Image) error {
+	if req.Workdir == "" && req.User == "" {
+		// A probe adds a third to a cold start. If the volume turns out to be
+		// empty, Create delivers the guest after all.
+		if _, err := c.api.VolumeInspect(ctx, c.guestVolume()); err == nil && c.isNative(*img) {
+			return nil
+		}
+	}
 	return c.withProbe(ctx, img.ID, func(id string) (err error) {
 		if req.Workdir != "" {
 			if img.WorkdirInUse, err = c.hasFiles(ctx, id, req.Workdir); err != nil {
@@ -49,6 +56,29 @@ func (c *conn) examine(ctx context.Context, req driver.ImageRequest, img *driver
 		}
 		return c.deliver(ctx, id)
 	})
+}
+
+// checkVacant looks for plan.Vacant in a container that is yet to start. Most
+// images lack that folder, and then no probe is needed.
+func (c *conn) checkVacant(ctx context.Context, id string, plan *driver.Plan) error {
+	if plan.Vacant == "" || c.vacant.Load() {
+		return nil
+	}
+	// Only Docker is known to look at the image, not at the tmpfs to come.
+	if _, err := c.api.ContainerStatPath(ctx, id, plan.Vacant); c.podman || !errdefs.IsNotFound(err) {
+		err := c.withProbe(ctx, plan.Image.ID, func(probe string) error {
+			occupied, err := c.hasFiles(ctx, probe, plan.Vacant)
+			if err == nil && occupied {
+				return driver.ErrOccupied
+			}
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	c.vacant.Store(true)
+	return nil
 }
 
 // openArchive returns name as a tar, after one link. It is nil if name is missing.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/docker/docker/api/types/container"
@@ -33,18 +34,14 @@ func (c *conn) pruneContainers(ctx context.Context) (removed int, err error) {
 	if err != nil {
 		return 0, fmt.Errorf("list containers: %w", c.explain(err))
 	}
-	if len(ours) == 0 {
-		return 0, nil
-	}
-	now, err := c.now(ctx)
-	if err != nil {
-		return 0, err
-	}
+	clock := sync.OnceValues(func() (time.Time, error) { return c.now(ctx) }) // slow, and rarely needed
 	for _, found := range ours {
 		switch found.State {
 		case container.StateExited, container.StateDead, "stopped":
 		case container.StateCreated, "configured", "initialized":
-			if now.Sub(time.Unix(found.Created, 0)) < abandonedAfter {
+			if now, err := clock(); err != nil {
+				return removed, err
+			} else if now.Sub(time.Unix(found.Created, 0)) < abandonedAfter {
 				continue
 			}
 		default:

@@ -14,6 +14,9 @@ var (
 	// ErrStopped is matched by the error of [Driver.Check] for a container that
 	// has exited, is paused or is gone.
 	ErrStopped = errors.New("the container is not running")
+	// ErrOccupied is matched by the error of [Driver.Create] if the image has
+	// files in [Plan.Vacant].
+	ErrOccupied = errors.New("the image has files there")
 )
 
 // Labels that every container carries.
@@ -102,6 +105,8 @@ type Plan struct {
 	WritableRoot bool
 	CapAdd       []string
 
+	// Vacant, if set, is a folder in which the image must have no files.
+	Vacant  string
 	Scratch []Scratch
 	Mounts  []Mount
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"runtime"
 	"sync"
 	"syscall"
 	"time"
@@ -75,6 +76,11 @@ func (c *children) start(path string, args []string, attr *syscall.ProcAttr) (*p
 		_, _ = c.oomScore.WriteString("1000")
 		defer c.oomScore.Write(c.ownScore) //nolint:errcheck // lowering it back is always allowed
 	}
+
+	// Whichever thread forks, the child must not inherit monitorSlack.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	setSlack(normalSlack)
 
 	attr.Sys.Setsid = true
 	var err error

@@ -9,8 +9,8 @@ import (
 	"strconv"
 )
 
-// slack is how far the guest may grow before it gives memory back.
-const slack = 4 << 20
+// maxGrowth is how far the guest may grow before it gives memory back.
+const maxGrowth = 4 << 20
 
 // footprint keeps the guest small. Its memory comes out of the jobs' share, and
 // the kernel starts each command's peak memory at the guest's own.
@@ -42,7 +42,7 @@ func (f *footprint) private() int {
 
 // trim gives back what a large call left behind, and forgets that peak.
 func (f *footprint) trim() {
-	if f.private() > f.base+slack {
+	if f.private() > f.base+maxGrowth {
 		debug.FreeOSMemory()
 	}
 	const resetPeak = "5"

@@ -38,6 +38,7 @@ func startThreads() {
 		finished.Go(func() {
 			runtime.LockOSThread()
 			defer runtime.UnlockOSThread()
+			setSlack(normalSlack)
 			started.Done()
 			started.Wait()
 		})

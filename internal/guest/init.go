@@ -24,6 +24,7 @@ func runInit() error {
 	if os.Getpid() != 1 {
 		return errors.New("init must be PID 1 of a container")
 	}
+	calmMonitor()
 	listener, err := net.ListenUnix("unix", &net.UnixAddr{Net: "unix", Name: socketName})
 	if err != nil {
 		return err

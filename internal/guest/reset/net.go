@@ -8,6 +8,8 @@ import (
 	"io/fs"
 	"os"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // netState finds TCP sockets that outlive their process, as in TIME_WAIT: they
@@ -48,8 +50,8 @@ func (s *netState) verify() error {
 func (s *netState) busy() bool {
 	var buf [1024]byte
 	for _, file := range s.files {
-		n, _ := file.ReadAt(buf[:], 0)
-		if n == 0 {
+		n, _ := unix.Pread(int(file.Fd()), buf[:], 0)
+		if n <= 0 {
 			return true
 		}
 		for line := range bytes.Lines(buf[:n]) {
