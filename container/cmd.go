@@ -45,6 +45,10 @@ type Cmd struct {
 	// Timeout ends the command and all that it started: SIGTERM, and a second
 	// later SIGKILL. Negative means none.
 	Timeout time.Duration
+
+	// Last says that nothing follows the command but a reset. The container may
+	// then be reset as soon as it ends, which saves a round trip.
+	Last bool
 }
 
 // Command returns a Cmd that runs a program. No shell sees the arguments.

@@ -30,7 +30,7 @@ type Container struct {
 
 	supervisor sync.WaitGroup
 	link       atomic.Pointer[link]
-	calls      atomic.Int32  // in progress
+	calls      ledger
 	busy       chan struct{} // wakes the supervisor when a call starts
 
 	mu     sync.Mutex              // held while a guest for another user starts
@@ -147,6 +147,9 @@ func (c *Container) Reset(ctx context.Context) error {
 		return fmt.Errorf("%w: its engine never resets", ErrNotReusable)
 	case !c.template.setup.Reset:
 		return fmt.Errorf("%w: it has a writable root or added capabilities", ErrNotReusable)
+	}
+	if _, clean := c.calls.read(); clean {
+		return c.Err()
 	}
 	reply, err := c.call(ctx, &wire.Request{Op: wire.OpReset}, wire.IO{}, resetTimeout)
 	if err == nil && reply.Err != nil {

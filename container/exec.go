@@ -29,6 +29,7 @@ func (c *Container) Exec(ctx context.Context, cmd Cmd) (Result, error) {
 	}
 	exec := &wire.Exec{
 		Args: cmd.Args, Env: cmd.Env, Dir: cmd.Dir, Merge: cmd.MergeStderr, Keep: int(cmd.Keep),
+		Reset:   cmd.Last && c.template.setup.Reset,
 		Timeout: max(cmp.Or(cmd.Timeout, DefaultTimeout), 0),
 	}
 	stdout, stderr := newOutput(cmd.Stdout, cmd), newOutput(cmd.Stderr, cmd)
@@ -76,7 +77,9 @@ func (c *Container) execAs(ctx context.Context, user string, exec *wire.Exec, en
 	req := &wire.Request{Op: wire.OpExec, Exec: exec}
 	var limit time.Duration
 	if exec.Timeout > 0 {
-		limit = exec.Timeout + wire.KillGrace
+		if limit = exec.Timeout + wire.KillGrace; exec.Reset {
+			limit += resetTimeout
+		}
 	}
 	if c.template.isOwnUser(user) {
 		return c.call(ctx, req, ends, limit)

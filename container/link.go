@@ -48,14 +48,14 @@ func (c *Container) callOn(ctx context.Context, client *wire.Client, req *wire.R
 	if err := c.Err(); err != nil {
 		return nil, &wire.NotSentError{Err: err}
 	}
-	c.calls.Add(1)
-	defer c.calls.Add(-1)
+	c.calls.begin()
 	select {
 	case c.busy <- struct{}{}:
 	default:
 	}
 
 	reply, err := client.Call(ctx, req, ends, limit)
+	c.calls.end(reply != nil && reply.Clean)
 	if reply != nil || client.Err() == nil {
 		return reply, err
 	}
@@ -111,7 +111,7 @@ func (c *Container) watch(client *wire.Client) {
 		case <-busy:
 			busy, tick = nil, time.After(probeInterval)
 		case <-tick:
-			if c.calls.Load() == 0 {
+			if running, _ := c.calls.read(); running == 0 {
 				busy, tick = c.busy, nil
 			} else if err := c.probe(client); err != nil {
 				c.end(err)

@@ -192,3 +192,30 @@ func TestContainerThatCannotBeVerifiedIsNeverReused(t *testing.T) {
 		})
 	}
 }
+
+func TestResetAfterALastCommandCoversWhatFollowsItToo(t *testing.T) {
+	t.Parallel()
+	p := newPool(t, pool.Config{MaxSize: 1})
+	last := container.Shell("touch left; setsid sleep 300 >/dev/null 2>&1 &")
+	last.Last = true
+	var id string
+	for _, after := range []string{"", "touch later"} {
+		lease := acquire(t, p)
+		id = execute(t, lease, last).ContainerID
+		if after != "" {
+			sh(t, lease, after)
+		}
+		lease.Release()
+
+		next := acquire(t, p)
+		if got := sh(t, next, "ls -A; pgrep sleep; true"); got != "" || next.ID() != id {
+			t.Errorf("after %q the next job found %q, in %s after %s", after, got, next.ID(), id)
+		}
+		next.Release()
+	}
+
+	last.Args = []string{"prlimit", "--pid", "1", "--nofile=99:99"}
+	if res, err := p.Run(t.Context(), last); err != nil || res.Status != container.StatusOK || acquire(t, p).ID() == id {
+		t.Errorf("got %v, %v; want a result, and then another container", res.Status, err)
+	}
+}

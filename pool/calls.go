@@ -17,6 +17,7 @@ func (l *Lease) Exec(ctx context.Context, cmd container.Cmd) (container.Result, 
 		return container.Result{}, fmt.Errorf("%w: %w", container.ErrNotRun, err)
 	}
 	cmd.Timeout = cmp.Or(cmd.Timeout, l.pool.config.CommandTimeout)
+	cmd.Last = cmd.Last && l.pool.config.Reuse != ReuseNever
 	res, err := l.container.Exec(ctx, cmd)
 	if ended := l.leave(err); ended != nil {
 		kind := container.ErrUnknownOutcome

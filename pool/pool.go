@@ -138,6 +138,7 @@ func (p *Pool) Run(ctx context.Context, cmd container.Cmd) (container.Result, er
 		return container.Result{}, fmt.Errorf("%w: %w", container.ErrNotRun, err)
 	}
 	defer lease.Release()
+	cmd.Last = true
 	return lease.Exec(ctx, cmd)
 }
 

@@ -40,17 +40,29 @@ func newGuest() (*guest, error) {
 }
 
 func (g *guest) handle(ctx context.Context, req *wire.Request, ends wire.IO) *wire.Reply {
-	if req.Op == wire.OpSetup || req.Op == wire.OpReset {
-		if !g.calls.TryLock() {
-			return wire.Fail(errors.New("a call is still in progress"))
-		}
-		defer g.calls.Unlock()
-		if req.Op == wire.OpSetup {
-			return g.setup(req.Setup)
-		}
-		return wire.Fail(g.reset())
+	switch req.Op {
+	case wire.OpSetup:
+		return g.alone(func() *wire.Reply { return g.setup(req.Setup) })
+	case wire.OpReset:
+		return g.alone(g.reset)
 	}
+	reply := g.shared(ctx, req, ends)
+	if req.Exec != nil && req.Exec.Reset {
+		reply.Clean = g.alone(g.reset).Err == nil // if not, the host asks again and learns why
+	}
+	return reply
+}
 
+// alone answers a call that must overlap no other.
+func (g *guest) alone(answer func() *wire.Reply) *wire.Reply {
+	if !g.calls.TryLock() {
+		return wire.Fail(errors.New("a call is still in progress"))
+	}
+	defer g.calls.Unlock()
+	return answer()
+}
+
+func (g *guest) shared(ctx context.Context, req *wire.Request, ends wire.IO) *wire.Reply {
 	g.calls.RLock()
 	defer g.calls.RUnlock()
 	switch req.Op {
@@ -98,10 +110,10 @@ func (g *guest) setup(setup *wire.Setup) *wire.Reply {
 	return &wire.Reply{Report: report}
 }
 
-func (g *guest) reset() error {
+func (g *guest) reset() *wire.Reply {
 	if g.baseline == nil {
-		return errors.New("this guest does not reset")
+		return wire.Fail(errors.New("this guest does not reset"))
 	}
 	g.footprint.trim()
-	return g.baseline.Restore(g.children.waitNone)
+	return wire.Fail(g.baseline.Restore(g.children.waitNone))
 }

@@ -66,13 +66,15 @@ func (s *Service) try(ctx context.Context, job api.Job, streams api.Streams) (ap
 			return api.Result{}, &api.Error{Kind: api.KindNotRun, Err: fmt.Errorf("files: %w", err)}
 		}
 	}
-	first, err := l.Exec(ctx, command(job.Command, streams))
+	cmd := command(job.Command, streams)
+	cmd.Last = len(job.Steps) == 0 && len(job.Collect) == 0
+	first, err := l.Exec(ctx, cmd)
 	if err != nil {
 		return api.Result{}, classify(err)
 	}
 	result := api.NewResult(job, api.Verdict(first))
 	result.Container = first.ContainerID
-	if len(job.Steps) == 0 && len(job.Collect) == 0 {
+	if cmd.Last {
 		return result, nil
 	}
 

@@ -50,6 +50,9 @@ type Reply struct {
 	Stdout []byte `cbor:",omitempty"`
 	Stderr []byte `cbor:",omitempty"`
 
+	// Clean means that the call ended with a reset that passed.
+	Clean bool `cbor:",omitempty"`
+
 	Exit   *Exit      `cbor:",omitempty"`
 	Report *Report    `cbor:",omitempty"`
 	Files  []FileInfo `cbor:",omitempty"`
@@ -90,6 +93,8 @@ type Exec struct {
 	Dir     string            `cbor:",omitempty"`
 	Timeout time.Duration     `cbor:",omitempty"` // 0 is none
 	Merge   bool              `cbor:",omitempty"`
+	// Reset asks for an OpReset before the reply, if no other call is in progress.
+	Reset bool `cbor:",omitempty"`
 	// A stream with a cap comes back in the reply. One without is sent as it comes.
 	StdoutCap int `cbor:",omitempty"`
 	StderrCap int `cbor:",omitempty"`
