@@ -115,7 +115,7 @@ func (c *conn) Check(ctx context.Context, id string) error {
 // Remove implements driver.Driver. The engine may be removing the container by
 // itself, and then answers with a conflict until it is done.
 func (c *conn) Remove(ctx context.Context, id string) error {
-	for wait := 2 * time.Millisecond; ; wait = min(2*wait, time.Second) {
+	for wait := 2 * time.Millisecond; ; wait = min(wait+wait/8, time.Second) {
 		err := c.api.ContainerRemove(ctx, id, container.RemoveOptions{Force: true, RemoveVolumes: true})
 		if err == nil || errdefs.IsNotFound(err) {
 			return nil
