@@ -32,7 +32,7 @@ type Client struct {
 // must unblock its Read and Write. ctx covers the greeting only.
 func Connect(ctx context.Context, conn io.ReadWriteCloser, escape bool) (*Client, error) {
 	stop := context.AfterFunc(ctx, func() { conn.Close() })
-	r := bufio.NewReader(conn)
+	r := bufio.NewReaderSize(conn, 32<<10)
 	version, err := greetGuest(r, conn, escape)
 	if !stop() {
 		return nil, context.Cause(ctx)

@@ -18,7 +18,7 @@ const (
 )
 
 // muxWindow is how much of one stream can be in flight or unread.
-const muxWindow = 512 << 10
+const muxWindow = 1 << 20
 
 // muxBodySize returns the number of bytes that follow a header.
 func muxBodySize(header []byte) int64 {
@@ -47,7 +47,9 @@ type muxConn struct {
 	io.Closer
 }
 
-// joiner turns yamux's two writes for a frame into one. Each write wakes every
+const maxJoined = 16 << 10
+
+// joiner turns yamux's two writes for a small frame into one. Each write wakes every
 // process between host and guest, which costs more than the copy.
 type joiner struct {
 	w    io.Writer
@@ -55,9 +57,12 @@ type joiner struct {
 }
 
 func (j *joiner) Write(p []byte) (int, error) {
-	if len(j.held) == 0 && len(p) == muxHeaderSize && muxBodySize(p) > 0 {
+	if len(j.held) == 0 && len(p) == muxHeaderSize && muxBodySize(p) > 0 && muxBodySize(p) <= maxJoined {
 		j.held = append(j.held, p...)
 		return len(p), nil
+	}
+	if len(j.held) == 0 {
+		return j.w.Write(p)
 	}
 	frame := append(j.held, p...)
 	j.held = frame[:0]

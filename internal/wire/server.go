@@ -28,7 +28,7 @@ type server struct {
 // session has ended and every handler has returned.
 func Serve(conn io.ReadWriteCloser, handle Handler) error {
 	defer conn.Close()
-	buffered := bufio.NewReader(conn)
+	buffered := bufio.NewReaderSize(conn, 64<<10)
 	escaped, err := greetHost(buffered, conn)
 	if err != nil {
 		return err
