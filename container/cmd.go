@@ -41,6 +41,13 @@ type Cmd struct {
 	MaxOutput int
 	// Keep says which part of a stream survives MaxOutput. Zero is the head.
 	Keep demux.Keep
+	// Terminal, if set, runs the command in a terminal.
+	Terminal *Terminal
+
+	// State, if set, is the directory and environment to start from, under Dir
+	// and Env. A command of the form SHELL -c SCRIPT, as from [Shell], also
+	// reports the ones it ends with in [Result.State], and finds descriptor 9 open.
+	State *ShellState
 
 	// Timeout ends the command and all that it started: SIGTERM, and a second
 	// later SIGKILL. Negative means none.
@@ -84,6 +91,10 @@ type Result struct {
 	// MaxRSS is the peak resident memory of the largest of them, in bytes. The
 	// kernel starts the count at the few MiB of the process that launched it.
 	MaxRSS int64
+
+	// State is set if [Cmd.State] was, and the shell got to report: it does not if
+	// it is killed, replaces itself with exec, or sets an EXIT trap.
+	State *ShellState
 
 	// ContainerID is the engine's name for the container that ran the command.
 	ContainerID string

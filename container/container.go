@@ -31,6 +31,7 @@ type Container struct {
 	supervisor sync.WaitGroup
 	link       atomic.Pointer[link]
 	calls      ledger
+	terminals  atomic.Uint64 // the last id given to one
 	busy       chan struct{} // wakes the supervisor when a call starts
 
 	mu     sync.Mutex              // held while a guest for another user starts

@@ -29,8 +29,12 @@ func (c *Container) Exec(ctx context.Context, cmd Cmd) (Result, error) {
 	}
 	exec := &wire.Exec{
 		Args: cmd.Args, Env: cmd.Env, Dir: cmd.Dir, Merge: cmd.MergeStderr, Keep: int(cmd.Keep),
-		Reset:   cmd.Last && c.template.setup.Reset,
+		Reset: cmd.Last && c.template.setup.Reset, State: (*wire.ShellState)(cmd.State),
 		Timeout: max(cmp.Or(cmd.Timeout, DefaultTimeout), 0),
+	}
+	if cmd.Terminal != nil {
+		exec.Timeout = max(cmd.Timeout, 0)
+		defer c.attachTerminal(ctx, cmd.Terminal, cmd.User, exec)()
 	}
 	stdout, stderr := newOutput(cmd.Stdout, cmd), newOutput(cmd.Stderr, cmd)
 	exec.StdoutCap, exec.StderrCap = stdout.guestCap, stderr.guestCap
@@ -38,19 +42,29 @@ func (c *Container) Exec(ctx context.Context, cmd Cmd) (Result, error) {
 	reply, err := c.execAs(ctx, cmd.User, exec, wire.IO{In: cmd.Stdin, Stdout: stdout.w, Stderr: stderr.w})
 	res.Stdout, res.StdoutDropped = stdout.captured()
 	res.Stderr, res.StderrDropped = stderr.captured()
-	if _, notSent := errors.AsType[*wire.NotSentError](err); notSent {
-		return res, notRun(err)
+	if err := startError(ctx, reply, err); err != nil {
+		return res, err
 	}
-	switch {
-	case reply == nil:
-		return res, fmt.Errorf("%w: %w", ErrUnknownOutcome, errors.Join(err, ctx.Err()))
-	case reply.Err != nil:
-		return res, notRun(reply.Err)
-	case reply.Exit == nil:
+	if reply.Exit == nil {
 		return res, c.violation(ErrUnknownOutcome, "the guest sent no exit status")
 	}
 	res.fill(reply.Exit)
 	return res, err
+}
+
+// startError classifies the outcome of a call that starts a command. It is nil
+// if the guest has said that the command started.
+func startError(ctx context.Context, reply *wire.Reply, err error) error {
+	switch _, notSent := errors.AsType[*wire.NotSentError](err); {
+	case notSent:
+		return notRun(err)
+	case reply == nil:
+		return fmt.Errorf("%w: %w", ErrUnknownOutcome, errors.Join(err, ctx.Err()))
+	case reply.Err != nil:
+		return notRun(reply.Err)
+	default:
+		return nil
+	}
 }
 
 func notRun(cause error) error { return fmt.Errorf("%w: %w", ErrNotRun, cause) }
@@ -81,6 +95,11 @@ func (c *Container) execAs(ctx context.Context, user string, exec *wire.Exec, en
 			limit += resetTimeout
 		}
 	}
+	return c.callAs(ctx, user, req, ends, limit)
+}
+
+// callAs makes a call to the guest that runs as user.
+func (c *Container) callAs(ctx context.Context, user string, req *wire.Request, ends wire.IO, limit time.Duration) (*wire.Reply, error) {
 	if c.template.isOwnUser(user) {
 		return c.call(ctx, req, ends, limit)
 	}
@@ -126,7 +145,7 @@ func (o output) captured() ([]byte, int64) {
 }
 
 func (r *Result) fill(exit *wire.Exit) {
-	r.ExitCode, r.Signal = exit.Code, exit.Signal
+	r.ExitCode, r.Signal, r.State = exit.Code, exit.Signal, (*ShellState)(exit.State)
 	r.Duration, r.CPUTime, r.MaxRSS = exit.Wall, exit.CPU, exit.MaxRSS
 	r.StdoutDropped += max(exit.StdoutDropped, 0)
 	r.StderrDropped += max(exit.StderrDropped, 0)

@@ -25,9 +25,21 @@ func (c *Container) CopyIn(ctx context.Context, dir, hostDir string) error {
 		}
 		return buffered.Flush()
 	}, func(r io.Reader) error {
-		_, err := c.fileCall(ctx, &wire.Request{Op: wire.OpUnpack, Path: dir}, wire.IO{In: r})
-		return err
+		return c.WriteTar(ctx, dir, r)
 	})
+}
+
+// WriteTar unpacks a tar archive into dir, as CopyIn does a folder.
+func (c *Container) WriteTar(ctx context.Context, dir string, r io.Reader) error {
+	_, err := c.fileCall(ctx, &wire.Request{Op: wire.OpUnpack, Path: dir}, wire.IO{In: r})
+	return err
+}
+
+// ReadTar writes the contents of dir to w as a tar archive. The container makes
+// it, so unpack it as a hostile one; CopyOut does.
+func (c *Container) ReadTar(ctx context.Context, dir string, w io.Writer) error {
+	_, err := c.fileCall(ctx, &wire.Request{Op: wire.OpPack, Path: dir}, wire.IO{Stdout: w})
+	return err
 }
 
 // CopyOut is the reverse of [Container.CopyIn]. Whatever the container holds,
@@ -35,8 +47,7 @@ func (c *Container) CopyIn(ctx context.Context, dir, hostDir string) error {
 // Links arrive as they are, and may point anywhere.
 func (c *Container) CopyOut(ctx context.Context, dir, hostDir string) error {
 	return pipeline(func(w io.Writer) error {
-		_, err := c.fileCall(ctx, &wire.Request{Op: wire.OpPack, Path: dir}, wire.IO{Stdout: w})
-		return err
+		return c.ReadTar(ctx, dir, w)
 	}, func(r io.Reader) error {
 		// A dir that is missing must not leave an empty hostDir.
 		buffered := bufio.NewReader(r)

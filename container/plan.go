@@ -112,6 +112,7 @@ func newBlueprint(s Spec, image driver.Image, engine driver.Info) (*blueprint, e
 
 	b.setup = wire.Setup{
 		Workdir:     s.Workdir,
+		Home:        home,
 		Env:         map[string]string{"HOME": home},
 		EnvDefaults: defaultEnv(s.User, cmp.Or(b.want.CPUs, float64(engine.CPUs))),
 		Reset:       !s.WritableRoot && len(s.CapAdd) == 0,

@@ -23,6 +23,7 @@ func (p *Pool) Acquire(ctx context.Context) (*Lease, error) {
 		return nil, err
 	}
 	lease := &Lease{pool: p, slot: s, container: s.Value().Container}
+	lease.calls = calls{lease}
 
 	// The lease's timers and Close may end it as soon as it is registered.
 	lease.mu.Lock()
@@ -33,8 +34,23 @@ func (p *Pool) Acquire(ctx context.Context) (*Lease, error) {
 	}
 	s.Value().uses++
 	lease.start()
-	p.config.Logger.Debug().Str("container", lease.ID()).Msg("lease acquired")
+	p.config.Logger.Info().Str("container", lease.ID()).Msg("lease acquired")
 	return lease, nil
+}
+
+// handOver takes a container out of the pool for good, with its unit of room.
+func (p *Pool) handOver(ctx context.Context) (*container.Container, error) {
+	s, err := p.acquire(ctx)
+	if err != nil {
+		return nil, err
+	}
+	m := s.Value()
+	s.Hijack()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	delete(p.members, m)
+	p.wakeKeeper()
+	return m.Container, nil
 }
 
 func (p *Pool) register(lease *Lease) bool {
@@ -64,6 +80,9 @@ func (p *Pool) acquire(ctx context.Context) (*slot, error) {
 	patience := p.config.AcquireTimeout // for all tries together
 	for {
 		s, err := p.takeSlot(ctx, &patience)
+		if errors.Is(err, errTryAgain) {
+			continue
+		}
 		if err != nil {
 			return nil, err
 		}

@@ -1,115 +1,122 @@
 package pool
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 
+	"github.com/rs/zerolog"
+
 	"github.com/warmpool/warmpool/container"
 )
 
-// Exec runs a command. See [container.Container.Exec].
-func (l *Lease) Exec(ctx context.Context, cmd container.Cmd) (container.Result, error) {
-	if err := l.enter(); err != nil {
-		return container.Result{}, fmt.Errorf("%w: %w", container.ErrNotRun, err)
-	}
-	cmd.Timeout = cmp.Or(cmd.Timeout, l.pool.config.CommandTimeout)
-	cmd.Last = cmd.Last && l.pool.config.Reuse != ReuseNever
-	res, err := l.container.Exec(ctx, cmd)
-	if ended := l.leave(err); ended != nil {
-		kind := container.ErrUnknownOutcome
-		if errors.Is(err, container.ErrNotRun) {
-			kind = container.ErrNotRun
+// holder has a container to make calls on: a Lease or a Workspace.
+type holder interface {
+	// use runs call, or returns why it cannot.
+	use(ctx context.Context, call func(context.Context, *container.Container) error) error
+	// complete fills in the holder's defaults.
+	complete(cmd container.Cmd) container.Cmd
+	logger() *zerolog.Logger
+}
+
+// calls gives a holder the methods of a container.
+type calls struct{ holder holder }
+
+// ask is use, for a call that returns something.
+func ask[T any](ctx context.Context, c calls, call func(context.Context, *container.Container) (T, error)) (value T, err error) {
+	err = c.holder.use(ctx, func(ctx context.Context, on *container.Container) (err error) {
+		value, err = call(ctx, on)
+		return err
+	})
+	return value, err
+}
+
+// reclassify replaces the cause of a call's error by the holder's own account of
+// it, and keeps what the error says about a command.
+func reclassify(err, cause error) error {
+	for _, kind := range []error{container.ErrNotRun, container.ErrUnknownOutcome} {
+		if errors.Is(err, kind) {
+			return fmt.Errorf("%w: %w", kind, cause)
 		}
-		err = fmt.Errorf("%w: %w", kind, ended)
 	}
-	l.pool.config.Logger.Debug().Str("container", l.ID()).Str("status", string(res.Status)).
+	return cause
+}
+
+// command is ask, with an error that says so if the command never reached a container.
+func command[T any](ctx context.Context, c calls, call func(context.Context, *container.Container) (T, error)) (T, error) {
+	reached := false
+	value, err := ask(ctx, c, func(ctx context.Context, on *container.Container) (T, error) {
+		reached = true
+		return call(ctx, on)
+	})
+	if err != nil && !reached {
+		err = fmt.Errorf("%w: %w", container.ErrNotRun, err)
+	}
+	return value, err
+}
+
+// Exec runs a command. See [container.Container.Exec].
+func (c calls) Exec(ctx context.Context, cmd container.Cmd) (container.Result, error) {
+	res, err := command(ctx, c, func(ctx context.Context, on *container.Container) (container.Result, error) {
+		return on.Exec(ctx, c.holder.complete(cmd))
+	})
+	c.holder.logger().Info().Str("container", res.ContainerID).Str("status", string(res.Status)).
 		Int("exit_code", res.ExitCode).Dur("took", res.Duration).Err(err).Msg("command ended")
 	return res, err
 }
 
-// fileCall runs a file operation as a call of the lease.
-func (l *Lease) fileCall(op, name string, call func() error) error {
-	ended := l.enter()
-	if ended == nil {
-		err := call()
-		if ended = l.leave(err); ended == nil {
-			return err
-		}
+// Start runs a command in the background. See [container.Container.Start].
+func (c calls) Start(ctx context.Context, cmd container.Cmd) (container.Process, error) {
+	p, err := command(ctx, c, func(ctx context.Context, on *container.Container) (container.Process, error) {
+		completed := c.holder.complete(cmd)
+		completed.Timeout = cmd.Timeout // the default is for commands that are waited for
+		return on.Start(ctx, completed)
+	})
+	c.holder.logger().Info().Int("process", p.ID).Err(err).Msg("background command started")
+	return p, err
+}
+
+// Processes lists the background processes, ended ones too.
+func (c calls) Processes(ctx context.Context) ([]container.Process, error) {
+	return ask(ctx, c, func(ctx context.Context, on *container.Container) ([]container.Process, error) {
+		return on.Processes(ctx)
+	})
+}
+
+// Output returns a background process's output. See [container.Container.Output].
+func (c calls) Output(ctx context.Context, id int, offset int64, wait bool) (container.Output, error) {
+	return ask(ctx, c, func(ctx context.Context, on *container.Container) (container.Output, error) {
+		return on.Output(ctx, id, offset, wait)
+	})
+}
+
+// WriteStdin writes to a background process's stdin, and closes it if end is set.
+func (c calls) WriteStdin(ctx context.Context, id int, data []byte, end bool) error {
+	return c.holder.use(ctx, func(ctx context.Context, on *container.Container) error { return on.WriteStdin(ctx, id, data, end) })
+}
+
+// Signal sends a signal, such as "TERM", to a background process and all that it started.
+func (c calls) Signal(ctx context.Context, id int, signal string) error {
+	return c.holder.use(ctx, func(ctx context.Context, on *container.Container) error { return on.Signal(ctx, id, signal) })
+}
+
+// Wait returns a background process once it has ended.
+func (c calls) Wait(ctx context.Context, id int) (container.Process, error) {
+	return ask(ctx, c, func(ctx context.Context, on *container.Container) (container.Process, error) { return on.Wait(ctx, id) })
+}
+
+// Forward makes one connection to a port of the container's loopback.
+// See [container.Container.Forward].
+func (c calls) Forward(ctx context.Context, port int, in io.Reader, out io.Writer) error {
+	return c.holder.use(ctx, func(ctx context.Context, on *container.Container) error { return on.Forward(ctx, port, in, out) })
+}
+
+// pathError makes sure that the error of a file operation is a *fs.PathError.
+func pathError(op, name string, err error) error {
+	if _, ok := err.(*fs.PathError); ok || err == nil { //nolint:errorlint // only the outermost counts
+		return err
 	}
-	return &fs.PathError{Op: op, Path: name, Err: ended}
-}
-
-// ReadFile returns a file of up to [container.MaxReadFile] bytes. See
-// [container.Container.ReadFile] for what all file operations have in common.
-func (l *Lease) ReadFile(ctx context.Context, name string) (data []byte, err error) {
-	err = l.fileCall("read", name, func() error {
-		data, err = l.container.ReadFile(ctx, name)
-		return err
-	})
-	return data, err
-}
-
-// ReadTo copies a file of any size to w.
-func (l *Lease) ReadTo(ctx context.Context, name string, w io.Writer) error {
-	return l.fileCall("read", name, func() error { return l.container.ReadTo(ctx, name, w) })
-}
-
-// WriteFile creates or replaces a file, and creates its parents.
-// See [container.Container.WriteFile].
-func (l *Lease) WriteFile(ctx context.Context, name string, data []byte, perm fs.FileMode) error {
-	return l.fileCall("write", name, func() error { return l.container.WriteFile(ctx, name, data, perm) })
-}
-
-// WriteFrom is like WriteFile with the contents of r, of any size.
-func (l *Lease) WriteFrom(ctx context.Context, name string, r io.Reader, perm fs.FileMode) error {
-	return l.fileCall("write", name, func() error { return l.container.WriteFrom(ctx, name, r, perm) })
-}
-
-// Stat describes a file.
-func (l *Lease) Stat(ctx context.Context, name string) (info fs.FileInfo, err error) {
-	err = l.fileCall("stat", name, func() error {
-		info, err = l.container.Stat(ctx, name)
-		return err
-	})
-	return info, err
-}
-
-// ReadDir lists a folder, sorted by name. See [container.Container.ReadDir].
-func (l *Lease) ReadDir(ctx context.Context, name string) (entries []fs.DirEntry, err error) {
-	err = l.fileCall("list", name, func() error {
-		entries, err = l.container.ReadDir(ctx, name)
-		return err
-	})
-	return entries, err
-}
-
-// MkdirAll creates a folder and its parents.
-func (l *Lease) MkdirAll(ctx context.Context, name string, perm fs.FileMode) error {
-	return l.fileCall("mkdir", name, func() error { return l.container.MkdirAll(ctx, name, perm) })
-}
-
-// Remove removes a file, a link or an empty folder.
-func (l *Lease) Remove(ctx context.Context, name string) error {
-	return l.fileCall("remove", name, func() error { return l.container.Remove(ctx, name) })
-}
-
-// RemoveAll removes name and all below it. A missing name is no error.
-func (l *Lease) RemoveAll(ctx context.Context, name string) error {
-	return l.fileCall("removeall", name, func() error { return l.container.RemoveAll(ctx, name) })
-}
-
-// CopyIn copies the contents of the host's folder hostDir into dir.
-// See [container.Container.CopyIn].
-func (l *Lease) CopyIn(ctx context.Context, dir, hostDir string) error {
-	return l.fileCall("unpack", dir, func() error { return l.container.CopyIn(ctx, dir, hostDir) })
-}
-
-// CopyOut copies the contents of dir into the host's folder hostDir.
-// See [container.Container.CopyOut].
-func (l *Lease) CopyOut(ctx context.Context, dir, hostDir string) error {
-	return l.fileCall("pack", dir, func() error { return l.container.CopyOut(ctx, dir, hostDir) })
+	return &fs.PathError{Op: op, Path: name, Err: err}
 }

@@ -5,5 +5,9 @@
 // Release resets it for the next caller, or destroys it if the reset's checks
 // do not pass.
 //
+// A [Manager] holds several pools under one limit, and each [Workspace]: a
+// container with a name, whose files are saved and restored for as long as an
+// agent keeps coming back to it.
+//
 // Commands and containers are described by the types of package container.
 package pool

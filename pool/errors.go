@@ -12,4 +12,17 @@ var (
 	ErrExpired = errors.New("the lease has expired")
 	// ErrReleased means that a lease was used after Release or Discard.
 	ErrReleased = errors.New("the lease was released")
+
+	// ErrNotFound means that there is no workspace, snapshot or pool of that name.
+	ErrNotFound = errors.New("not found")
+	// ErrExists means that the name of a workspace or a snapshot is taken.
+	ErrExists = errors.New("it already exists")
+	// ErrInvalid means that a name or the options of a workspace make no sense.
+	ErrInvalid = errors.New("invalid")
+	// ErrLimit means that a limit of the [ManagerConfig] was reached, other than
+	// on containers. Waiting does not help.
+	ErrLimit = errors.New("over a limit")
+	// ErrStopped means that a call was ended because its workspace was stopped,
+	// or its Manager closed.
+	ErrStopped = errors.New("it was stopped during the call")
 )

@@ -1,6 +1,7 @@
 package pool
 
 import (
+	"context"
 	"errors"
 	"slices"
 	"time"
@@ -119,7 +120,7 @@ func (p *Pool) refill() {
 	for range missing {
 		p.refills++
 		p.background.Go(func() {
-			err := p.slots.CreateResource(p.open) // create has recorded any failure
+			err := p.slots.CreateResource(context.WithValue(p.open, spareKey{}, true)) // create has recorded any failure
 			p.mu.Lock()
 			defer p.mu.Unlock()
 			p.refills--

@@ -1,12 +1,15 @@
 package pool
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"math"
 	"sync"
 	"time"
+
+	"github.com/rs/zerolog"
 
 	"github.com/warmpool/warmpool/container"
 )
@@ -15,6 +18,7 @@ import (
 // concurrent use. Once it has ended, no call reaches the container: each returns
 // an error that matches [ErrReleased], [ErrExpired] or [ErrClosed].
 type Lease struct {
+	calls
 	pool      *Pool
 	slot      *slot
 	container *container.Container
@@ -23,7 +27,7 @@ type Lease struct {
 	mu       sync.Mutex
 	begun    time.Time
 	lastCall time.Time // when the last call ended
-	calls    int       // in progress
+	active   int       // in progress
 	timer    *time.Timer
 	ended    error // why; whoever sets it disposes of the slot
 }
@@ -43,18 +47,18 @@ func (l *Lease) Alive() bool {
 // cannot be reused. A call still in progress fails, and costs the container.
 // Release can be repeated.
 func (l *Lease) Release() {
-	if calls, ok := l.end(ErrReleased); !ok {
+	if active, ok := l.end(ErrReleased); !ok {
 		return
-	} else if cause, detail := l.recycle(calls); cause != "" {
+	} else if cause, detail := l.recycle(active); cause != "" {
 		l.pool.destroy(l.slot, cause, detail)
 	} else {
 		l.pool.park(l.slot)
 	}
-	l.pool.config.Logger.Debug().Str("container", l.ID()).Msg("lease released")
+	l.pool.config.Logger.Info().Str("container", l.ID()).Msg("lease released")
 }
 
 // recycle makes the container fit for the next lease, or says why it is not.
-func (l *Lease) recycle(calls int) (Cause, error) {
+func (l *Lease) recycle(active int) (Cause, error) {
 	m, config := l.slot.Value(), &l.pool.config
 	switch {
 	case m.Err() != nil:
@@ -65,7 +69,7 @@ func (l *Lease) recycle(calls int) (Cause, error) {
 		return CauseUses, nil
 	case m.tooOld(time.Now()):
 		return CauseLifetime, nil
-	case calls > 0:
+	case active > 0:
 		return CauseDirty, errors.New("it was released with a call in progress")
 	}
 	switch err := m.Reset(context.Background()); {
@@ -88,10 +92,10 @@ func (l *Lease) destroy(why error, cause Cause) {
 }
 
 // end reports whether this call ended the lease, and how many calls were in progress.
-func (l *Lease) end(why error) (calls int, ok bool) {
+func (l *Lease) end(why error) (active int, ok bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.calls, l.endLocked(why)
+	return l.active, l.endLocked(why)
 }
 
 func (l *Lease) endLocked(why error) bool {
@@ -116,7 +120,7 @@ func (l *Lease) start() {
 func (l *Lease) timeLeft() (time.Duration, Cause) {
 	left, cause := time.Duration(math.MaxInt64), Cause("")
 	if idle := l.pool.config.LeaseIdleTimeout; idle > 0 {
-		if left, cause = idle, CauseLeaseIdle; l.calls == 0 {
+		if left, cause = idle, CauseLeaseIdle; l.active == 0 {
 			left -= time.Since(l.lastCall)
 		}
 	}
@@ -143,32 +147,42 @@ func (l *Lease) expire() {
 	}
 }
 
-// enter starts a call, unless the lease has ended.
-func (l *Lease) enter() error {
+// use runs a call, unless the lease has ended. If the call fails because the
+// lease ended under it, the error says why it ended.
+func (l *Lease) use(ctx context.Context, call func(context.Context, *container.Container) error) error {
 	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.ended == nil {
-		l.calls++
-	}
-	return l.ended
-}
-
-// leave ends a call. If that failed because the lease ended under it, leave
-// returns why it ended.
-func (l *Lease) leave(err error) error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.calls--
-	l.lastCall = time.Now()
-	if errors.Is(err, container.ErrLost) {
+	if l.ended != nil {
+		defer l.mu.Unlock()
 		return l.ended
 	}
-	return nil
+	l.active++
+	l.mu.Unlock()
+
+	err := call(ctx, l.container)
+
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.active--
+	l.lastCall = time.Now()
+	if l.ended != nil && errors.Is(err, container.ErrLost) {
+		return reclassify(err, l.ended)
+	}
+	return err
 }
+
+func (l *Lease) complete(cmd container.Cmd) container.Cmd {
+	if cmd.Terminal == nil {
+		cmd.Timeout = cmp.Or(cmd.Timeout, l.pool.config.CommandTimeout)
+	}
+	cmd.Last = cmd.Last && l.pool.config.Reuse != ReuseNever
+	return cmd
+}
+
+func (l *Lease) logger() *zerolog.Logger { return &l.pool.config.Logger }
 
 // terminate gives the lease's processes SIGTERM, and grace to exit.
 func (l *Lease) terminate(grace time.Duration) {
-	if l.enter() == nil {
-		_ = l.leave(l.container.Terminate(context.Background(), grace)) // the container is destroyed next
-	}
+	_ = l.use(context.Background(), func(ctx context.Context, c *container.Container) error { // it is destroyed next
+		return c.Terminate(ctx, grace)
+	})
 }

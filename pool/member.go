@@ -33,6 +33,9 @@ func (m *member) tooOld(now time.Time) bool { return !m.retireAt.IsZero() && !no
 // slotTakenKey is the context key of a func() that create calls first.
 type slotTakenKey struct{}
 
+// spareKey is in the context of a creation that no caller waits for.
+type spareKey struct{}
+
 // create is puddle's constructor. puddle lets it run on when its caller gives
 // up, and then drops its error, so it records the outcome itself.
 func (p *Pool) create(ctx context.Context) (*member, error) {
@@ -42,6 +45,17 @@ func (p *Pool) create(ctx context.Context) (*member, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(p.open, cancel)()
+	if err := p.room.take(ctx, p, ctx.Value(spareKey{}) != nil); err != nil {
+		return nil, err
+	}
+	m, err := p.startMember(ctx)
+	if err != nil {
+		p.room.release()
+	}
+	return m, err
+}
+
+func (p *Pool) startMember(ctx context.Context) (*member, error) {
 	select {
 	case p.starting <- struct{}{}:
 		defer func() { <-p.starting }()
@@ -103,7 +117,8 @@ func (p *Pool) destroy(s *slot, cause Cause, detail error) {
 func (p *Pool) remove(m *member) {
 	cause := cmp.Or(m.cause, CauseClosed)
 	err := m.Close()
-	level := zerolog.DebugLevel
+	p.room.release()
+	level := zerolog.InfoLevel
 	if cause == CauseLost || err != nil {
 		level = zerolog.WarnLevel
 	}

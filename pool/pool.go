@@ -32,6 +32,7 @@ type Pool struct {
 	// slots holds the containers, bounds their number and queues the callers.
 	slots    *puddle.Pool[*member]
 	starting chan struct{}
+	room     *room // its Manager's, or nil
 
 	// open ends when the pool stops lending. That also ends the creations in progress.
 	open        context.Context
@@ -57,6 +58,15 @@ type Pool struct {
 // New returns a pool once its first container is running and has the boundary
 // that was asked for. ctx covers only that; call [Pool.Close] when done.
 func New(ctx context.Context, config Config) (*Pool, error) {
+	p, err := prepare(ctx, config)
+	if err != nil {
+		return nil, err
+	}
+	return p.started(ctx)
+}
+
+// prepare returns a pool that has no container yet.
+func prepare(ctx context.Context, config Config) (*Pool, error) {
 	config, err := config.withDefaults()
 	if err != nil {
 		return nil, err
@@ -85,12 +95,21 @@ func New(ctx context.Context, config Config) (*Pool, error) {
 	if err != nil {
 		return nil, errors.Join(err, template.Close())
 	}
+	return p, nil
+}
+
+// started returns p ready to lend, or closes it.
+func (p *Pool) started(ctx context.Context) (*Pool, error) {
 	if err := p.warmUp(ctx); err != nil {
 		return nil, errors.Join(err, p.Close())
 	}
+	p.startKeeper()
+	return p, nil
+}
+
+func (p *Pool) startKeeper() {
 	p.background.Go(p.keep)
 	p.background.Go(p.prune)
-	return p, nil
 }
 
 func (p *Pool) warmUp(ctx context.Context) error {

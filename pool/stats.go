@@ -15,6 +15,7 @@ const (
 	CauseDiscarded     Cause = "discarded"      // Lease.Discard
 	CauseLeaseIdle     Cause = "lease_idle"     // Config.LeaseIdleTimeout
 	CauseLeaseLifetime Cause = "lease_lifetime" // Config.LeaseLifetime
+	CauseEvicted       Cause = "evicted"        // it was idle, and its Manager needed the room
 	CauseClosed        Cause = "closed"         // the pool was closed
 )
 

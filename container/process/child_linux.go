@@ -42,7 +42,7 @@ func start(program, scratch string) (*child, error) {
 		exited: make(chan struct{}), stderr: demux.NewCapture(1<<10, demux.Head),
 	}
 	c.cmd = &exec.Cmd{
-		Path: program, Args: []string{"warmpool-guest", wire.ModeProcess, scratch}, Env: []string{},
+		Path: program, Args: []string{program, wire.ModeProcess, scratch}, Env: []string{},
 		Stdin: theirs, Stdout: theirs, Stderr: c.stderr,
 		SysProcAttr: &syscall.SysProcAttr{Setsid: true}, // out of reach of the terminal's signals
 	}

@@ -27,6 +27,9 @@ type Job struct {
 	// ID and Meta are the caller's own. They come back as typed.
 	ID jsontext.Value `json:"id,omitzero"`
 	Command
+	// Pool names a pool of the server, or Image asks for one on demand.
+	Pool    string          `json:"pool,omitzero"`
+	Image   string          `json:"image,omitzero"`
 	Files   map[string]File `json:"files,omitempty"`
 	Steps   []Command       `json:"steps,omitempty"`
 	Collect []string        `json:"collect,omitempty"`

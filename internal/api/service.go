@@ -26,6 +26,8 @@ type Service interface {
 type Streams struct {
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
+	// Resize delivers the later sizes of an [Exec.Terminal].
+	Resize <-chan container.TerminalSize
 }
 
 // ErrUnavailable means that what runs the jobs is away, and may come back.

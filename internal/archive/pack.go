@@ -67,10 +67,11 @@ type inode struct {
 
 type packer struct {
 	budget
-	dir   string
-	tar   *tar.Writer
-	buf   []byte
-	links map[inode]string // the first name of each file that has several
+	dir    string
+	tar    *tar.Writer
+	buf    []byte
+	links  map[inode]string // the first name of each file that has several
+	unlock bool             // see PackTrees
 }
 
 func (p *packer) fail(rel string, err error) error { return pathError("pack", p.dir, rel, err) }
@@ -105,6 +106,13 @@ func (p *packer) pack(parent *os.Root, name, rel string) error {
 	if len(rel) > maxPath {
 		return p.fail(rel, syscall.ENAMETOOLONG)
 	}
+	var locked fs.FileMode
+	var unlocked bool
+	if p.unlock {
+		if locked, unlocked = unlockEntry(parent, name); unlocked {
+			defer parent.Chmod(name, locked) //nolint:errcheck // it fails only if the file is gone
+		}
+	}
 	e, err := openEntry(parent, name)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
@@ -117,6 +125,9 @@ func (p *packer) pack(parent *os.Root, name, rel string) error {
 		Name:    rel,
 		Mode:    int64(e.info.Mode().Perm()),
 		ModTime: e.info.ModTime(),
+	}
+	if unlocked {
+		hdr.Mode = int64(locked.Perm())
 	}
 	if e.info.Mode()&fs.ModeSticky != 0 {
 		hdr.Mode |= 0o1000

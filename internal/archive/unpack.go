@@ -30,12 +30,14 @@ import (
 // An absolute name, a name with "..", a special or sparse entry, and an archive
 // with no end marker ([io.ErrUnexpectedEOF]) are errors. Every error is a
 // [*fs.PathError], and leaves the entries before it in place.
-func Unpack(dir string, r io.Reader, opts Options) (err error) {
-	u := &unpacker{
-		budget: budget{Options: opts},
-		tar:    tar.NewReader(source{bufio.NewReaderSize(r, bufferSize)}),
-		buf:    make([]byte, bufferSize),
-	}
+func Unpack(dir string, r io.Reader, opts Options) error {
+	entries := tar.NewReader(source{bufio.NewReaderSize(r, bufferSize)})
+	return unpack(dir, entries, entries.Next, opts)
+}
+
+// unpack takes the headers of entries from next, until that returns io.EOF.
+func unpack(dir string, entries *tar.Reader, next func() (*tar.Header, error), opts Options) (err error) {
+	u := &unpacker{budget: budget{Options: opts}, tar: entries, buf: make([]byte, bufferSize)}
 	fail := func(rel string, err error) error { return pathError("unpack", dir, rel, err) }
 	if err := os.MkdirAll(dir, 0o777); err != nil {
 		return fail("", err)
@@ -49,7 +51,7 @@ func Unpack(dir string, r io.Reader, opts Options) (err error) {
 		err = cmp.Or(err, fail("", leaveErr))
 	}()
 	for {
-		hdr, err := u.tar.Next()
+		hdr, err := next()
 		if errors.Is(err, io.EOF) {
 			return nil
 		}

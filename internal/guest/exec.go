@@ -5,14 +5,16 @@ package main
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
+	"io"
+	"os"
 	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/warmpool/warmpool/demux"
+	"github.com/warmpool/warmpool/internal/guest/cgroup"
 	"github.com/warmpool/warmpool/internal/wire"
 )
 
@@ -20,41 +22,67 @@ import (
 func (g *guest) exec(ctx context.Context, cmd *wire.Exec, ends wire.IO) *wire.Reply {
 	stdout := newSink(ends.Stdout, cmd.StdoutCap, demux.Keep(cmd.Keep))
 	stderr := newSink(ends.Stderr, cmd.StderrCap, demux.Keep(cmd.Keep))
-	if cmd.Merge {
+	if cmd.Merge || cmd.Terminal != nil {
 		stderr = nil
 	}
-	g.footprint.trim()
-	before := g.cgroup.Events()
-
-	streams, err := openStdio(ends.In, stdout, stderr)
+	var streams *stdio
+	var err error
+	if cmd.Terminal != nil {
+		streams, err = g.openTerminal(cmd.Terminal, ends.In, stdout)
+	} else {
+		streams = newStdio()
+		err = streams.connect(streams.openInput(ends.In), stdout, stderr)
+	}
 	if err != nil {
-		return wire.Fail(fmt.Errorf("make pipes: %w", err))
+		return wire.Fail(fmt.Errorf("open the command's streams: %w", err))
 	}
-	p, err := g.launch(cmd, streams.child)
-	streams.closeChildEnds()
-
-	var exit *wire.Exit
-	if err == nil {
-		exit = g.await(ctx, p, cmd.Timeout)
-	}
-	streams.finish()
-
-	if refusal, ok := errors.AsType[*startError](err); ok {
-		exit = &wire.Exit{Code: refusal.code}
-		fmt.Fprintf(cmp.Or(stderr, stdout), "warmpool: %v\n", refusal)
-	} else if err != nil {
+	run, err := g.launch(cmd, streams)
+	if err != nil {
 		return wire.Fail(err)
-	} else if exit.Code != 0 || exit.TimedOut {
-		after := g.cgroup.Events()
-		exit.OOM = after.OOMKills > before.OOMKills
-		exit.PidsFull = after.ForksRefused > before.ForksRefused
-		exit.ScratchFull = slices.ContainsFunc(g.scratch, isFull)
 	}
 
+	exit := run.wait(ctx, cmp.Or(stderr, stdout))
 	reply := &wire.Reply{Exit: exit}
 	reply.Stdout, exit.StdoutDropped = stdout.captured()
 	reply.Stderr, exit.StderrDropped = stderr.captured()
 	return reply
+}
+
+// running is a command from its launch to its verdict.
+type running struct {
+	guest   *guest
+	cmd     *wire.Exec
+	streams *stdio
+	before  cgroup.Events
+	state   *os.File // where its shell reports, if it does
+
+	// One of these two is set.
+	first   *process
+	refusal *startError
+}
+
+// wait returns once the command has ended and its output is in its sinks. If it
+// could not be started, it says why on stderr, as a shell would.
+func (r *running) wait(ctx context.Context, stderr io.Writer) *wire.Exit {
+	defer r.state.Close()
+	if r.refusal != nil {
+		r.streams.finish()
+		fmt.Fprintf(stderr, "warmpool: %v\n", r.refusal)
+		return &wire.Exit{Code: r.refusal.code}
+	}
+	g := r.guest
+	exit := g.await(ctx, r.first, r.cmd.Timeout)
+	r.streams.finish()
+	if exit.Code != 0 || exit.TimedOut {
+		after := g.cgroup.Events()
+		exit.OOM = after.OOMKills > r.before.OOMKills
+		exit.PidsFull = after.ForksRefused > r.before.ForksRefused
+		exit.ScratchFull = slices.ContainsFunc(g.scratch, isFull)
+	}
+	if r.state != nil {
+		exit.State = g.readState(r.state, r.cmd)
+	}
+	return exit
 }
 
 // await waits for a command's first process. At the timeout, or when ctx ends,

@@ -54,6 +54,15 @@ func (g *guest) fileOp(ctx context.Context, req *wire.Request, ends wire.IO) *wi
 		if err = archive.Pack(w, name, archive.Options{}); err == nil {
 			err = w.Flush()
 		}
+	case wire.OpSave:
+		w := bufio.NewWriterSize(host, wire.ChunkSize)
+		if err = g.save(w); err == nil {
+			err = w.Flush()
+		}
+	case wire.OpRestore:
+		err = g.restore(host)
+	case wire.OpFingerprint:
+		reply.Fingerprint = g.fingerprint()
 	case wire.OpUnpack:
 		err = archive.Unpack(name, host, archive.Options{})
 	default:

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"os"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/moby/sys/mountinfo"
 
@@ -22,6 +24,12 @@ type guest struct {
 	children  *children
 	footprint *footprint
 	blocking  chan struct{} // a slot for each file operation in a system call
+	program   string        // the guest's own path, for a job to run
+
+	jobs       jobs
+	terminals  sync.Map // their master *pipe by id
+	keep       atomic.Pointer[keeping]
+	unreadable atomic.Int64 // see fingerprint
 
 	// calls is held for writing by a setup or a reset, and for reading by
 	// every other call.
@@ -29,13 +37,14 @@ type guest struct {
 	workdir  string
 	env      map[string]string
 	scratch  []string
+	kept     []keptTree
 	cgroup   *cgroup.Group
 	baseline *reset.Baseline // nil if the container is not to be reused
 }
 
 func newGuest() (*guest, error) {
 	// First, since harden takes the guest's own files in /proc out of its reach.
-	g := &guest{children: newChildren(), footprint: newFootprint(), blocking: make(chan struct{}, maxBlocking)}
+	g := &guest{program: wire.GuestPath, children: newChildren(), footprint: newFootprint(), blocking: make(chan struct{}, maxBlocking)}
 	return g, harden()
 }
 
@@ -71,6 +80,23 @@ func (g *guest) shared(ctx context.Context, req *wire.Request, ends wire.IO) *wi
 	case wire.OpStop:
 		g.children.terminate(ctx, everything, req.Grace)
 		return &wire.Reply{}
+	case wire.OpStart:
+		return g.start(req.Exec)
+	case wire.OpProcesses:
+		return g.jobs.describe()
+	case wire.OpOutput, wire.OpInput, wire.OpSignal, wire.OpWait:
+		return g.jobOp(ctx, req, ends.In)
+	case wire.OpResize:
+		return g.resize(req.Terminal)
+	case wire.OpForward:
+		return wire.Fail(forward(ctx, req.Port, ends))
+	case wire.OpBusy:
+		return &wire.Reply{Flag: g.children.reap()}
+	case wire.OpKeep:
+		g.keep.Store(newKeeping(req.Keep))
+		return &wire.Reply{}
+	case wire.OpMeasure:
+		return g.report()
 	default:
 		return g.fileOp(ctx, req, ends)
 	}
@@ -103,6 +129,11 @@ func (g *guest) setup(setup *wire.Setup) *wire.Reply {
 			return wire.Fail(err)
 		}
 	}
+	g.kept = keptTrees(g.workdir, cmp.Or(setup.Home, os.Getenv("HOME")), setup.Scratch, setup.Mounts, mounts)
+	return g.report()
+}
+
+func (g *guest) report() *wire.Reply {
 	report, err := measure(g.cgroup)
 	if err != nil {
 		return wire.Fail(fmt.Errorf("measure the boundary: %w", err))
@@ -114,6 +145,8 @@ func (g *guest) reset() *wire.Reply {
 	if g.baseline == nil {
 		return wire.Fail(errors.New("this guest does not reset"))
 	}
+	g.jobs.forget()
+	g.keep.Store(nil)
 	g.footprint.trim()
 	return wire.Fail(g.baseline.Restore(g.children.waitNone))
 }

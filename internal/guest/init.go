@@ -3,6 +3,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net"
@@ -19,7 +20,7 @@ import (
 const firstLinger = 25 * time.Second
 
 // runInit serves one stream after another. It returns when the host is gone,
-// and the engine then removes the container.
+// unless it was told to keep, and the engine then removes the container.
 func runInit() error {
 	if os.Getpid() != 1 {
 		return errors.New("init must be PID 1 of a container")
@@ -36,13 +37,50 @@ func runInit() error {
 	streams := make(chan *duplex)
 	go acceptStreams(listener, streams)
 
-	for linger := firstLinger; ; linger = wire.Linger {
+	for timeout := time.After(firstLinger); ; {
 		select {
-		case <-time.After(linger):
-			return nil
 		case stream := <-streams:
 			_ = wire.Serve(stream, g.handle) // the host reports a failed greeting
+			timeout = g.keep.Load().timeout()
+		case <-timeout:
+			if g.keep.Load() == nil {
+				return nil
+			}
+			g.children.terminate(context.Background(), everything, wire.KillGrace)
+			g.children.kill(everything)
+			timeout = nil // the files wait for a host, however long that takes
 		}
+	}
+}
+
+// keeping is a [wire.Keep] with its lifetime as a point in time.
+type keeping struct {
+	idle time.Duration
+	end  time.Time // zero for never
+}
+
+func newKeeping(keep *wire.Keep) *keeping {
+	if keep == nil {
+		return nil
+	}
+	k := &keeping{idle: keep.Idle}
+	if keep.Life >= 0 {
+		k.end = time.Now().Add(keep.Life)
+	}
+	return k
+}
+
+// timeout fires when a host that has just gone has been away too long.
+func (k *keeping) timeout() <-chan time.Time {
+	switch {
+	case k == nil:
+		return time.After(wire.Linger)
+	case !k.end.IsZero() && (k.idle < 0 || time.Until(k.end) < k.idle):
+		return time.After(time.Until(k.end))
+	case k.idle < 0:
+		return nil
+	default:
+		return time.After(k.idle)
 	}
 }
 

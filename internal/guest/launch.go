@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"os"
 	"path"
 	"path/filepath"
 	"slices"
@@ -26,30 +27,67 @@ type startError struct {
 
 func (e *startError) Error() string { return e.text }
 
-// launch starts cmd with the given stdin, stdout and stderr.
-func (g *guest) launch(cmd *wire.Exec, stdio [3]int) (*process, error) {
-	env := g.env
+// launch starts cmd on streams, which it takes over. An error means that there
+// is no verdict to wait for.
+func (g *guest) launch(cmd *wire.Exec, streams *stdio) (*running, error) {
+	g.footprint.trim()
+	run := &running{guest: g, cmd: cmd, streams: streams, before: g.cgroup.Events()}
+	args := cmd.Args
+	if cmd.State != nil {
+		args, run.state = g.wrapShell(args)
+	}
+	var err error
+	run.first, err = g.spawn(args, g.procAttr(cmd, streams, run.state))
+	streams.closeChildEnds()
+	if run.refusal, _ = errors.AsType[*startError](err); err != nil && run.refusal == nil {
+		streams.finish()
+		run.state.Close()
+		return nil, err
+	}
+	return run, nil
+}
+
+func (g *guest) procAttr(cmd *wire.Exec, streams *stdio, state *os.File) *syscall.ProcAttr {
+	env, dir := g.withState(cmd.State)
 	if len(cmd.Env) > 0 {
 		env = maps.Clone(env)
 		maps.Copy(env, cmd.Env)
 	}
-	attr := &syscall.ProcAttr{
-		Dir:   g.resolve(cmd.Dir),
-		Files: []uintptr{uintptr(stdio[0]), uintptr(stdio[1]), uintptr(stdio[2])},
-		Sys:   &syscall.SysProcAttr{},
+	if cmd.Dir != "" {
+		dir = g.resolve(cmd.Dir)
+	}
+	attr := &syscall.ProcAttr{Dir: dir, Sys: &syscall.SysProcAttr{Setctty: streams.terminal}}
+	for _, fd := range streams.child {
+		attr.Files = append(attr.Files, uintptr(fd))
+	}
+	if state != nil {
+		const closed = ^uintptr(0)
+		attr.Files = append(append(attr.Files, slices.Repeat([]uintptr{closed}, stateFD-len(attr.Files))...), state.Fd())
+	}
+	if _, set := env["TERM"]; streams.terminal && !set {
+		attr.Env = append(attr.Env, "TERM=xterm")
 	}
 	for name, value := range env {
 		attr.Env = append(attr.Env, name+"="+value)
 	}
 	slices.Sort(attr.Env)
+	return attr
+}
 
-	name := cmd.Args[0]
-	program, found := lookPath(name, env["PATH"], attr.Dir)
+func (g *guest) spawn(args []string, attr *syscall.ProcAttr) (*process, error) {
+	var search string
+	for _, entry := range attr.Env {
+		if value, ok := strings.CutPrefix(entry, "PATH="); ok {
+			search = value
+		}
+	}
+	name := args[0]
+	program, found := lookPath(name, search, attr.Dir)
 	if !found {
 		return nil, explain(errNotInPath, name, attr.Dir)
 	}
 	for wait := time.Millisecond; ; wait *= 2 {
-		p, err := g.children.start(program, cmd.Args, attr)
+		p, err := g.children.start(program, args, attr)
 		if err == nil {
 			return p, nil
 		}

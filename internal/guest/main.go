@@ -37,7 +37,9 @@ func run(args []string) error {
 		case wire.ModeConnect:
 			return runConnect()
 		case wire.ModeSolo:
-			return runSolo()
+			return runSolo(wire.GuestPath)
+		case modeState:
+			return runState()
 		}
 	}
 	return errors.New("this program is started by warmpool, not by hand")

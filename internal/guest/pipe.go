@@ -87,6 +87,16 @@ func (p *pipe) Write(b []byte) (sent int, err error) {
 	return sent, err
 }
 
+// impatient reads a pipe, and fails where it would have to wait.
+type impatient struct{ *pipe }
+
+func (p impatient) Read(b []byte) (n int, err error) {
+	if p.raw.Control(func(fd uintptr) { n, err = transfer(unix.SYS_READ, fd, b) }) != nil || n == 0 {
+		return 0, io.EOF
+	}
+	return n, err
+}
+
 // buffered returns the number of bytes that are waiting to be read.
 func (p *pipe) buffered() (n int) {
 	_ = p.raw.Control(func(fd uintptr) { n, _ = unix.IoctlGetInt(int(fd), unix.TIOCINQ) })

@@ -15,7 +15,7 @@ import (
 
 // runSolo serves one session on stdin and stdout, then kills what it started.
 // It shares its pid namespace, so it signals only its own descendants.
-func runSolo() error {
+func runSolo(program string) error {
 	// Orphans stay below the guest, where it can find them.
 	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
 		return fmt.Errorf("become a subreaper: %w", err)
@@ -24,6 +24,7 @@ func runSolo() error {
 	if err != nil {
 		return err
 	}
+	g.program = program
 	stream, err := openDuplex(0, 1)
 	if err != nil {
 		return err
@@ -49,5 +50,5 @@ func runProcess(scratch string) error {
 		return err
 	}
 	unix.Umask(0o022)
-	return runSolo()
+	return runSolo(os.Args[0])
 }

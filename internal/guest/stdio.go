@@ -38,24 +38,27 @@ func (s *sink) captured() (data []byte, dropped int64) {
 
 // stdio connects a command to its input and its sinks.
 type stdio struct {
-	child   [3]int
-	input   *pipe
-	outputs []*pipe
-	pumps   sync.WaitGroup
+	child    [3]int
+	input    *pipe
+	outputs  []*pipe
+	pumps    sync.WaitGroup
+	terminal bool
 }
 
-// openStdio gives a nil in /dev/null, and a nil stderr stdout's own pipe.
-func openStdio(in io.Reader, stdout, stderr *sink) (*stdio, error) {
-	s := &stdio{child: [3]int{-1, -1, -1}}
-	err := errors.Join(s.openInput(in), s.openOutput(1, stdout), s.openOutput(2, stderr))
+func newStdio() *stdio { return &stdio{child: [3]int{-1, -1, -1}} }
+
+// connect adds the outputs, given the outcome of opening the input. A nil stderr
+// gets stdout's own pipe. After an error nothing is left open.
+func (s *stdio) connect(inputErr error, stdout, stderr *sink) error {
+	err := errors.Join(inputErr, s.openOutput(1, stdout), s.openOutput(2, stderr))
 	if err != nil {
 		s.closeChildEnds()
 		s.finish()
-		return nil, err
 	}
-	return s, nil
+	return err
 }
 
+// openInput gives a nil in /dev/null.
 func (s *stdio) openInput(in io.Reader) (err error) {
 	if in == nil {
 		// Opened afresh, since a job can change the flags of an open file.
@@ -98,7 +101,7 @@ func (s *stdio) pump(to io.Writer, from *pipe) {
 	_, err := copyBuffered(to, from)
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		_ = from.file.SetReadDeadline(time.Time{})
-		_, _ = copyBuffered(to, io.LimitReader(from, int64(from.buffered())))
+		_, _ = copyBuffered(to, s.remainder(from))
 	}
 	s.pumps.Done()
 	for err != nil { // a failed sink leaves the deadline to come
@@ -107,6 +110,16 @@ func (s *stdio) pump(to io.Writer, from *pipe) {
 		}
 		_ = from.file.SetReadDeadline(time.Time{})
 	}
+}
+
+// remainder reads what has been written to from, and does not wait for more.
+func (s *stdio) remainder(from *pipe) io.Reader {
+	if s.terminal {
+		// A terminal counts only the first 4 KiB of what it holds.
+		const capacity = 128 << 10
+		return io.LimitReader(impatient{from}, capacity)
+	}
+	return io.LimitReader(from, int64(from.buffered()))
 }
 
 func (s *stdio) closeChildEnds() {

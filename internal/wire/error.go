@@ -18,13 +18,16 @@ type Error struct {
 // ErrTooLarge is the cause when a file is above [Request.Limit].
 var ErrTooLarge = errors.New("file too large")
 
+// ErrNoProcess is the cause when [Request.Process] is not known.
+var ErrNoProcess = errors.New("no such background process")
+
 var causes = map[string]error{
 	"EACCES": syscall.EACCES, "EAGAIN": syscall.EAGAIN, "E2BIG": syscall.E2BIG,
 	"EBUSY": syscall.EBUSY, "EEXIST": syscall.EEXIST, "EINVAL": syscall.EINVAL,
 	"EISDIR": syscall.EISDIR, "ELOOP": syscall.ELOOP, "ENAMETOOLONG": syscall.ENAMETOOLONG,
 	"ENOENT": syscall.ENOENT, "ENOSPC": syscall.ENOSPC, "ENOTDIR": syscall.ENOTDIR,
 	"ENOTEMPTY": syscall.ENOTEMPTY, "EPERM": syscall.EPERM, "EROFS": syscall.EROFS,
-	"limit": ErrTooLarge,
+	"ECONNREFUSED": syscall.ECONNREFUSED, "limit": ErrTooLarge, "process": ErrNoProcess,
 }
 
 // Fail returns the reply for a call that ended with err, which may be nil.

@@ -40,6 +40,14 @@ type Request struct {
 	Grace  time.Duration `cbor:",omitempty"`
 	Exec   *Exec         `cbor:",omitempty"`
 	Setup  *Setup        `cbor:",omitempty"`
+
+	Process  int       `cbor:",omitempty"`
+	Offset   int64     `cbor:",omitempty"`
+	Flag     bool      `cbor:",omitempty"`
+	Signal   string    `cbor:",omitempty"`
+	Port     int       `cbor:",omitempty"`
+	Terminal *Terminal `cbor:",omitempty"`
+	Keep     *Keep     `cbor:",omitempty"`
 }
 
 // Reply ends a call.
@@ -56,12 +64,19 @@ type Reply struct {
 	Exit   *Exit      `cbor:",omitempty"`
 	Report *Report    `cbor:",omitempty"`
 	Files  []FileInfo `cbor:",omitempty"`
+
+	Processes   []Process `cbor:",omitempty"`
+	Offset      int64     `cbor:",omitempty"`
+	Flag        bool      `cbor:",omitempty"`
+	Fingerprint uint64    `cbor:",omitempty"`
 }
 
 // Setup is the first call that a guest gets.
 type Setup struct {
 	// Workdir is empty for the guest's own working directory.
 	Workdir string
+	// Home is saved with the workdir. Empty means the guest's own HOME.
+	Home string
 	// Env is set over the guest's own environment, which is the image's, and
 	// EnvDefaults under it.
 	Env, EnvDefaults map[string]string
@@ -99,6 +114,9 @@ type Exec struct {
 	StdoutCap int `cbor:",omitempty"`
 	StderrCap int `cbor:",omitempty"`
 	Keep      int `cbor:",omitempty"` // a demux.Keep
+
+	Terminal *Terminal   `cbor:",omitempty"`
+	State    *ShellState `cbor:",omitempty"`
 }
 
 // MaxCap is the largest cap that the guest holds in its own memory.
@@ -121,6 +139,7 @@ type Exit struct {
 	StderrDropped int64 `cbor:",omitempty"`
 	Wall, CPU     time.Duration
 	MaxRSS        int64
+	State         *ShellState `cbor:",omitempty"`
 }
 
 // FileInfo describes a file.

@@ -1,0 +1,141 @@
+package container
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/warmpool/warmpool/internal/wire"
+)
+
+// ErrNoProcess means that a container has no background process with that id.
+var ErrNoProcess = wire.ErrNoProcess
+
+// StatusRunning is the [Process.Status] of a process that has not ended.
+const StatusRunning Status = "running"
+
+// Process describes a background process.
+type Process struct {
+	// ID counts from 1 in each container. It is not a pid.
+	ID int
+	// Args is the command, cut to its first KiB.
+	Args    []string
+	Started time.Time
+
+	// Status is [StatusRunning] until the first process exits. Then it, ExitCode
+	// and Signal are as in a [Result].
+	Status   Status
+	ExitCode int
+	Signal   string
+
+	// OutputBytes counts all that it has written.
+	OutputBytes int64
+}
+
+// Output is a piece of a background process's output.
+type Output struct {
+	// Offset is where Data starts. It is past the offset asked for if older
+	// output has been dropped.
+	Offset int64
+	Data   []byte
+	// Done means that the process has ended, and that no output follows Data.
+	Done bool
+}
+
+// Start runs a command in the background, where it outlives ctx and a broken
+// stream. Its stdout and stderr go, merged, into a buffer that keeps the last
+// MiB, and its stdin stays open for [Container.WriteStdin]. So cmd must have no
+// streams, Terminal or User. It has no timeout by default.
+//
+// A container holds 32 such processes, and forgets the oldest that has ended to
+// make room. Errors are as for [Container.Exec].
+func (c *Container) Start(ctx context.Context, cmd Cmd) (Process, error) {
+	if err := c.template.checkCmd(cmd); err != nil {
+		return Process{}, notRun(err)
+	}
+	if cmd.Stdin != nil || cmd.Stdout != nil || cmd.Stderr != nil || cmd.Terminal != nil || !c.template.isOwnUser(cmd.User) {
+		return Process{}, notRun(errors.New("a background command takes no streams, terminal or user"))
+	}
+	exec := &wire.Exec{Args: cmd.Args, Env: cmd.Env, Dir: cmd.Dir, Timeout: max(cmd.Timeout, 0), State: (*wire.ShellState)(cmd.State)}
+	reply, err := c.call(ctx, &wire.Request{Op: wire.OpStart, Exec: exec}, wire.IO{}, 0)
+	if err := startError(ctx, reply, err); err != nil {
+		return Process{}, err
+	}
+	return c.oneProcess(reply)
+}
+
+// Processes lists the background processes, ended ones too, in order of start.
+func (c *Container) Processes(ctx context.Context) ([]Process, error) {
+	reply, err := c.ask(ctx, &wire.Request{Op: wire.OpProcesses}, wire.IO{})
+	if err != nil {
+		return nil, err
+	}
+	list := make([]Process, len(reply.Processes))
+	for i, p := range reply.Processes {
+		list[i] = describeProcess(p)
+	}
+	return list, nil
+}
+
+// Output returns a process's output from offset on. With wait, it blocks until
+// there is some or the process has ended. To follow a process, call it again
+// with Offset plus the length of Data, until Done.
+func (c *Container) Output(ctx context.Context, id int, offset int64, wait bool) (Output, error) {
+	reply, err := c.ask(ctx, &wire.Request{Op: wire.OpOutput, Process: id, Offset: max(offset, 0), Flag: wait}, wire.IO{})
+	if err != nil {
+		return Output{}, err
+	}
+	return Output{Offset: reply.Offset, Data: reply.Stdout, Done: reply.Flag}, nil
+}
+
+// WriteStdin writes to a process's stdin, and closes it if end is set. It blocks
+// while the process does not read.
+func (c *Container) WriteStdin(ctx context.Context, id int, data []byte, end bool) error {
+	_, err := c.ask(ctx, &wire.Request{Op: wire.OpInput, Process: id, Flag: end}, wire.IO{In: bytes.NewReader(data)})
+	return err
+}
+
+// Signal sends a signal, such as "TERM" or "SIGKILL", to a process and all that
+// it started. It is no error if they have all ended.
+func (c *Container) Signal(ctx context.Context, id int, signal string) error {
+	_, err := c.ask(ctx, &wire.Request{Op: wire.OpSignal, Process: id, Signal: signal}, wire.IO{})
+	return err
+}
+
+// Wait returns a process once it has ended. If ctx ends first, it goes on.
+func (c *Container) Wait(ctx context.Context, id int) (Process, error) {
+	reply, err := c.ask(ctx, &wire.Request{Op: wire.OpWait, Process: id}, wire.IO{})
+	if err != nil {
+		return Process{}, err
+	}
+	return c.oneProcess(reply)
+}
+
+// ask makes a call to PID 1, and returns the guest's error as its own.
+func (c *Container) ask(ctx context.Context, req *wire.Request, ends wire.IO) (*wire.Reply, error) {
+	reply, err := c.call(ctx, req, ends, 0)
+	if err == nil && reply.Err != nil {
+		return nil, reply.Err
+	}
+	return reply, err
+}
+
+func (c *Container) oneProcess(reply *wire.Reply) (Process, error) {
+	if len(reply.Processes) != 1 {
+		return Process{}, c.violation(ErrUnknownOutcome, fmt.Sprintf("the guest described %d processes for one", len(reply.Processes)))
+	}
+	return describeProcess(reply.Processes[0]), nil
+}
+
+func describeProcess(p wire.Process) Process {
+	res := Result{Status: StatusRunning}
+	if p.Exit != nil {
+		res.fill(p.Exit)
+	}
+	return Process{
+		ID: p.ID, Args: p.Args, Started: time.Unix(0, p.Started), OutputBytes: p.OutputBytes,
+		Status: res.Status, ExitCode: res.ExitCode, Signal: res.Signal,
+	}
+}

@@ -1,0 +1,178 @@
+package api
+
+import (
+	"context"
+	"io"
+	"io/fs"
+	"time"
+
+	"github.com/warmpool/warmpool/container"
+)
+
+// Workspaces is a [Service] that also keeps named workspaces. Its methods that
+// take a name first act on that workspace, and start it if they need to.
+//
+// Errors keep their class across HTTP: they match the errors of packages pool,
+// container, security and io/fs that caused them, and [KindOf] works on Exec's.
+type Workspaces interface {
+	Service
+
+	Status(ctx context.Context) (Status, error)
+	List(ctx context.Context) ([]Workspace, error)
+	Get(ctx context.Context, name string) (Workspace, error)
+	// Create returns the workspace of that name, and makes it if there is none.
+	Create(ctx context.Context, name string, options WorkspaceOptions) (Workspace, error)
+	KeepAlive(ctx context.Context, name string) (Workspace, error)
+	Checkpoint(ctx context.Context, name string) (Workspace, error)
+	Stop(ctx context.Context, name string) (Workspace, error)
+	// Resume starts a workspace from its last save, even if its container was lost.
+	Resume(ctx context.Context, name string) (Workspace, error)
+	Delete(ctx context.Context, name string) error
+	Fork(ctx context.Context, name, newName string) (Workspace, error)
+	Snapshot(ctx context.Context, name, snapshot string) (Snapshot, error)
+	Snapshots(ctx context.Context) ([]Snapshot, error)
+	DeleteSnapshot(ctx context.Context, snapshot string) error
+
+	Exec(ctx context.Context, name string, cmd Exec, streams Streams) (ExecResult, error)
+
+	ReadFile(ctx context.Context, name, path string, w io.Writer) error
+	// WriteFile keeps an existing file's mode if mode is 0.
+	WriteFile(ctx context.Context, name, path string, r io.Reader, mode fs.FileMode) error
+	Stat(ctx context.Context, name, path string) (FileInfo, error)
+	ReadDir(ctx context.Context, name, path string) ([]FileInfo, error)
+	RemoveFile(ctx context.Context, name, path string, recursive bool) error
+	// ReadTar and WriteTar move the contents of a folder as a tar archive.
+	ReadTar(ctx context.Context, name, path string, w io.Writer) error
+	WriteTar(ctx context.Context, name, path string, r io.Reader) error
+
+	Start(ctx context.Context, name string, cmd Exec) (Process, error)
+	Processes(ctx context.Context, name string) ([]Process, error)
+	// Output returns a process's output from offset on. With wait, it blocks
+	// until there is some or the process has ended.
+	Output(ctx context.Context, name string, id int, offset int64, wait bool) (Output, error)
+	// WriteStdin writes to a process's stdin, and closes it if end is set.
+	WriteStdin(ctx context.Context, name string, id int, data []byte, end bool) error
+	Signal(ctx context.Context, name string, id int, signal string) error
+	Wait(ctx context.Context, name string, id int) (Process, error)
+
+	// Forward joins in and out to one TCP connection to a port of the
+	// container's loopback, until the container's side closes it or ctx ends.
+	Forward(ctx context.Context, name string, port int, in io.Reader, out io.Writer) error
+}
+
+// WorkspaceOptions describe a new workspace. A zero field means the default.
+type WorkspaceOptions struct {
+	Pool        string            `json:"pool,omitzero"`
+	Image       string            `json:"image,omitzero"`
+	From        string            `json:"from,omitzero"` // a snapshot
+	Env         map[string]string `json:"env,omitempty"`
+	IdleTimeout Duration          `json:"idle_timeout,omitzero"`
+	MaxLifetime Duration          `json:"max_lifetime,omitzero"`
+}
+
+// Workspace describes a workspace.
+type Workspace struct {
+	Name        string    `json:"name"`
+	State       string    `json:"state"` // "running", "stopped" or "lost"
+	Pool        string    `json:"pool"`
+	Image       string    `json:"image"`
+	Container   string    `json:"container,omitzero"`
+	IdleTimeout Duration  `json:"idle_timeout"`
+	MaxLifetime Duration  `json:"max_lifetime"`
+	CreatedAt   time.Time `json:"created_at"`
+	UsedAt      time.Time `json:"used_at"`
+	SavedAt     time.Time `json:"saved_at,omitzero"`
+	SavedBytes  int64     `json:"saved_bytes"`
+	// SaveError is why the last save failed, if it did.
+	SaveError string `json:"save_error,omitzero"`
+	// Notice says, once, what did not survive a restore. Create, Resume and Fork set it.
+	Notice string `json:"notice,omitzero"`
+}
+
+// Snapshot describes a saved copy of a workspace's files.
+type Snapshot struct {
+	Name      string    `json:"name"`
+	Pool      string    `json:"pool"`
+	Image     string    `json:"image"`
+	CreatedAt time.Time `json:"created_at"`
+	Bytes     int64     `json:"bytes"`
+}
+
+// Exec is a command for a workspace.
+type Exec struct {
+	Command
+	MergeStderr bool `json:"merge_stderr,omitzero"`
+	// KeepShell starts the command with the directory and exports that the last
+	// such shell command ended with.
+	KeepShell bool `json:"keep_shell,omitzero"`
+	// Terminal, if set, gives the command a terminal of this size. It needs streams.
+	Terminal *container.TerminalSize `json:"terminal,omitzero"`
+}
+
+// ExecResult says how a command in a workspace ended.
+type ExecResult struct {
+	Outcome
+	StdoutDropped int64 `json:"stdout_dropped_bytes,omitzero"`
+	StderrDropped int64 `json:"stderr_dropped_bytes,omitzero"`
+	// Notice says, once, what did not survive a restore, or that a save failed.
+	Notice string `json:"notice,omitzero"`
+}
+
+// FileInfo describes a file in a workspace.
+type FileInfo struct {
+	Name    string    `json:"name"`
+	Type    string    `json:"type"` // "file", "dir", "symlink" or "other"
+	Size    int64     `json:"size"`
+	Mode    string    `json:"mode"` // octal, such as "644"
+	ModTime time.Time `json:"mod_time"`
+}
+
+// Process describes a background process.
+type Process struct {
+	ID        int       `json:"id"`
+	Cmd       []string  `json:"cmd"`
+	StartedAt time.Time `json:"started_at"`
+	// Status is "running", or as for a command.
+	Status      container.Status `json:"status"`
+	ExitCode    *int             `json:"exit_code,omitzero"` // nil while it runs
+	Signal      string           `json:"signal,omitzero"`
+	OutputBytes int64            `json:"output_bytes"`
+	// Notice is as in [ExecResult]. Start sets it.
+	Notice string `json:"notice,omitzero"`
+}
+
+// Output is a piece of a process's output.
+type Output struct {
+	// Offset is where Data starts. It is past the offset asked for if older
+	// output has been dropped.
+	Offset int64 `json:"offset"`
+	Data   Data  `json:"data"`
+	// Done means that the process has ended, and that no output follows Data.
+	Done bool `json:"done"`
+}
+
+// Status describes what runs the jobs and the workspaces.
+type Status struct {
+	Engine        string         `json:"engine"`
+	CPUs          int            `json:"cpus"`
+	Containers    int            `json:"containers"`
+	MaxContainers int            `json:"max_containers"` // -1 for no limit
+	Workspaces    map[string]int `json:"workspaces"`     // by state
+	Pools         []PoolStatus   `json:"pools"`
+}
+
+// PoolStatus describes a pool. Its counts leave out the workspaces made from it.
+type PoolStatus struct {
+	Name           string           `json:"name"`
+	Image          string           `json:"image"`
+	Size           int              `json:"size"`
+	Idle           int              `json:"idle"`
+	Leased         int              `json:"leased"`
+	Waiting        int              `json:"waiting"`
+	Acquired       int64            `json:"acquired"`
+	Created        int64            `json:"created"`
+	CreateFailures int64            `json:"create_failures"`
+	Destroyed      map[string]int64 `json:"destroyed"` // by cause
+	// Error is why its last container failed to start, if it did.
+	Error string `json:"error,omitzero"`
+}

@@ -1,0 +1,190 @@
+//go:build linux
+
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/warmpool/warmpool/internal/wire"
+)
+
+const (
+	maxJobs = 32
+	// maxShownArgs bounds the copy of a command that is kept for listings.
+	maxShownArgs = 1 << 10
+)
+
+// job is a background process. It belongs to the guest, not to a stream.
+type job struct {
+	id     int
+	args   []string
+	first  *process // nil if it could not be started
+	begun  time.Time
+	output *history
+
+	writing sync.Mutex // held by the one call that writes to stdin
+	stdin   *pipe
+
+	done chan struct{}
+	exit *wire.Exit // set before done is closed
+}
+
+type jobs struct {
+	mu     sync.Mutex
+	lastID int
+	list   []*job
+}
+
+func (j *job) ended() bool {
+	select {
+	case <-j.done:
+		return true
+	default:
+		return false
+	}
+}
+
+func (j *job) describe() wire.Process {
+	p := wire.Process{ID: j.id, Args: j.args, Started: j.begun.UnixNano(), OutputBytes: j.output.size()}
+	if j.ended() {
+		p.Exit = j.exit
+	}
+	return p
+}
+
+// start runs a command in the background. A reply with an error means that it never started.
+func (g *guest) start(cmd *wire.Exec) *wire.Reply {
+	g.jobs.mu.Lock()
+	defer g.jobs.mu.Unlock()
+	oldest := slices.IndexFunc(g.jobs.list, (*job).ended)
+	if len(g.jobs.list) == maxJobs && oldest < 0 {
+		return wire.Fail(fmt.Errorf("%d background processes are running, which is the limit", maxJobs))
+	}
+
+	j := &job{id: g.jobs.lastID + 1, args: shorten(cmd.Args), begun: time.Now(), output: newHistory(), done: make(chan struct{})}
+	streams := newStdio()
+	var err error
+	streams.input, streams.child[0], err = newPipe(true)
+	if err = streams.connect(err, &sink{Writer: j.output}, nil); err != nil {
+		return wire.Fail(fmt.Errorf("make pipes: %w", err))
+	}
+	j.stdin = streams.input
+	run, err := g.launch(cmd, streams)
+	if err != nil {
+		return wire.Fail(err)
+	}
+	j.first = run.first
+	go func() {
+		j.exit = run.wait(context.Background(), j.output)
+		close(j.done)
+		j.output.end()
+	}()
+
+	if len(g.jobs.list) == maxJobs {
+		g.jobs.list = slices.Delete(g.jobs.list, oldest, oldest+1)
+	}
+	g.jobs.lastID, g.jobs.list = j.id, append(g.jobs.list, j)
+	return &wire.Reply{Processes: []wire.Process{j.describe()}}
+}
+
+func shorten(args []string) []string {
+	var shown []string
+	room := maxShownArgs
+	for _, arg := range args {
+		if room <= 0 {
+			break
+		}
+		shown, room = append(shown, strings.Clone(arg[:min(len(arg), room)])), room-len(arg)-1
+	}
+	return shown
+}
+
+func (js *jobs) describe() *wire.Reply {
+	js.mu.Lock()
+	defer js.mu.Unlock()
+	reply := new(wire.Reply)
+	for _, j := range js.list {
+		reply.Processes = append(reply.Processes, j.describe())
+	}
+	return reply
+}
+
+func (js *jobs) find(id int) *job {
+	js.mu.Lock()
+	defer js.mu.Unlock()
+	if i := slices.IndexFunc(js.list, func(j *job) bool { return j.id == id }); i >= 0 {
+		return js.list[i]
+	}
+	return nil
+}
+
+// forget is part of a reset: the next job must not read this one's output.
+func (js *jobs) forget() {
+	js.mu.Lock()
+	defer js.mu.Unlock()
+	js.lastID, js.list = 0, nil
+}
+
+// jobOp answers a call about one background process.
+func (g *guest) jobOp(ctx context.Context, req *wire.Request, in io.Reader) *wire.Reply {
+	j := g.jobs.find(req.Process)
+	if j == nil {
+		return wire.Fail(fmt.Errorf("%w: %d", wire.ErrNoProcess, req.Process))
+	}
+	switch req.Op {
+	case wire.OpOutput:
+		return j.output.read(ctx, req.Offset, req.Flag)
+	case wire.OpInput:
+		return wire.Fail(j.write(ctx, in, req.Flag))
+	case wire.OpSignal:
+		sig := unix.SignalNum("SIG" + strings.TrimPrefix(strings.ToUpper(req.Signal), "SIG"))
+		switch {
+		case sig == 0:
+			return wire.Fail(fmt.Errorf("signal %.20q: want a name such as TERM or KILL: %w", req.Signal, unix.EINVAL))
+		case j.first == nil:
+		case sig == unix.SIGKILL:
+			g.children.kill(j.first)
+		default:
+			g.children.signal(j.first, sig)
+		}
+		return &wire.Reply{}
+	default:
+		select {
+		case <-j.done:
+			return &wire.Reply{Processes: []wire.Process{j.describe()}}
+		case <-ctx.Done():
+			return wire.Fail(ctx.Err())
+		}
+	}
+}
+
+func (j *job) write(ctx context.Context, in io.Reader, end bool) error {
+	if !j.writing.TryLock() {
+		return fmt.Errorf("another write to its stdin is in progress: %w", unix.EBUSY)
+	}
+	defer j.writing.Unlock()
+	if in != nil {
+		_ = j.stdin.file.SetWriteDeadline(time.Time{})
+		stop := context.AfterFunc(ctx, func() { _ = j.stdin.file.SetWriteDeadline(time.Unix(1, 0)) })
+		defer stop()
+		if _, err := copyBuffered(j.stdin, in); err != nil {
+			return cmp.Or(ctx.Err(), errStdinClosed)
+		}
+	}
+	if end {
+		j.stdin.Close()
+	}
+	return nil
+}
+
+var errStdinClosed = errors.New("its stdin is closed")

@@ -1,0 +1,128 @@
+//go:build linux
+
+package main
+
+import (
+	"errors"
+	"fmt"
+	"hash/fnv"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/moby/sys/mountinfo"
+	"golang.org/x/sys/unix"
+
+	"github.com/warmpool/warmpool/internal/archive"
+	"github.com/warmpool/warmpool/internal/fstree"
+)
+
+// keptTree is the workdir or HOME, as a save sees it.
+type keptTree struct {
+	archive.Tree
+	mounts []string // below it, relative
+}
+
+// keptTrees returns the workdir and HOME, less any that lies in a mount of the
+// user's: those files are the user's own, and no save or restore enters them.
+func keptTrees(workdir, home string, scratch, userMounts []string, table []*mountinfo.Info) []keptTree {
+	resolve := func(name string) string {
+		if resolved, err := filepath.EvalSymlinks(name); err == nil {
+			return resolved
+		}
+		return name
+	}
+	var trees []keptTree
+	for _, tree := range []archive.Tree{{Name: "workdir", Dir: workdir}, {Name: "home", Dir: home}} {
+		isScratch := slices.Contains(scratch, tree.Dir)
+		tree.Dir = resolve(tree.Dir)
+		mounted := slices.ContainsFunc(userMounts, func(m string) bool { return strings.HasPrefix(tree.Dir+"/", resolve(m)+"/") })
+		if mounted && !isScratch || tree.Dir == "/" || len(trees) > 0 && trees[0].Dir == tree.Dir {
+			continue
+		}
+		var below []string
+		for _, m := range table {
+			if rel, ok := strings.CutPrefix(m.Mountpoint, tree.Dir+"/"); ok {
+				below = append(below, rel)
+			}
+		}
+		tree.Skip = func(rel string) bool { return slices.Contains(below, rel) }
+		trees = append(trees, keptTree{tree, below})
+	}
+	return trees
+}
+
+func (g *guest) save(w io.Writer) error {
+	var trees []archive.Tree
+	for _, tree := range g.kept {
+		if _, err := os.Stat(tree.Dir); !errors.Is(err, fs.ErrNotExist) {
+			trees = append(trees, tree.Tree)
+		}
+	}
+	return archive.PackTrees(w, trees)
+}
+
+func (g *guest) restore(r io.Reader) error {
+	return archive.UnpackTrees(r, func(name string) (archive.Tree, error) {
+		i := slices.IndexFunc(g.kept, func(tree keptTree) bool { return tree.Name == name })
+		if i < 0 {
+			return archive.Tree{}, fmt.Errorf("the saved %.20s has no place in this container: it is a mount now", name)
+		}
+		tree := g.kept[i]
+		return tree.Tree, tree.empty()
+	})
+}
+
+// empty removes what the image has put there, so that a file that the workspace
+// deleted does not come back. It spares whatever leads to a mount.
+func (t keptTree) empty() error {
+	fd, err := fstree.OpenDir(unix.AT_FDCWD, t.Dir)
+	if errors.Is(err, unix.ENOENT) {
+		return nil
+	}
+	if err != nil {
+		return &fs.PathError{Op: "open", Path: t.Dir, Err: err}
+	}
+	defer unix.Close(fd)
+	return fstree.EachName(fd, func(name string) (bool, error) {
+		if slices.ContainsFunc(t.mounts, func(m string) bool { return strings.HasPrefix(m+"/", name+"/") }) {
+			return false, nil
+		}
+		if err := fstree.Remove(fd, name); err != nil {
+			return false, &fs.PathError{Op: "remove", Path: path.Join(t.Dir, name), Err: err}
+		}
+		return true, nil
+	})
+}
+
+// fingerprint hashes each file's name, size and change time. What it cannot
+// read counts as changed.
+func (g *guest) fingerprint() uint64 {
+	sum := fnv.New64a()
+	for _, tree := range g.kept {
+		_ = fs.WalkDir(os.DirFS(tree.Dir), ".", func(rel string, entry fs.DirEntry, err error) error {
+			if err == nil && tree.Skip(rel) {
+				if entry.IsDir() {
+					return fs.SkipDir
+				}
+				return nil
+			}
+			var info fs.FileInfo
+			if err == nil {
+				info, err = entry.Info()
+			}
+			if err != nil {
+				fmt.Fprint(sum, g.unreadable.Add(1))
+				return nil //nolint:nilerr // it has been counted
+			}
+			fmt.Fprint(sum, rel, info.Size(), info.Sys().(*syscall.Stat_t).Ctim)
+			return nil
+		})
+	}
+	return sum.Sum64()
+}

@@ -1,0 +1,106 @@
+//go:build linux
+
+package main
+
+import (
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"path"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/warmpool/warmpool/internal/wire"
+)
+
+const (
+	// modeState prints the directory and environment that it was started with.
+	modeState = "state"
+	// stateFD is where it prints them: the highest descriptor that every shell can name.
+	stateFD  = 9
+	maxState = 1 << 20
+
+	// stateWrapper runs the script in $2, and the guest in $1 as the shell exits.
+	// Both stay arguments, so the shell parses neither into the other.
+	stateWrapper = `__warmpool=$1; trap '"$__warmpool" state 2>/dev/null >&9 || :' EXIT; eval "shift 2; $2"`
+)
+
+// shellOwn lists the variables that a shell sets by itself.
+var shellOwn = []string{"_", "PWD", "OLDPWD", "SHLVL"}
+
+func runState() error {
+	dir, err := os.Getwd()
+	if err != nil {
+		dir = os.Getenv("PWD") // deleted since
+	}
+	_, err = fmt.Print(dir, "\x00", strings.Join(os.Environ(), "\x00"), "\x00\x00")
+	return err
+}
+
+// withState returns the environment and directory that state leads to.
+func (g *guest) withState(state *wire.ShellState) (env map[string]string, dir string) {
+	if state == nil {
+		return g.env, g.workdir
+	}
+	env = maps.Clone(g.env)
+	maps.Copy(env, state.Env)
+	for _, name := range state.Unset {
+		delete(env, name)
+	}
+	if state.Dir == "" || unix.Access(state.Dir+"/.", unix.X_OK) != nil {
+		return env, g.workdir
+	}
+	return env, state.Dir
+}
+
+// wrapShell makes a command of the form SHELL -c SCRIPT report its state into
+// the file that it returns. Any other command is returned as it is, with nil.
+func (g *guest) wrapShell(args []string) ([]string, *os.File) {
+	shells := []string{"sh", "bash", "dash", "ash", "ksh", "zsh"}
+	if len(args) != 3 || !slices.Contains(shells, path.Base(args[0])) || args[1] != "-c" && args[1] != "-lc" {
+		return args, nil
+	}
+	fd, err := unix.MemfdCreate("state", unix.MFD_CLOEXEC)
+	if err != nil {
+		return args, nil
+	}
+	return []string{args[0], args[1], stateWrapper, args[0], g.program, args[2]}, os.NewFile(uintptr(fd), "state")
+}
+
+// readState returns nil if the shell never reported: it was killed, replaced
+// itself, or set an EXIT trap of its own. What cmd set for itself is not kept.
+func (g *guest) readState(file *os.File, cmd *wire.Exec) *wire.ShellState {
+	data, _ := io.ReadAll(io.NewSectionReader(file, 0, maxState))
+	text, whole := strings.CutSuffix(string(data), "\x00\x00")
+	if !whole {
+		return nil
+	}
+	entries := strings.Split(text, "\x00")
+	before, _ := g.withState(cmd.State)
+	after := map[string]string{}
+	for _, entry := range entries[1:] {
+		name, value, _ := strings.Cut(entry, "=")
+		if own, set := cmd.Env[name]; set && own == value {
+			if value, set = before[name]; !set {
+				continue
+			}
+		}
+		after[name] = value
+	}
+
+	state := &wire.ShellState{Dir: entries[0], Env: map[string]string{}}
+	for name, value := range after {
+		if base, ok := g.env[name]; (!ok || base != value) && !slices.Contains(shellOwn, name) {
+			state.Env[name] = value
+		}
+	}
+	for name := range g.env {
+		if _, ok := after[name]; !ok {
+			state.Unset = append(state.Unset, name)
+		}
+	}
+	return state
+}

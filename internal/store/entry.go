@@ -1,0 +1,197 @@
+package store
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/google/uuid"
+	"github.com/klauspost/compress/zstd"
+)
+
+const (
+	recordFile = "record.json"
+	filesFile  = "files.tar.zst"
+)
+
+// Kind is the folder that holds entries of one sort.
+type Kind string
+
+// The kinds of entry.
+const (
+	Workspaces Kind = "workspaces"
+	Snapshots  Kind = "snapshots"
+)
+
+// Record is what is known of a workspace or a snapshot.
+type Record struct {
+	Name string `json:"name"`
+	// Pool is a named pool. If it is empty, Image has one on demand.
+	Pool  string            `json:"pool,omitzero"`
+	Image string            `json:"image"`
+	Env   map[string]string `json:"env,omitempty"`
+	Shell Shell             `json:"shell,omitzero"`
+	// The timeouts are in nanoseconds, and negative for none.
+	IdleTimeout time.Duration `json:"idle_timeout_ns"`
+	MaxLifetime time.Duration `json:"max_lifetime_ns"`
+
+	CreatedAt time.Time `json:"created_at"`
+	UsedAt    time.Time `json:"used_at"`
+	// Saved means that there are saved files, so that their absence is a fault.
+	Saved bool `json:"saved"`
+	// Container, if set, holds files that may be newer than the saved ones.
+	Container string    `json:"container,omitzero"`
+	StartedAt time.Time `json:"started_at,omitzero"`
+}
+
+// Shell is the directory and the exports that the last shell ended with.
+type Shell struct {
+	Dir   string            `json:"dir,omitzero"`
+	Env   map[string]string `json:"env,omitempty"`
+	Unset []string          `json:"unset,omitempty"`
+}
+
+// Entry is one workspace's or snapshot's folder.
+type Entry struct {
+	store *Store
+	dir   string
+}
+
+// Entry locates an entry, which need not exist. Its folder is named by a hash,
+// so that no name is ever a path, and two that differ in case stay apart.
+func (s *Store) Entry(kind Kind, name string) Entry {
+	sum := sha256.Sum256([]byte(name))
+	return Entry{s, filepath.Join(s.dir, string(kind), hex.EncodeToString(sum[:16]))}
+}
+
+// List reads every record of a kind. One that cannot be read is an error: to
+// pass over it would let a new workspace take its place.
+func (s *Store) List(kind Kind) ([]Record, error) {
+	folders, err := os.ReadDir(filepath.Join(s.dir, string(kind)))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	var records []Record
+	for _, folder := range folders {
+		if !folder.IsDir() {
+			continue // such as .DS_Store
+		}
+		var r Record
+		dir := filepath.Join(s.dir, string(kind), folder.Name())
+		if err := readJSON(filepath.Join(dir, recordFile), &r); err != nil {
+			return nil, fmt.Errorf("%w: mend it, or move %s out of the state folder", err, dir)
+		}
+		if s.Entry(kind, r.Name).dir != dir {
+			return nil, fmt.Errorf("%s holds the record of %q, which belongs in %s", dir, r.Name, s.Entry(kind, r.Name).dir)
+		}
+		records = append(records, r)
+	}
+	return records, nil
+}
+
+// Create makes the entry, whole or not at all. If r.Saved, it starts with from's files.
+func (e Entry) Create(r Record, from Entry) error {
+	temp := Entry{e.store, filepath.Join(e.store.dir, tempDir, uuid.NewString())}
+	if err := errors.Join(os.Mkdir(temp.dir, 0o700), os.MkdirAll(filepath.Dir(e.dir), 0o700)); err != nil {
+		return err
+	}
+	defer os.RemoveAll(temp.dir)
+	// A save is never changed in place, so two entries can share one.
+	if r.Saved && os.Link(from.files(), temp.files()) != nil {
+		if err := temp.copyFiles(from); err != nil {
+			return err
+		}
+	}
+	if err := temp.Write(r); err != nil {
+		return err
+	}
+	return rename(temp.dir, e.dir)
+}
+
+func (e Entry) copyFiles(from Entry) error {
+	source, err := os.Open(from.files())
+	if err != nil {
+		return err
+	}
+	defer source.Close()
+	return e.store.replace(e.files(), func(w io.Writer) error {
+		_, err := io.Copy(w, source)
+		return err
+	})
+}
+
+func (e Entry) files() string { return filepath.Join(e.dir, filesFile) }
+
+// Write replaces the record.
+func (e Entry) Write(r Record) error { return e.store.writeJSON(filepath.Join(e.dir, recordFile), r) }
+
+// Save replaces the saved files by the archive that write writes.
+func (e Entry) Save(write func(io.Writer) error) error {
+	return e.store.replace(e.files(), func(w io.Writer) error {
+		compressor, err := zstd.NewWriter(w, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1))
+		if err != nil {
+			return err
+		}
+		if err := write(compressor); err != nil {
+			return err
+		}
+		return compressor.Close()
+	})
+}
+
+// Load passes the saved archive to read, and verifies its checksum.
+func (e Entry) Load(read func(io.Reader) error) error {
+	file, err := os.Open(e.files())
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	decompressor, err := zstd.NewReader(file, zstd.WithDecoderConcurrency(1))
+	if err != nil {
+		return err
+	}
+	defer decompressor.Close()
+
+	// A tar ends before its checksum does, and read may leave a Read in progress.
+	r, w := io.Pipe()
+	defer r.Close()
+	copied := make(chan error, 1)
+	go func() {
+		_, err := io.Copy(w, decompressor)
+		w.CloseWithError(err)
+		copied <- err
+	}()
+	readErr := read(r)
+	if readErr == nil {
+		_, _ = io.Copy(io.Discard, r) // its error is the copy's
+	}
+	r.Close()
+	if err := <-copied; err != nil && !errors.Is(err, io.ErrClosedPipe) {
+		return fmt.Errorf("%s is damaged: %w", e.files(), err)
+	}
+	return readErr
+}
+
+// Stat returns the time and the compressed size of the last save, or zeros.
+func (e Entry) Stat() (time.Time, int64) {
+	info, err := os.Stat(e.files())
+	if err != nil {
+		return time.Time{}, 0
+	}
+	return info.ModTime(), info.Size()
+}
+
+// Delete removes the entry, whole or not at all.
+func (e Entry) Delete() error {
+	temp := filepath.Join(e.store.dir, tempDir, uuid.NewString())
+	if err := os.Rename(e.dir, temp); err != nil {
+		return err
+	}
+	return errors.Join(syncDir(filepath.Dir(e.dir)), os.RemoveAll(temp))
+}

@@ -1,0 +1,52 @@
+package wire
+
+import "time"
+
+// The operations for work that goes on for a long time.
+const (
+	OpStart     Op = "start"     // Exec → Processes
+	OpProcesses Op = "processes" // → Processes
+	OpOutput    Op = "output"    // Process, Offset, Flag: wait → output, Offset, Flag: done
+	OpInput     Op = "input"     // Process, input, Flag: close
+	OpSignal    Op = "signal"    // Process, Signal
+	OpWait      Op = "wait"      // Process → Processes
+	OpResize    Op = "resize"    // Terminal
+	OpForward   Op = "forward"   // Port, input → output
+
+	// OpSave is frozen, with the handshake and the frames that carry it, so that
+	// any later host can save the files of any guest.
+	OpSave        Op = "save"        // → a tar as output
+	OpRestore     Op = "restore"     // a tar as input
+	OpFingerprint Op = "fingerprint" // → Fingerprint
+	OpBusy        Op = "busy"        // → Flag
+	OpKeep        Op = "keep"        // Keep, or nil to undo it
+	OpMeasure     Op = "measure"     // → Report
+)
+
+// Terminal names a command's terminal, and gives its size.
+type Terminal struct {
+	ID         uint64
+	Rows, Cols uint16
+}
+
+// ShellState is how a shell's directory and environment differ from the container's.
+type ShellState struct {
+	Dir   string
+	Env   map[string]string
+	Unset []string
+}
+
+// Process describes a background process.
+type Process struct {
+	ID          int
+	Args        []string
+	Started     int64 // Unix nanoseconds
+	OutputBytes int64
+	Exit        *Exit `cbor:",omitempty"` // nil while it runs
+}
+
+// Keep tells PID 1 not to exit when its host is gone. It kills every process
+// Idle after the stream's end, or Life from now. Negative is never.
+type Keep struct {
+	Idle, Life time.Duration
+}

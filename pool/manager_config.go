@@ -1,0 +1,94 @@
+package pool
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/warmpool/warmpool/container"
+)
+
+// DefaultPool is the name of the pool that is used when none is named.
+const DefaultPool = "default"
+
+// ManagerConfig describes a [Manager]. A zero limit or duration means its
+// default and a negative one no limit.
+type ManagerConfig struct {
+	// Pools are the named pools. [DefaultPool] is added, as a zero Config, if it
+	// is missing. With a StateDir, a Spec defaults to disk storage and 2 GiB.
+	Pools map[string]Config
+	// AllowImages lists the images for which a pool is made on demand, as
+	// patterns of [security.Policy]. Such a pool is like the default one, but
+	// keeps no minimum. Empty allows none.
+	AllowImages []string
+	// MaxSize bounds the containers of all pools and workspaces together. A
+	// pool's own MaxSize does not count the workspaces made from it, and
+	// defaults to this. The default is the default pool's size.
+	MaxSize int
+
+	// StateDir holds the workspaces' saved files. One process at a time can use
+	// it. Without it, a Manager has pools only.
+	StateDir string
+	// MaxWorkspaces bounds the workspaces and snapshots together, running or
+	// not. The default is 1,000.
+	MaxWorkspaces int
+	// MaxSavedBytes bounds each one's files, before compression. The default is 8 GiB.
+	MaxSavedBytes int64
+	// Retention removes a stopped workspace that was not used for so long.
+	// The default is no limit.
+	Retention time.Duration
+
+	// IdleTimeout and MaxLifetime are the defaults for [WorkspaceOptions].
+	// Their own defaults are 15 minutes and 24 hours.
+	IdleTimeout, MaxLifetime time.Duration
+	// A changed workspace is saved once it has had no call for QuietTime, and
+	// every CheckpointInterval in any case. The defaults are 5 seconds and 2 minutes.
+	QuietTime, CheckpointInterval time.Duration
+
+	// Logger receives the events of the manager and of all its pools.
+	Logger zerolog.Logger
+}
+
+// WorkspaceOptions describe a new workspace.
+type WorkspaceOptions struct {
+	// Pool names the pool that it takes containers from, or Image asks for one
+	// on demand. With neither, it is the snapshot's or else the default pool.
+	Pool, Image string
+	// From names a snapshot whose files and environment it starts with.
+	From string
+	// Env is set for its commands, over the pool's. It is kept in the state folder.
+	Env map[string]string
+	// IdleTimeout stops it after so long with no call in progress, even if it has
+	// background processes. MaxLifetime stops it so long after each start.
+	IdleTimeout, MaxLifetime time.Duration
+}
+
+func (c ManagerConfig) withDefaults() (ManagerConfig, error) {
+	c.MaxWorkspaces = cmp.Or(c.MaxWorkspaces, 1000)
+	c.MaxSavedBytes = cmp.Or(c.MaxSavedBytes, 8<<30)
+	c.IdleTimeout = cmp.Or(c.IdleTimeout, 15*time.Minute)
+	c.MaxLifetime = cmp.Or(c.MaxLifetime, 24*time.Hour)
+	c.QuietTime = cmp.Or(c.QuietTime, 5*time.Second)
+	c.CheckpointInterval = cmp.Or(c.CheckpointInterval, 2*time.Minute)
+
+	pools := map[string]Config{DefaultPool: {}}
+	maps.Copy(pools, c.Pools)
+	for name, config := range pools {
+		if err := checkName("pool", name); err != nil {
+			return c, err
+		}
+		if c.StateDir != "" {
+			config.Spec.Storage = cmp.Or(config.Spec.Storage, container.StorageDisk)
+			config.Spec.Memory = cmp.Or(config.Spec.Memory, 2<<30)
+			config.Policy.DenyMounts = append([]string{c.StateDir}, config.Policy.DenyMounts...)
+		}
+		pools[name] = config
+	}
+	if c.Pools = pools; c.MaxSize > 0 && c.MaxSize < len(pools) {
+		return c, fmt.Errorf("max size %d is below the number of pools, %d", c.MaxSize, len(pools))
+	}
+	return c, nil
+}
