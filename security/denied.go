@@ -37,7 +37,7 @@ var deniedPaths = []struct {
 		"$XDG_RUNTIME_DIR/docker.sock", "$XDG_RUNTIME_DIR/podman", "$DOCKER_HOST", "$CONTAINER_HOST",
 	}},
 	{"warmpool's own state", []string{
-		"~/.local/state/warmpool", "$XDG_STATE_HOME/warmpool",
+		"~/.local/state/warmpool", "$XDG_STATE_HOME/warmpool", "$WARMPOOL_STATE_DIR",
 	}},
 }
 

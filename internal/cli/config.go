@@ -32,8 +32,18 @@ type settings struct {
 
 // addContainerFlags adds the flags of every command that makes containers.
 func (s *settings) addContainerFlags(cmd *cobra.Command) {
+	s.addSpecFlags(cmd, container.StorageMemory, fmt.Sprint(container.DefaultMemory>>20, "m"))
+}
+
+// addWorkspaceContainerFlags is addContainerFlags with the defaults of a
+// [pool.Manager] that keeps workspaces.
+func (s *settings) addWorkspaceContainerFlags(cmd *cobra.Command) {
+	s.addSpecFlags(cmd, container.StorageDisk, "2g")
+}
+
+func (s *settings) addSpecFlags(cmd *cobra.Command, storage container.Storage, shownMemory string) {
 	spec := &s.Spec
-	spec.Pull, spec.Network, spec.Storage = container.PullMissing, container.NetworkNone, container.StorageMemory
+	spec.Pull, spec.Network, spec.Storage = container.PullMissing, container.NetworkNone, storage
 
 	addGroup(cmd, "Container", func(f *pflag.FlagSet) {
 		f.StringVar(&spec.Image, "image", "", "the `IMAGE` to run (default $WARMPOOL_IMAGE, or "+container.DefaultImage+")")
@@ -48,7 +58,7 @@ func (s *settings) addContainerFlags(cmd *cobra.Command) {
 		f.Var(pairs(&spec.Labels, ""), "label", "label the containers; repeatable")
 	})
 	addGroup(cmd, "Limit", func(f *pflag.FlagSet) {
-		f.VarP(sizeLimit(&spec.Memory, fmt.Sprint(container.DefaultMemory>>20, "m")), "memory", "m", "memory, scratch space included, or none")
+		f.VarP(sizeLimit(&spec.Memory, shownMemory), "memory", "m", "memory, scratch space included, or none")
 		f.Var(cpuLimit(&spec.CPUs, strconv.Itoa(container.DefaultCPUs)), "cpus", "processor time in cores, or none")
 		f.Var(atLeast(&spec.CPUShares, 2, ""), "cpu-shares", "weight against other containers (default: the engine's)")
 		f.Var(countLimit(&spec.PidsLimit, strconv.Itoa(container.DefaultPidsLimit)), "pids-limit", "processes and threads, or none")

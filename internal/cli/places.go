@@ -1,0 +1,47 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+)
+
+const unixScheme = "unix://"
+
+// defaultStateDir returns the folder for saved workspaces. It need not exist.
+// Package security refuses to mount each place that it can return.
+func defaultStateDir(getenv func(string) string) (string, error) {
+	if dir := getenv("WARMPOOL_STATE_DIR"); dir != "" {
+		return filepath.Abs(dir)
+	}
+	if base := getenv("XDG_STATE_HOME"); filepath.IsAbs(base) { // the specification ignores a relative one
+		return filepath.Join(base, "warmpool"), nil
+	}
+	if home := cmp.Or(getenv("HOME"), getenv("USERPROFILE")); filepath.IsAbs(home) {
+		return filepath.Join(home, ".local", "state", "warmpool"), nil
+	}
+	return "", errors.New("there is no home folder to keep state in: set WARMPOOL_STATE_DIR")
+}
+
+// defaultSocket returns where a server listens, and a client looks, unless told
+// otherwise. It is in the state folder and not in XDG_RUNTIME_DIR, which a login
+// has and a cron job has not, and which is emptied at logout.
+//
+// It makes the socket's folder if need be, so that no other user can make it
+// between this check and its use, and pose as the server.
+func defaultSocket(getenv func(string) string) (string, error) {
+	state, err := defaultStateDir(getenv)
+	if err != nil {
+		return "", err
+	}
+	dir := filepath.Join(state, "run")
+	if err = os.MkdirAll(dir, 0o700); err == nil {
+		err = checkPrivate(dir)
+	}
+	if err != nil {
+		return "", fmt.Errorf("the default socket's folder: %w; mend that, or set WARMPOOL_STATE_DIR to a folder of your own", err)
+	}
+	return unixScheme + filepath.Join(dir, "api.sock"), nil
+}
