@@ -20,6 +20,9 @@ const (
 	MaxJobBytes     = 64 << 20 // its JSON text
 	MaxCollectBytes = 64 << 20 // its collected files together
 	MaxSteps        = 10_000
+
+	MaxCaptureBytes    = 64 << 20  // each captured stream, whatever its max_output
+	MaxJobCaptureBytes = 256 << 20 // no step starts once the captured streams hold so much
 )
 
 // Job is a command with its files, and further commands for the same container.
@@ -66,8 +69,8 @@ func (c Command) Inherit(parent Command) Command {
 	return c
 }
 
-// validate finds what is wrong with a job whose JSON types are right.
-func (j Job) validate() error {
+// Validate finds what is wrong with a job whose JSON types are right.
+func (j Job) Validate() error {
 	if err := j.Command.validate(""); err != nil {
 		return err
 	}
@@ -98,6 +101,9 @@ func (j Job) validate() error {
 }
 
 var errNUL = errors.New("holds a NUL character")
+
+// Validate finds what is wrong with a command whose JSON types are right.
+func (c Command) Validate() error { return c.validate("") }
 
 func (c Command) validate(prefix string) error {
 	switch {

@@ -37,7 +37,7 @@ func ParseJob(text []byte) (Job, error) {
 	} else if err = json.Unmarshal(text, &job, strict); err != nil {
 		err = explain(err)
 	} else {
-		err = job.validate()
+		err = job.Validate()
 	}
 	if err != nil {
 		job, err = salvage(text), &Error{Kind: KindInvalid, Err: err}

@@ -1,4 +1,5 @@
-// Package local is the [api.Service] that runs jobs on a pool in this process.
+// Package local is the [api.Service] and the [api.Workspaces] that run in this
+// process, on a pool or a manager.
 package local
 
 import (
@@ -10,14 +11,14 @@ import (
 	"io"
 	"io/fs"
 	"maps"
-	"math"
 	"slices"
 	"time"
+
+	"github.com/docker/go-units"
 
 	"github.com/warmpool/warmpool/container"
 	"github.com/warmpool/warmpool/internal/api"
 	"github.com/warmpool/warmpool/pool"
-	"github.com/warmpool/warmpool/security"
 )
 
 // attempts bounds the containers that one job is offered to, when each is
@@ -26,7 +27,7 @@ const attempts = 3
 
 // Service runs each job on a lease of its own.
 type Service struct {
-	acquire func(context.Context) (lease, error)
+	acquire func(context.Context, api.Job) (lease, error)
 }
 
 // lease is the part of [pool.Lease] that a job needs.
@@ -37,13 +38,22 @@ type lease interface {
 	Release()
 }
 
-// New returns a service on p, which remains the caller's to close.
+// New returns a service on p, which remains the caller's to close. It refuses a
+// job that names a pool or an image.
 func New(p *pool.Pool) *Service {
-	return &Service{acquire: func(ctx context.Context) (lease, error) { return p.Acquire(ctx) }}
+	return &Service{acquire: func(ctx context.Context, job api.Job) (lease, error) {
+		if job.Pool != "" || job.Image != "" {
+			return nil, invalid(errors.New("there is only one pool here: leave out the keys pool and image"))
+		}
+		return p.Acquire(ctx)
+	}}
 }
 
 // Run implements [api.Service].
 func (s *Service) Run(ctx context.Context, job api.Job, streams api.Streams) (api.Result, error) {
+	if err := job.Validate(); err != nil {
+		return api.Result{}, invalid(err)
+	}
 	for attempt := 1; ; attempt++ {
 		result, err := s.try(ctx, job, streams)
 		lostFirst := api.KindOf(err) == api.KindNotRun && errors.Is(err, container.ErrLost)
@@ -55,9 +65,9 @@ func (s *Service) Run(ctx context.Context, job api.Job, streams api.Streams) (ap
 }
 
 func (s *Service) try(ctx context.Context, job api.Job, streams api.Streams) (api.Result, error) {
-	l, err := s.acquire(ctx)
+	l, err := s.acquire(ctx, job)
 	if err != nil {
-		return api.Result{}, &api.Error{Kind: api.KindNotRun, Err: err}
+		return api.Result{}, notRun(err)
 	}
 	defer l.Release()
 
@@ -92,14 +102,20 @@ func (s *Service) try(ctx context.Context, job api.Job, streams api.Streams) (ap
 }
 
 func runSteps(ctx context.Context, l lease, job api.Job, result *api.Result) {
+	captured := len(result.Stdout) + len(result.Stderr)
 	for _, step := range job.Steps {
-		if ended, err := l.Exec(ctx, command(step.Inherit(job.Command), api.Streams{})); err != nil {
+		if captured >= api.MaxJobCaptureBytes {
+			result.AddStep(api.NoVerdict(notRun(errTooMuchOutput)))
+		} else if ended, err := l.Exec(ctx, command(step.Inherit(job.Command), api.Streams{})); err != nil {
 			result.AddStep(api.NoVerdict(classify(err)))
 		} else {
 			result.AddStep(api.Verdict(ended))
+			captured += len(ended.Stdout) + len(ended.Stderr)
 		}
 	}
 }
+
+var errTooMuchOutput = fmt.Errorf("not run: the job has captured %s of output; lower its max_output", units.BytesSize(api.MaxJobCaptureBytes))
 
 func command(c api.Command, streams api.Streams) container.Cmd {
 	cmd := container.Cmd{
@@ -109,8 +125,11 @@ func command(c api.Command, streams api.Streams) container.Cmd {
 		Stdin:     streams.Stdin,
 		Stdout:    streams.Stdout,
 		Stderr:    streams.Stderr,
-		MaxOutput: int(min(c.MaxOutput, math.MaxInt)),
+		MaxOutput: api.MaxCaptureBytes,
 		Timeout:   time.Duration(c.Timeout),
+	}
+	if c.MaxOutput >= 0 && c.MaxOutput < api.MaxCaptureBytes {
+		cmd.MaxOutput = int(c.MaxOutput)
 	}
 	if cmd.Stdin == nil && len(c.Stdin) > 0 {
 		cmd.Stdin = bytes.NewReader(c.Stdin)
@@ -119,16 +138,4 @@ func command(c api.Command, streams api.Streams) container.Cmd {
 		cmd.Keep = *c.Keep
 	}
 	return cmd
-}
-
-// classify gives an error of Exec its kind.
-func classify(err error) error {
-	kind := api.KindUnknown
-	switch {
-	case errors.Is(err, security.ErrRefused):
-		kind = api.KindInvalid
-	case errors.Is(err, container.ErrNotRun):
-		kind = api.KindNotRun
-	}
-	return &api.Error{Kind: kind, Err: err}
 }

@@ -46,7 +46,7 @@ func (f *fakeLease) run(t *testing.T, text string) (api.Result, error) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	s := Service{acquire: func(context.Context) (lease, error) { f.acquired++; return f, nil }}
+	s := Service{acquire: func(context.Context, api.Job) (lease, error) { f.acquired++; return f, nil }}
 	result, err := s.Run(t.Context(), job, api.Streams{})
 	if f.released != f.acquired {
 		t.Errorf("acquired %d, released %d", f.acquired, f.released)

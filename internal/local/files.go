@@ -1,0 +1,80 @@
+package local
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"strings"
+
+	"github.com/warmpool/warmpool/internal/api"
+	"github.com/warmpool/warmpool/pool"
+)
+
+// maxPath is Linux's PATH_MAX.
+const maxPath = 4096
+
+// onPath is on, for a call about a path.
+func (s *workspaces) onPath(name, path string, call func(*pool.Workspace) error) error {
+	switch {
+	case path == "":
+		return invalid(errors.New(`the path is empty; "." is the workdir`))
+	case len(path) >= maxPath:
+		return invalid(fmt.Errorf("path %.80q: longer than %d bytes", path, maxPath-1))
+	case strings.ContainsRune(path, 0):
+		return invalid(fmt.Errorf("path %.80q: holds a NUL character", path))
+	}
+	return s.on(name, call)
+}
+
+func (s *workspaces) ReadFile(ctx context.Context, name, path string, to io.Writer) error {
+	return s.onPath(name, path, func(w *pool.Workspace) error { return w.ReadTo(ctx, path, to) })
+}
+
+func (s *workspaces) WriteFile(ctx context.Context, name, path string, r io.Reader, mode fs.FileMode) error {
+	if mode != mode.Perm() {
+		return invalid(fmt.Errorf("mode %o: want 777 at most", uint32(mode)))
+	}
+	return s.onPath(name, path, func(w *pool.Workspace) error { return w.WriteFrom(ctx, path, r, mode) })
+}
+
+func (s *workspaces) Stat(ctx context.Context, name, path string) (described api.FileInfo, err error) {
+	err = s.onPath(name, path, func(w *pool.Workspace) error {
+		info, err := w.Stat(ctx, path)
+		if err == nil {
+			described = describeFile(info)
+		}
+		return err
+	})
+	return described, err
+}
+
+func (s *workspaces) ReadDir(ctx context.Context, name, path string) ([]api.FileInfo, error) {
+	var entries []fs.DirEntry
+	err := s.onPath(name, path, func(w *pool.Workspace) (err error) {
+		entries, err = w.ReadDir(ctx, path)
+		return err
+	})
+	return describeAll(entries, func(entry fs.DirEntry) api.FileInfo {
+		info, _ := entry.Info() // it came with the listing, and cannot fail
+		return describeFile(info)
+	}), err
+}
+
+func (s *workspaces) RemoveFile(ctx context.Context, name, path string, recursive bool) error {
+	return s.onPath(name, path, func(w *pool.Workspace) error {
+		if recursive {
+			return w.RemoveAll(ctx, path)
+		}
+		return w.Remove(ctx, path)
+	})
+}
+
+func (s *workspaces) ReadTar(ctx context.Context, name, path string, to io.Writer) error {
+	return s.onPath(name, path, func(w *pool.Workspace) error { return w.ReadTar(ctx, path, to) })
+}
+
+func (s *workspaces) WriteTar(ctx context.Context, name, path string, r io.Reader) error {
+	return s.onPath(name, path, func(w *pool.Workspace) error { return w.WriteTar(ctx, path, r) })
+}

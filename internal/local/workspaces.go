@@ -1,0 +1,148 @@
+package local
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/warmpool/warmpool/internal/api"
+	"github.com/warmpool/warmpool/pool"
+)
+
+type workspaces struct {
+	Service
+	manager *pool.Manager
+}
+
+// NewWorkspaces returns a service on m, which remains the caller's to close.
+// If m has no state folder, it runs jobs and keeps no workspaces.
+func NewWorkspaces(m *pool.Manager) api.Workspaces {
+	s := &workspaces{manager: m}
+	s.acquire = func(ctx context.Context, job api.Job) (lease, error) {
+		p, err := s.poolOf(ctx, job)
+		if err != nil {
+			return nil, err
+		}
+		return p.Acquire(ctx)
+	}
+	return s
+}
+
+func (s *workspaces) poolOf(ctx context.Context, job api.Job) (*pool.Pool, error) {
+	switch {
+	case job.Image == "":
+		return s.manager.Pool(job.Pool)
+	case job.Pool == "":
+		return s.manager.PoolFor(ctx, job.Image)
+	default:
+		return nil, invalid(errors.New("give a pool or an image, not both"))
+	}
+}
+
+func (s *workspaces) Status(context.Context) (api.Status, error) {
+	pools := s.manager.Pools()
+	engine := pools[pool.DefaultPool].Info()
+	status := api.Status{Engine: engine.Engine, CPUs: engine.CPUs, Workspaces: map[string]int{
+		string(pool.StateRunning): 0, string(pool.StateStopped): 0, string(pool.StateLost): 0,
+	}}
+	status.Containers, status.MaxContainers = s.manager.Size()
+	for _, w := range s.manager.Workspaces() {
+		status.Workspaces[string(w.Info().State)]++
+	}
+	for _, name := range slices.Sorted(maps.Keys(pools)) {
+		status.Pools = append(status.Pools, describePool(name, pools[name]))
+	}
+	return status, nil
+}
+
+func (s *workspaces) List(context.Context) ([]api.Workspace, error) {
+	return describeAll(s.manager.Workspaces(), describeWorkspace), nil
+}
+
+func (s *workspaces) Get(ctx context.Context, name string) (api.Workspace, error) {
+	return s.act(ctx, name, func(*pool.Workspace, context.Context) error { return nil })
+}
+
+func (s *workspaces) Create(ctx context.Context, name string, o api.WorkspaceOptions) (api.Workspace, error) {
+	return withNotice(s.manager.Workspace(ctx, name, pool.WorkspaceOptions{
+		Pool: o.Pool, Image: o.Image, From: o.From, Env: o.Env,
+		IdleTimeout: time.Duration(o.IdleTimeout), MaxLifetime: time.Duration(o.MaxLifetime),
+	}))
+}
+
+func (s *workspaces) KeepAlive(ctx context.Context, name string) (api.Workspace, error) {
+	return s.act(ctx, name, (*pool.Workspace).KeepAlive)
+}
+
+func (s *workspaces) Checkpoint(ctx context.Context, name string) (api.Workspace, error) {
+	return s.act(ctx, name, (*pool.Workspace).Checkpoint)
+}
+
+func (s *workspaces) Stop(ctx context.Context, name string) (api.Workspace, error) {
+	return s.act(ctx, name, (*pool.Workspace).Stop)
+}
+
+func (s *workspaces) Resume(ctx context.Context, name string) (api.Workspace, error) {
+	return withNotice(ask(s, name, func(w *pool.Workspace) (*pool.Workspace, error) { return w, w.Resume(ctx) }))
+}
+
+func (s *workspaces) Delete(ctx context.Context, name string) error {
+	return s.on(name, func(w *pool.Workspace) error { return w.Delete(ctx) })
+}
+
+func (s *workspaces) Fork(ctx context.Context, name, newName string) (api.Workspace, error) {
+	return withNotice(ask(s, name, func(w *pool.Workspace) (*pool.Workspace, error) { return w.Fork(ctx, newName) }))
+}
+
+func (s *workspaces) Snapshot(ctx context.Context, name, snapshot string) (api.Snapshot, error) {
+	made, err := ask(s, name, func(w *pool.Workspace) (pool.Snapshot, error) { return w.Snapshot(ctx, snapshot) })
+	return describeSnapshot(made), err
+}
+
+func (s *workspaces) Snapshots(context.Context) ([]api.Snapshot, error) {
+	return describeAll(s.manager.Snapshots(), describeSnapshot), nil
+}
+
+func (s *workspaces) DeleteSnapshot(_ context.Context, snapshot string) error {
+	return s.manager.DeleteSnapshot(snapshot)
+}
+
+// on makes a call on a workspace that exists.
+func (s *workspaces) on(name string, call func(*pool.Workspace) error) error {
+	w, err := s.manager.Lookup(name)
+	if err != nil {
+		return err
+	}
+	return call(w)
+}
+
+// ask is on, for a call that returns something.
+func ask[T any](s *workspaces, name string, call func(*pool.Workspace) (T, error)) (value T, err error) {
+	err = s.on(name, func(w *pool.Workspace) (err error) {
+		value, err = call(w)
+		return err
+	})
+	return value, err
+}
+
+// act describes a workspace as a method has left it.
+func (s *workspaces) act(ctx context.Context, name string, method func(*pool.Workspace, context.Context) error) (api.Workspace, error) {
+	return ask(s, name, func(w *pool.Workspace) (api.Workspace, error) {
+		if err := method(w, ctx); err != nil {
+			return api.Workspace{}, err
+		}
+		return describeWorkspace(w), nil
+	})
+}
+
+// withNotice describes a workspace, and takes its notice.
+func withNotice(w *pool.Workspace, err error) (api.Workspace, error) {
+	if err != nil {
+		return api.Workspace{}, err
+	}
+	described := describeWorkspace(w)
+	described.Notice = w.Notice()
+	return described, nil
+}
