@@ -110,6 +110,10 @@ func (m *Manager) create(ctx context.Context, name string, options WorkspaceOpti
 	env := map[string]string{}
 	maps.Copy(env, r.Env)
 	maps.Copy(env, options.Env)
+	// Nor may what a snapshot's shell did hide a variable that is given now.
+	given := func(name string) bool { _, ok := options.Env[name]; return ok }
+	r.Shell.Env, r.Shell.Unset = maps.Clone(r.Shell.Env), slices.DeleteFunc(slices.Clone(r.Shell.Unset), given)
+	maps.DeleteFunc(r.Shell.Env, func(name, _ string) bool { return given(name) })
 	r.Name, r.Image, r.Env = name, p.Info().Spec.Image, env
 	r.IdleTimeout = cmp.Or(options.IdleTimeout, m.config.IdleTimeout)
 	r.MaxLifetime = cmp.Or(options.MaxLifetime, m.config.MaxLifetime)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -167,7 +168,10 @@ func (w *Workspace) complete(cmd container.Cmd) container.Cmd {
 	w.mu.Unlock()
 	if len(env) > 0 {
 		if cmd.State != nil {
-			maps.DeleteFunc(env, func(name, _ string) bool { _, exported := cmd.State.Env[name]; return exported })
+			maps.DeleteFunc(env, func(name, _ string) bool {
+				_, exported := cmd.State.Env[name]
+				return exported || slices.Contains(cmd.State.Unset, name)
+			})
 		}
 		maps.Copy(env, cmd.Env)
 		cmd.Env = env

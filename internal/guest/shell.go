@@ -80,26 +80,28 @@ func (g *guest) readState(file *os.File, cmd *wire.Exec) *wire.ShellState {
 	}
 	entries := strings.Split(text, "\x00")
 	before, _ := g.withState(cmd.State)
-	after := map[string]string{}
+	after, unset := map[string]string{}, map[string]bool{}
+	for _, name := range slices.Concat(slices.Collect(maps.Keys(g.env)), slices.Collect(maps.Keys(cmd.Env)), cmd.State.Unset) {
+		unset[name] = true
+	}
 	for _, entry := range entries[1:] {
 		name, value, _ := strings.Cut(entry, "=")
+		delete(unset, name)
 		if own, set := cmd.Env[name]; set && own == value {
 			if value, set = before[name]; !set {
+				if slices.Contains(cmd.State.Unset, name) {
+					unset[name] = true
+				}
 				continue
 			}
 		}
 		after[name] = value
 	}
 
-	state := &wire.ShellState{Dir: entries[0], Env: map[string]string{}}
+	state := &wire.ShellState{Dir: entries[0], Env: map[string]string{}, Unset: slices.Sorted(maps.Keys(unset))}
 	for name, value := range after {
 		if base, ok := g.env[name]; (!ok || base != value) && !slices.Contains(shellOwn, name) {
 			state.Env[name] = value
-		}
-	}
-	for name := range g.env {
-		if _, ok := after[name]; !ok {
-			state.Unset = append(state.Unset, name)
 		}
 	}
 	return state

@@ -163,7 +163,10 @@ func (e Entry) Load(read func(io.Reader) error) error {
 	defer r.Close()
 	copied := make(chan error, 1)
 	go func() {
-		_, err := io.Copy(w, decompressor)
+		n, err := io.Copy(w, decompressor)
+		if n == 0 && err == nil {
+			err = errors.New("it is empty")
+		}
 		w.CloseWithError(err)
 		copied <- err
 	}()

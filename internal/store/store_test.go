@@ -1,0 +1,98 @@
+package store
+
+import (
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func openStore(t *testing.T, dir string) *Store {
+	t.Helper()
+	s, err := Open(dir)
+	must(t, err)
+	t.Cleanup(func() { s.Close() })
+	return s
+}
+
+func save(e Entry, text string, outcome error) error {
+	return e.Save(func(w io.Writer) error {
+		_, err := io.WriteString(w, text)
+		return errors.Join(err, outcome)
+	})
+}
+
+func load(t *testing.T, e Entry) string {
+	t.Helper()
+	var text strings.Builder
+	must(t, e.Load(func(r io.Reader) error { _, err := io.Copy(&text, r); return err }))
+	return text.String()
+}
+
+func TestOneOwnerAtATime(t *testing.T) {
+	dir := t.TempDir()
+	first := openStore(t, dir)
+	if _, err := Open(dir); !errors.Is(err, ErrInUse) {
+		t.Fatalf("got %v, want %v", err, ErrInUse)
+	}
+	must(t, first.Close())
+	openStore(t, dir)
+}
+
+func TestSaveThatFailsChangesNothing(t *testing.T) {
+	s := openStore(t, t.TempDir())
+	e := s.Entry(Workspaces, "w")
+	must(t, errors.Join(e.Create(Record{Name: "w"}, Entry{}), save(e, "whole", nil)))
+	if err := save(e, "hal", io.ErrUnexpectedEOF); !errors.Is(err, io.ErrUnexpectedEOF) {
+		t.Fatalf("got %v", err)
+	}
+	if left, _ := os.ReadDir(filepath.Join(s.dir, tempDir)); load(t, e) != "whole" || len(left) > 0 {
+		t.Errorf("the save is %q, and %v is left over", load(t, e), left)
+	}
+}
+
+func TestCopyOutlivesItsOrigin(t *testing.T) {
+	s := openStore(t, t.TempDir())
+	origin, snapshot := s.Entry(Workspaces, "w"), s.Entry(Snapshots, "w")
+	must(t, errors.Join(
+		origin.Create(Record{Name: "w"}, Entry{}), save(origin, "then", nil),
+		snapshot.Create(Record{Name: "w", Saved: true}, origin),
+		save(origin, "now", nil), origin.Delete(),
+	))
+	if got := load(t, snapshot); got != "then" {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestFolderThatCannotBeTrustedIsRefusedUntouched(t *testing.T) {
+	for _, c := range []struct{ file, text, want string }{
+		{"format.json", `{"version": 2}`, "upgrade warmpool"},
+		{"format.json", `{`, "format.json is damaged"},
+		{"tmp/thesis.tex", "mine", "not warmpool's"},
+		{"workspaces/0/record.json", `{"name": `, "record.json is damaged"},
+		{"workspaces/0/record.json", `{"name": "moved"}`, "belongs in"},
+	} {
+		dir := t.TempDir()
+		name := filepath.Join(dir, c.file)
+		must(t, errors.Join(os.MkdirAll(filepath.Dir(name), 0o700), os.WriteFile(name, []byte(c.text), 0o600)))
+		for range 2 { // a refusal must not prepare the folder for the next attempt
+			s, err := Open(dir)
+			if err == nil {
+				_, err = s.List(Workspaces)
+				s.Close()
+			}
+			if text, _ := os.ReadFile(name); err == nil || !strings.Contains(err.Error(), c.want) || string(text) != c.text {
+				t.Errorf("%s: got %v, want %q; the file holds %q", c.file, err, c.want, text)
+			}
+		}
+	}
+}
