@@ -1,0 +1,105 @@
+package mcp
+
+import (
+	"context"
+
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+)
+
+func addTools(server *sdk.Server, s *session) {
+	readOnly := &sdk.ToolAnnotations{ReadOnlyHint: true}
+
+	addTool(server, s, running((*workspace).runCommand), &sdk.Tool{
+		Name: "run_command",
+		Description: "Run a shell command in the sandbox and wait for it. Returns stdout and stderr together, and the exit code. " +
+			"The shell is bash, or sh if there is none. The current directory and exported variables carry over to the next command, " +
+			"so cd and an activated virtualenv last. There is no terminal and no input. Long output loses its middle. " +
+			"For a server, or anything that runs long or needs input, use start_process.",
+	})
+	addTool(server, s, running((*workspace).readFile), &sdk.Tool{
+		Name: "read_file", Annotations: readOnly,
+		Description: "Read a text file in the sandbox, or look at a PNG, JPEG, GIF or WebP image. " +
+			"Long text loses its middle; start_line and line_count select a part.",
+	})
+	addTool(server, s, running((*workspace).writeFile), &sdk.Tool{
+		Name: "write_file",
+		Description: "Create a text file in the sandbox, or replace all of it. Missing parent folders are created. " +
+			"To change a part of a file, use edit_file.",
+	})
+	addTool(server, s, running((*workspace).editFile), &sdk.Tool{
+		Name: "edit_file",
+		Description: "Replace one piece of text in a file in the sandbox. old_string must occur exactly once, white space included; " +
+			"otherwise nothing is changed. Read the file first, and include enough of the lines around the change to make it unique.",
+	})
+	addTool(server, s, running((*workspace).listFiles), &sdk.Tool{
+		Name: "list_files", Annotations: readOnly,
+		Description: "List one folder of the sandbox, hidden files too, with modes and sizes in bytes. " +
+			"To search a tree, use find or grep through run_command.",
+	})
+	addTool(server, s, running((*workspace).startProcess), &sdk.Tool{
+		Name: "start_process",
+		Description: "Start a shell command in the background, such as a server or a long build, and return its id at once. " +
+			"It starts in run_command's current directory, with its variables, and has no timeout. Do not end it with &. " +
+			"Use read_process to see its output.",
+	})
+	addTool(server, s, running((*workspace).listProcesses), &sdk.Tool{
+		Name: "list_processes", Annotations: readOnly,
+		Description: "List the processes from start_process, running or ended, with their ids.",
+	})
+	addTool(server, s, running((*workspace).readProcess), &sdk.Tool{
+		Name: "read_process", Annotations: readOnly,
+		Description: "Return what a background process has written since you last read it, and whether it is still running. " +
+			"Its last MiB of output is kept. Many programs hold output back when they have no terminal: use python -u, say.",
+	})
+	addTool(server, s, running((*workspace).writeProcess), &sdk.Tool{
+		Name:        "write_process",
+		Description: "Send text to a background process's stdin. Use read_process to see its answer.",
+	})
+	addTool(server, s, running((*workspace).stopProcess), &sdk.Tool{
+		Name:        "stop_process",
+		Description: "End a background process and all that it started: SIGTERM, then SIGKILL. Its output can still be read.",
+	})
+	addTool(server, s, (*workspace).resume, &sdk.Tool{
+		Name: "resume_workspace",
+		Description: "Start the sandbox again from its last save, after another tool has reported it lost. " +
+			"Changes since that save are given up. It does nothing to a sandbox that works.",
+	})
+}
+
+// handler does a tool's work. The schema of In, with its jsonschema tags, is
+// what the model sees; a field without omitempty is required.
+type handler[In any] func(w *workspace, ctx context.Context, in In) (sdk.Content, error)
+
+// running makes h wait until the workspace runs.
+func running[In any](h handler[In]) handler[In] {
+	return func(w *workspace, ctx context.Context, in In) (sdk.Content, error) {
+		if err := w.wake(ctx); err != nil {
+			return nil, err
+		}
+		return h(w, ctx, in)
+	}
+}
+
+// addTool makes every failure a result, which the model sees, and not an error
+// of the protocol, which it may not. Notices follow the result.
+func addTool[In any](server *sdk.Server, s *session, h handler[In], tool *sdk.Tool) {
+	sdk.AddTool(server, tool, func(ctx context.Context, _ *sdk.CallToolRequest, in In) (*sdk.CallToolResult, any, error) {
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		defer context.AfterFunc(s.open, cancel)()
+
+		w, err := s.workspace(ctx)
+		if err != nil {
+			return &sdk.CallToolResult{IsError: true, Content: []sdk.Content{text("%v", err)}}, nil, nil
+		}
+		content, err := h(w, ctx, in)
+		if err != nil {
+			content = text("%s", clip([]byte(w.explain(ctx, err)), "That is the middle of an error message."))
+		}
+		result := &sdk.CallToolResult{IsError: err != nil, Content: []sdk.Content{content}}
+		for _, notice := range w.takeNotices() {
+			result.Content = append(result.Content, text("[notice: %s]", notice))
+		}
+		return result, nil, nil
+	})
+}
