@@ -32,6 +32,9 @@ type ManagerConfig struct {
 	// StateDir holds the workspaces' saved files. One process at a time can use
 	// it. Without it, a Manager has pools only.
 	StateDir string
+	// Ephemeral is for a StateDir that no later Manager will open. Workspaces'
+	// containers then end with this Manager or its process, as a lease's do.
+	Ephemeral bool
 	// MaxWorkspaces bounds the workspaces and snapshots together, running or
 	// not. The default is 1,000.
 	MaxWorkspaces int

@@ -84,6 +84,9 @@ func (w *Workspace) adopt(ctx context.Context, c *container.Container) error {
 	w.session, w.checkedAt = newSession(c), time.Now()
 	r := w.record
 	w.mu.Unlock()
+	if w.manager.config.Ephemeral {
+		return nil
+	}
 	life := r.MaxLifetime
 	if life > 0 {
 		life = max(life-time.Since(r.StartedAt), 0)
@@ -302,8 +305,8 @@ func (w *Workspace) leaveRunning() error {
 	w.shut(s, false)
 	ctx, cancel := context.WithTimeout(context.Background(), saveTimeout)
 	defer cancel()
-	if !s.Boundary().Isolated {
-		return w.stop(ctx, s, "closed") // a process cannot be reconnected to
+	if !s.Boundary().Isolated || w.manager.config.Ephemeral {
+		return w.stop(ctx, s, "closed") // no one can reconnect to it
 	}
 	defer w.endSession()
 	defer s.Detach()
