@@ -81,6 +81,7 @@ its container clean, with no network, no privileges and a read-only root.`,
 	root.PersistentFlags().Var(oneOf(&a.logLevel, "debug", "info", "warn", "error", "disabled"), "log-level", "what to log on stderr")
 	root.Flags().Bool("version", false, "print the version") // cobra's own would take -v
 	root.AddCommand(a.runCommand(), a.batchCommand(), a.doctorCommand(), a.pruneCommand())
+	root.AddCommand(a.mcpCommand())
 	completeFlags(root)
 	return root
 }
