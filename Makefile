@@ -26,6 +26,7 @@ demo: build ## Run examples/jobs.jsonl on a real engine
 	scripts/with-engine bin/warmpool batch --image warmpool-test/debian:1 examples/jobs.jsonl
 
 test: guest lint ## Lint, run every test on Docker, then the integration tests on Podman
+	scripts/need tmux tmux
 	scripts/with-engine $(GO_TEST) $(PACKAGES)
 ifneq ($(filter ./... ./integration%,$(PACKAGES)),)
 	scripts/with-engine --podman $(GO_TEST) ./integration

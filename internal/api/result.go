@@ -120,8 +120,11 @@ var lineOptions = json.JoinOptions(
 )
 
 // Line returns r as one line of JSON, with its newline.
-func (r *Result) Line() ([]byte, error) {
-	line, err := json.Marshal(r, lineOptions)
+func (r *Result) Line() ([]byte, error) { return Line(r) }
+
+// Line returns value as one line of JSON, with its newline.
+func Line(value any) ([]byte, error) {
+	line, err := json.Marshal(value, lineOptions)
 	return append(line, '\n'), err
 }
 

@@ -13,8 +13,10 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/warmpool/warmpool/container"
+	"github.com/warmpool/warmpool/internal/api"
 	"github.com/warmpool/warmpool/internal/batch"
 	"github.com/warmpool/warmpool/internal/local"
+	"github.com/warmpool/warmpool/pool"
 )
 
 type batchFlags struct {
@@ -35,7 +37,8 @@ func (a *app) batchCommand() *cobra.Command {
   {"id": "a", "cmd": ["python3", "t.py"], "files": {"t.py": "print(1)"}, "timeout": "5s"}
 
 Only "cmd" is required: an array is a program and its arguments, and a string goes to /bin/sh.
-The other keys are id, meta, files, stdin, env, cwd, timeout, max_output, keep, steps and collect.
+The other keys are id, meta, files, stdin, env, cwd, timeout, max_output, keep, steps, collect,
+image and pool.
 
 The exit code is 0 if every job got a verdict (ok, failed, timeout or oom), 1 if a job has the
 status "error", and 125 if warmpool itself failed.`,
@@ -48,7 +51,7 @@ status "error", and 125 if warmpool itself failed.`,
 			}
 			return nil
 		},
-		RunE: func(cmd *cobra.Command, args []string) error { return a.batch(cmd.Context(), &flags, args[0]) },
+		RunE: func(cmd *cobra.Command, args []string) error { return a.batch(cmd, &flags, args[0]) },
 	}
 	flags.options.EngineWait = 2 * time.Minute
 	addGroup(cmd, "Batch", func(f *pflag.FlagSet) {
@@ -59,19 +62,54 @@ status "error", and 125 if warmpool itself failed.`,
 		f.Var(timeLimit(&flags.options.EngineWait, "2m"), "engine-wait", "how long to wait for an engine that went away, or none for ever")
 	})
 	addGroup(cmd, "Job default", func(f *pflag.FlagSet) { defineCommandFlags(f, &flags.options.Defaults) })
+	flags.addServerFlags(cmd)
 	flags.addPoolFlags(cmd)
 	flags.addContainerFlags(cmd)
 	return cmd
 }
 
-func (a *app) batch(ctx context.Context, flags *batchFlags, name string) error {
-	began := time.Now()
+// workers are what a batch runs on.
+type workers struct {
+	api.Service
+	jobs  int // at a time
+	close func()
+}
+
+// chooseWorkers checks the flags. Nothing starts until open is called.
+func (a *app) chooseWorkers(cmd *cobra.Command, flags *batchFlags) (open func(context.Context) (workers, error), err error) {
+	jobs := flags.options.Jobs
+	if server, err := a.chosenServer(cmd, &flags.settings); server != nil || err != nil {
+		return func(ctx context.Context) (workers, error) {
+			status, err := server.Status(ctx)
+			return workers{server, concurrency(jobs, status.MaxContainers, container.Info{CPUs: status.CPUs}), server.Close}, err
+		}, err
+	}
 	cfg, err := flags.config(a.getenv)
+	if cfg.MaxSize == 0 && jobs > 0 {
+		cfg.MaxSize = max(jobs, cfg.MinIdle)
+	}
+	config := pool.ManagerConfig{
+		Pools:       map[string]pool.Config{pool.DefaultPool: a.observed(cfg)},
+		AllowImages: cfg.Policy.AllowImages, MaxSize: cfg.MaxSize, Logger: a.logger(),
+	}
+	if len(config.AllowImages) == 0 {
+		config.AllowImages = []string{"*"}
+	}
+	return func(ctx context.Context) (workers, error) {
+		m, err := start(ctx, a, func() (*pool.Manager, error) { return pool.NewManager(ctx, config) })
+		if err != nil {
+			return workers{}, err
+		}
+		info := m.Pools()[pool.DefaultPool].Info()
+		return workers{local.NewWorkspaces(m), concurrency(jobs, cfg.MaxSize, info), func() { a.closePool(m) }}, nil
+	}, err
+}
+
+func (a *app) batch(cmd *cobra.Command, flags *batchFlags, name string) error {
+	ctx, began := cmd.Context(), time.Now()
+	openWorkers, err := a.chooseWorkers(cmd, flags)
 	if err != nil {
 		return err
-	}
-	if cfg.MaxSize == 0 && flags.options.Jobs > 0 {
-		cfg.MaxSize = max(flags.options.Jobs, cfg.MinIdle)
 	}
 	input, err := a.openInput(name)
 	if err != nil {
@@ -82,20 +120,20 @@ func (a *app) batch(ctx context.Context, flags *batchFlags, name string) error {
 	if err != nil {
 		return err
 	}
-	p, err := a.openPool(ctx, cfg)
+	service, err := openWorkers(ctx)
 	if err != nil {
 		return errors.Join(err, out.Close())
 	}
-	defer a.closePool(p)
+	defer service.close()
 
 	options := flags.options
-	options.Jobs = concurrency(options.Jobs, cfg.MaxSize, p.Info())
+	options.Jobs = service.jobs
 	options.Logger = a.logger()
 	// Results on the terminal are their own progress, and would tear the bar.
 	if a.stderr.terminal && (flags.output != "" || !isTerminal(a.stdout)) {
 		options.OnProgress = a.batchProgress(input)
 	}
-	summary, err := batch.Run(ctx, local.New(p), input, out, options)
+	summary, err := batch.Run(ctx, service, input, out, options)
 	a.stderr.endProgress()
 	if _, ok := errors.AsType[*batch.InputError](err); ok {
 		err = fmt.Errorf("read %s: %w", input.name, err)

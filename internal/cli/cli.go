@@ -9,6 +9,8 @@ import (
 	"io"
 	"os"
 	"runtime/debug"
+	"slices"
+	"syscall"
 
 	"github.com/rs/zerolog"
 	"github.com/spf13/cobra"
@@ -51,6 +53,9 @@ func (a *app) execute(ctx context.Context, args []string) int {
 	if sig, ok := errors.AsType[signalError](context.Cause(ctx)); ok && errors.Is(err, context.Canceled) {
 		return sig.exitCode()
 	}
+	if errors.Is(err, errReaderGone) {
+		return signalError{syscall.SIGPIPE}.exitCode()
+	}
 	if code, ok := errors.AsType[exitError](err); ok || err == nil {
 		return int(code)
 	}
@@ -81,7 +86,13 @@ its container clean, with no network, no privileges and a read-only root.`,
 	root.PersistentFlags().Var(oneOf(&a.logLevel, "debug", "info", "warn", "error", "disabled"), "log-level", "what to log on stderr")
 	root.Flags().Bool("version", false, "print the version") // cobra's own would take -v
 	root.AddCommand(a.runCommand(), a.batchCommand(), a.doctorCommand(), a.pruneCommand())
-	root.AddCommand(a.mcpCommand())
+	root.AddCommand(a.serveCommand(), a.mcpCommand())
+	root.AddGroup(&cobra.Group{ID: workspaceGroup, Title: "Workspace commands"})
+	for _, cmd := range slices.Concat(a.workspaceCommands(), a.listCommands(), a.processCommands(),
+		[]*cobra.Command{a.execCommand(), a.cpCommand(), a.forwardCommand()}) {
+		cmd.GroupID = workspaceGroup
+		root.AddCommand(cmd)
+	}
 	completeFlags(root)
 	return root
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"strconv"
 	"strings"
 	"time"
@@ -28,6 +29,7 @@ type settings struct {
 	engine      string
 	runtime     string
 	denyEscapes bool
+	serverPool  string
 }
 
 // addContainerFlags adds the flags of every command that makes containers.
@@ -49,7 +51,7 @@ func (s *settings) addSpecFlags(cmd *cobra.Command, storage container.Storage, s
 		f.StringVar(&spec.Image, "image", "", "the `IMAGE` to run (default $WARMPOOL_IMAGE, or "+container.DefaultImage+")")
 		f.Var(oneOf(&spec.Pull, container.PullMissing, container.PullAlways, container.PullNever), "pull", "when to pull the image")
 		f.StringVar(&spec.Platform, "platform", "", "the image's `OS/ARCH` (default: the engine's)")
-		f.VarP(pairs(&spec.Env, `; nothing comes from the host, so pass a variable as -e KEY="$KEY"`), "env", "e", "set an environment variable; repeatable")
+		f.VarP(envPairs(&spec.Env), "env", "e", "set an environment variable; repeatable")
 		f.VarP(mounts(&spec.Mounts), "volume", "v", "mount a host file or folder, read-only unless rw; repeatable")
 		f.StringVarP(&spec.Workdir, "workdir", "w", container.DefaultWorkdir, "the scratch `DIR` where commands start")
 		f.StringVarP(&spec.User, "user", "u", "", "run as `USER[:GROUP]` (default: your uid:gid; 1000:1000 for root)")
@@ -143,23 +145,32 @@ func (s *settings) chooseEngine(getenv func(string) string) (container.Engine, e
 	}
 }
 
-// openPool starts a pool that logs to stderr and shows its pull there.
-func (a *app) openPool(ctx context.Context, cfg pool.Config) (*pool.Pool, error) {
+// observed has a pool log to stderr, and show its pull there.
+func (a *app) observed(cfg pool.Config) pool.Config {
 	cfg.Logger = a.logger()
 	cfg.OnPull = func(p container.PullProgress) {
 		a.stderr.progress("pulling "+p.Image, p.Current, p.Total, progressbar.OptionShowBytes(true))
 	}
+	return cfg
+}
+
+// start runs open, which may pull an image, and tidies up after it.
+func start[T any](ctx context.Context, a *app, open func() (T, error)) (T, error) {
 	defer a.stderr.endProgress()
-	p, err := pool.New(ctx, cfg)
+	opened, err := open()
 	if err != nil && ctx.Err() != nil {
 		err = ctx.Err()
 	}
-	return p, err
+	return opened, err
+}
+
+func (a *app) openPool(ctx context.Context, cfg pool.Config) (*pool.Pool, error) {
+	return start(ctx, a, func() (*pool.Pool, error) { return pool.New(ctx, a.observed(cfg)) })
 }
 
 // closePool only warns, since the work is done and containers that have lost
 // their host remove themselves.
-func (a *app) closePool(p *pool.Pool) {
+func (a *app) closePool(p io.Closer) {
 	if err := p.Close(); err != nil {
 		a.say("removing the containers: %v", err)
 	}

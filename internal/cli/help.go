@@ -35,9 +35,13 @@ func printUsage(cmd *cobra.Command) error {
 		fmt.Fprintf(&b, "\nExamples:\n%s\n", cmd.Example)
 	}
 	if cmd.HasAvailableSubCommands() {
-		b.WriteString("\nCommands:\n")
-		for _, sub := range slices.DeleteFunc(slices.Clone(cmd.Commands()), func(c *cobra.Command) bool { return !c.IsAvailableCommand() }) {
-			fmt.Fprintf(&b, "  %-12s%s\n", sub.Name(), sub.Short)
+		for _, group := range append([]*cobra.Group{{Title: "Commands"}}, cmd.Groups()...) {
+			fmt.Fprintf(&b, "\n%s:\n", group.Title)
+			for _, sub := range cmd.Commands() {
+				if sub.IsAvailableCommand() && sub.GroupID == group.ID {
+					fmt.Fprintf(&b, "  %-12s%s\n", sub.Name(), sub.Short)
+				}
+			}
 		}
 	}
 

@@ -48,13 +48,23 @@ files in one workspace. It needs no server, and uses the one at $WARMPOOL_HOST i
 			if cmd.Flags().Changed("name") && !isFolderName(flags.name) {
 				return usageError(cmd, fmt.Errorf("--name %.140q: want letters, digits and _.@+=-", flags.name))
 			}
-			return a.mcpInProcess(cmd.Context(), &flags)
+			server, err := a.chosenServer(cmd, &flags.settings)
+			switch {
+			case err != nil:
+				return err
+			case server == nil:
+				return a.mcpInProcess(cmd.Context(), &flags)
+			case flags.stateDir != "":
+				return errors.New("--state-dir is the server's to set: drop it, or unset WARMPOOL_HOST")
+			}
+			return a.mcpOnServer(cmd.Context(), &flags, server)
 		},
 	}
 	addGroup(cmd, "Workspace", func(f *pflag.FlagSet) {
 		f.StringVar(&flags.name, "name", "", "keep the workspace under this `NAME` for the next start (default: remove it on exit)")
 		f.StringVar(&flags.stateDir, "state-dir", "", "keep it under `DIR` (default $WARMPOOL_STATE_DIR, or ~/.local/state/warmpool)")
 	})
+	flags.addServerFlags(cmd)
 	flags.addWorkspaceContainerFlags(cmd)
 	return cmd
 }
@@ -70,6 +80,19 @@ func (f *mcpFlags) workspaceName() string {
 		return "mcp-" + uuid.NewString()
 	}
 	return f.name
+}
+
+// mcpOnServer leaves a named workspace running, since others may share it.
+func (a *app) mcpOnServer(ctx context.Context, flags *mcpFlags, server *remote) error {
+	name := flags.workspaceName()
+	err := mcp.Serve(ctx, mcp.Config{
+		Open: func(context.Context) (api.Workspaces, error) { return server, nil },
+		Name: name, Options: api.WorkspaceOptions{Pool: server.pool, Image: server.image, Env: server.env}, Version: version(),
+	}, a.stdin, a.stdout)
+	if flags.temporary() {
+		a.endWorkspace(ctx, server, name, true)
+	}
+	return err
 }
 
 func (a *app) mcpInProcess(ctx context.Context, flags *mcpFlags) error {

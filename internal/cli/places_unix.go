@@ -45,3 +45,9 @@ func owner(info fs.FileInfo) int {
 	}
 	return -1
 }
+
+// privateUmask closes what this process creates to other users, until restore is called.
+func privateUmask() (restore func()) {
+	old := syscall.Umask(0o077)
+	return func() { syscall.Umask(old) }
+}

@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"runtime"
 	"slices"
@@ -10,6 +11,8 @@ import (
 	"strings"
 	"time"
 	"unicode"
+
+	"github.com/spf13/pflag"
 
 	"github.com/warmpool/warmpool/container"
 	"github.com/warmpool/warmpool/internal/api"
@@ -21,7 +24,20 @@ type value struct {
 	kind    string // the placeholder in the help
 	text    string
 	choices []string // for the shell's completion
-	set     func(string) error
+	// repeatable means that set adds to the target. It never writes to a slice or
+	// a map that it found there, so settings can be copied and then added to.
+	repeatable bool
+	set        func(string) error
+}
+
+const pairKind = "KEY=VALUE"
+
+func isRepeatable(f *pflag.Flag) bool {
+	if v, ok := f.Value.(*value); ok {
+		return v.repeatable
+	}
+	_, ok := f.Value.(pflag.SliceValue)
+	return ok
 }
 
 func (v *value) Type() string   { return v.kind }
@@ -98,27 +114,34 @@ func atLeast[T int | int64](target *T, least int64, shown string) *value {
 
 // pairs is a repeatable KEY=VALUE flag. advice follows the refusal of a bare key.
 func pairs(target *map[string]string, advice string) *value {
-	return &value{kind: "KEY=VALUE", set: func(text string) error {
+	var own map[string]string
+	return &value{kind: pairKind, repeatable: true, set: func(text string) error {
 		key, val, ok := strings.Cut(text, "=")
 		if !ok || key == "" {
 			return errors.New("want KEY=VALUE" + advice)
 		}
-		if *target == nil {
-			*target = map[string]string{}
+		if own == nil {
+			own = map[string]string{}
+			maps.Copy(own, *target)
+			*target = own
 		}
-		(*target)[key] = val
+		own[key] = val
 		return nil
 	}}
 }
 
+func envPairs(target *map[string]string) *value {
+	return pairs(target, `; nothing comes from the host, so pass a variable as -e KEY="$KEY"`)
+}
+
 // names is a repeatable flag that also takes a list with commas.
 func names(target *[]string, kind string, choices ...string) *value {
-	return &value{kind: kind, choices: choices, set: func(text string) error {
+	return &value{kind: kind, choices: choices, repeatable: true, set: func(text string) error {
 		list := splitList(text)
 		if len(list) == 0 {
 			return errors.New("want a value")
 		}
-		*target = append(*target, list...)
+		*target = append(slices.Clip(*target), list...)
 		return nil
 	}}
 }
@@ -128,9 +151,9 @@ func splitList(text string) []string {
 }
 
 func mounts(target *[]container.Mount) *value {
-	return &value{kind: "SRC:DST[:ro|rw]", set: func(text string) error {
+	return &value{kind: "SRC:DST[:ro|rw]", repeatable: true, set: func(text string) error {
 		mount, err := parseMount(text)
-		*target = append(*target, mount)
+		*target = append(slices.Clip(*target), mount)
 		return err
 	}}
 }

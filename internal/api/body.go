@@ -1,0 +1,52 @@
+package api
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/warmpool/warmpool/security"
+)
+
+// Parse reads a JSON object as strictly as [ParseJob] does a job. Its error is
+// of [KindInvalid].
+func Parse[T any](text []byte) (T, error) {
+	var value T
+	var err error
+	if jsontext.Value(text).Kind() != '{' {
+		err = errors.New("want a JSON object")
+	} else if err = json.Unmarshal(text, &value, strict); err != nil {
+		err = explain(err)
+	} else if v, ok := any(value).(interface{ validate() error }); ok {
+		err = v.validate()
+	}
+	if err != nil {
+		return *new(T), &Error{Kind: KindInvalid, Err: err}
+	}
+	return value, nil
+}
+
+func (e Exec) validate() error { return e.Command.validate("") }
+
+func (o WorkspaceOptions) validate() error {
+	if err := security.CheckEnv(o.Env); err != nil {
+		return fmt.Errorf("env: %w", err)
+	}
+	return nil
+}
+
+// UnmarshalJSONFrom implements [json.UnmarshalerFrom].
+func (c *Collected) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
+	if dec.PeekKind() != '{' {
+		return c.Data.UnmarshalJSONFrom(dec)
+	}
+	var form struct {
+		Base64 []byte `json:"base64"`
+		Error  string `json:"error"`
+	}
+	err := json.UnmarshalDecode(dec, &form)
+	c.Data, c.Error = form.Base64, form.Error
+	return err
+}

@@ -1,0 +1,80 @@
+package api
+
+import "github.com/warmpool/warmpool/container"
+
+// The media types of the HTTP API, which docs/http.md describes.
+const (
+	MediaJSON    = "application/json"
+	MediaProblem = "application/problem+json"
+	MediaEvents  = "application/x-ndjson"
+	MediaBytes   = "application/octet-stream"
+	MediaTar     = "application/x-tar"
+	// MediaFrames is a download in the frames of package demux: the bytes as
+	// stdout, and then, if it failed, a [Problem] as stderr.
+	MediaFrames = "application/vnd.warmpool.frames"
+)
+
+// Event is a line of a streamed answer, or a text message from the server on a
+// WebSocket. The last one is a result or an error.
+type Event[R any] struct {
+	Type     string   `json:"type" enum:"stdout,stderr,output,credit,result,error"`
+	Offset   *int64   `json:"offset,omitzero" doc:"In an output event, where data starts."`
+	Data     Data     `json:"data,omitzero"`
+	Messages int      `json:"messages,omitzero" doc:"In a credit event, how many more messages of input the server has room for."`
+	Result   *R       `json:"result,omitzero"`
+	Error    *Problem `json:"error,omitzero"`
+}
+
+// Control is a text message from the client on a WebSocket, after its request.
+type Control struct {
+	Type string `json:"type" enum:"end,resize"`
+	container.TerminalSize
+}
+
+// The types of an [Event] and of a [Control].
+const (
+	EventStdout = "stdout"
+	EventStderr = "stderr"
+	EventOutput = "output"
+	EventCredit = "credit"
+	EventResult = "result"
+	EventError  = "error"
+
+	ControlEnd    = "end"
+	ControlResize = "resize"
+)
+
+// The first byte of a binary message from the server, or of a frame.
+const (
+	StreamStdout = 1
+	StreamStderr = 2
+)
+
+// MaxInputMessage bounds a client's message on a WebSocket, after its request.
+const MaxInputMessage = 64 << 10
+
+// The bodies of requests and answers that are not types of [Workspaces].
+type (
+	NewName struct {
+		Name string `json:"name"`
+	}
+	Input struct {
+		Data Data `json:"data,omitzero"`
+		End  bool `json:"end,omitzero" doc:"Close stdin after data."`
+	}
+	Signal struct {
+		Signal string `json:"signal" example:"TERM"`
+	}
+	WorkspaceList struct {
+		Workspaces []Workspace `json:"workspaces"`
+	}
+	SnapshotList struct {
+		Snapshots []Snapshot `json:"snapshots"`
+	}
+	ProcessList struct {
+		Processes []Process `json:"processes"`
+	}
+	FileList struct {
+		Files []FileInfo `json:"files"`
+	}
+)

@@ -1,0 +1,59 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"time"
+
+	"github.com/warmpool/warmpool/internal/api"
+	"github.com/warmpool/warmpool/pool"
+)
+
+// retryPause is the server's Retry-After.
+const retryPause = time.Second
+
+// Run implements [api.Service]. It asks again for as long as the server is full.
+func (c *Client) Run(ctx context.Context, job api.Job, streams api.Streams) (api.Result, error) {
+	for {
+		result, err := command[api.Result](ctx, c, route{path: "/v1/jobs"}, job, streams)
+		if !errors.Is(err, pool.ErrExhausted) || api.KindOf(err) != api.KindNotRun {
+			return result, err
+		}
+		select {
+		case <-time.After(retryPause):
+		case <-ctx.Done():
+			return result, &api.Error{Kind: api.KindNotRun, Err: ctx.Err()}
+		}
+	}
+}
+
+// Exec implements [api.Workspaces].
+func (c *Client) Exec(ctx context.Context, name string, cmd api.Exec, streams api.Streams) (api.ExecResult, error) {
+	return command[api.ExecResult](ctx, c, workspace(name, "/exec"), cmd, streams)
+}
+
+// Forward implements [api.Workspaces].
+func (c *Client) Forward(ctx context.Context, name string, port int, in io.Reader, out io.Writer) error {
+	_, err := attach[none](ctx, c, workspace(name, "/forward").with("port", port), nil, api.Streams{Stdin: in, Stdout: out})
+	return err
+}
+
+// command is one plain request, unless it has streams.
+func command[Out any](ctx context.Context, c *Client, r route, request any, streams api.Streams) (Out, error) {
+	if streams.Stdin == nil && streams.Stdout == nil && streams.Stderr == nil {
+		return call[Out](ctx, c, http.MethodPost, r, request)
+	}
+	r.path += "/attach"
+	r = r.with("stdin", streams.Stdin != nil)
+	switch {
+	case streams.Stdout == nil && streams.Stderr == nil:
+		r = r.with("capture", "both")
+	case streams.Stdout == nil:
+		r = r.with("capture", "stdout")
+	case streams.Stderr == nil:
+		r = r.with("capture", "stderr")
+	}
+	return attach[Out](ctx, c, r, request, streams)
+}

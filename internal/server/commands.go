@@ -1,0 +1,163 @@
+package server
+
+import (
+	"math"
+	"net/http"
+	"sync"
+
+	"github.com/warmpool/warmpool/internal/api"
+)
+
+var (
+	captureParam = textParam("capture", "When output is streamed, what to keep for the result instead.",
+		`^(stdout|stderr|both)$`, "stdout, stderr or both")
+	stdinParam = flagParam("stdin", "Take stdin from the socket, not from the request's own key.")
+	portParam  = numberParam("port", "A TCP port of the container's loopback.", 1, math.MaxUint16).must()
+)
+
+// runner runs a request whose output may be streamed.
+type runner[In, Out any] func(*call, In, api.Streams) (Out, error)
+
+func (s *server) commandRoutes() []route {
+	return []route{
+		route{
+			id: "runJob", at: "POST /v1/jobs", summary: "Run a job in a clean container",
+			params: []param{captureParam},
+		}.with(streamed(s.runJob)),
+		route{
+			id: "attachJob", at: "GET /v1/jobs/attach", summary: "Run a job with streamed stdin",
+			params: []param{stdinParam, captureParam},
+		}.with(attached(s.runJob)),
+		route{
+			id: "exec", at: "POST /v1/workspaces/{name}/exec", summary: "Run a command in a workspace",
+			params: []param{nameParam, captureParam},
+		}.with(streamed(s.exec)),
+		route{
+			id: "attachExec", at: "GET /v1/workspaces/{name}/exec/attach", summary: "Run a command with streamed stdin or a terminal",
+			params: []param{nameParam, stdinParam, captureParam},
+		}.with(attached(s.exec)),
+		{
+			id: "forward", at: "GET /v1/workspaces/{name}/forward", summary: "Connect to a port in a workspace",
+			params: []param{nameParam, portParam}, socket: &socketDoc{event: typeOf[api.Event[none]]()}, handle: s.forward,
+		},
+	}
+}
+
+func (s *server) runJob(c *call, job api.Job, streams api.Streams) (api.Result, error) {
+	if job.ID.Kind() == 'n' {
+		job.ID = nil // as in a batch
+	}
+	err := checkCapture(job.Command, streams)
+	for i := 0; err == nil && i < len(job.Steps); i++ {
+		err = checkCapture(job.Steps[i].Inherit(api.Command{MaxOutput: job.MaxOutput}), api.Streams{})
+	}
+	if err != nil {
+		return api.Result{}, err
+	}
+	return s.svc.Run(c.ctx(), job, streams)
+}
+
+func (s *server) exec(c *call, cmd api.Exec, streams api.Streams) (api.ExecResult, error) {
+	if err := checkCapture(cmd.Command, streams); err != nil {
+		return api.ExecResult{}, err
+	}
+	return s.svc.Exec(c.ctx(), c.name(), cmd, streams)
+}
+
+// checkCapture keeps a command's output from filling the server's memory.
+func checkCapture(cmd api.Command, streams api.Streams) error {
+	if (streams.Stdout == nil || streams.Stderr == nil) && (cmd.MaxOutput < 0 || cmd.MaxOutput > maxCapture) {
+		return invalid(api.ErrBadRequest, "max_output: a server keeps at most %d MiB of a stream; stream the output, or write it to a file", maxCapture>>20)
+	}
+	return nil
+}
+
+// outputs returns the streams that the client did not ask to have captured.
+func (c *call) outputs(stdout, stderr writerFunc) (streams api.Streams) {
+	capture := c.text(captureParam)
+	if capture == "" || capture == "stderr" {
+		streams.Stdout = stdout
+	}
+	if capture == "" || capture == "stdout" {
+		streams.Stderr = stderr
+	}
+	return streams
+}
+
+// streamed answers with the result or, on request, with events.
+func streamed[In, Out any](run runner[In, Out]) handler {
+	return func(rt *route) {
+		exchange(maxLargeBody, func(c *call, in In) (Out, error) { return run(c, in, api.Streams{}) })(rt)
+		orEvents(rt, func(c *call, emit func(api.Event[Out]) error) (out Out, err error) {
+			in, err := readJSON[In](c, maxLargeBody)
+			if err != nil {
+				return out, err
+			}
+			return run(c, in, c.outputs(
+				func(p []byte) error { return emit(api.Event[Out]{Type: api.EventStdout, Data: p}) },
+				func(p []byte) error { return emit(api.Event[Out]{Type: api.EventStderr, Data: p}) },
+			))
+		})
+	}
+}
+
+// orEvents has do answer the clients of rt that accept events. The answer begins
+// with the first event, so that a failure before it has a status of its own.
+func orEvents[Out any](rt *route, do func(c *call, emit func(api.Event[Out]) error) (Out, error)) {
+	rt.returns[api.MediaEvents] = typeOf[api.Event[Out]]()
+	plain := rt.handle
+	rt.handle = func(c *call) error {
+		if !c.accepts(api.MediaEvents) {
+			return plain(c)
+		}
+		var writing sync.Mutex
+		emit := func(event api.Event[Out]) error {
+			line, err := api.Line(event)
+			if err != nil {
+				return err
+			}
+			writing.Lock()
+			defer writing.Unlock()
+			c.begin(http.StatusOK, api.MediaEvents)
+			return c.write(line)
+		}
+		c.failLate = func(p *api.Problem) error { return emit(api.Event[Out]{Type: api.EventError, Error: p}) }
+		out, err := do(c, emit)
+		if err != nil {
+			return err
+		}
+		return emit(api.Event[Out]{Type: api.EventResult, Result: &out})
+	}
+}
+
+// attached runs the request that is a WebSocket's first message.
+func attached[In, Out any](run runner[In, Out]) handler {
+	return func(rt *route) {
+		rt.socket = &socketDoc{request: typeOf[In](), event: typeOf[api.Event[Out]]()}
+		rt.handle = func(c *call) error {
+			return withSocket(c, func(s *socket) (out Out, err error) {
+				text, err := s.readRequest()
+				if err != nil {
+					return out, err
+				}
+				s.listen()
+				in, err := parse[In](text)
+				if err != nil {
+					return out, err
+				}
+				streams := c.outputs(s.writer(api.StreamStdout), s.writer(api.StreamStderr))
+				if streams.Resize = s.resize; c.flag(stdinParam) {
+					streams.Stdin = s
+				}
+				return run(c, in, streams)
+			})
+		}
+	}
+}
+
+func (s *server) forward(c *call) error {
+	return withSocket(c, func(socket *socket) (none, error) {
+		socket.listen()
+		return none{}, s.svc.Forward(c.ctx(), c.name(), int(c.number(portParam)), socket, socket.writer(api.StreamStdout))
+	})
+}

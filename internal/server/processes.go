@@ -1,0 +1,69 @@
+package server
+
+import (
+	"net/http"
+
+	"github.com/warmpool/warmpool/internal/api"
+)
+
+var (
+	offsetParam = numberParam("offset", "The first byte that is wanted.", 0, 1<<53)
+	waitParam   = flagParam("wait", "Block until there is output or the process has ended.")
+)
+
+func (s *server) processRoutes() []route {
+	const all, one = workspacePath + "/processes", workspacePath + "/processes/{id}"
+	output := route{
+		id: "output", at: "GET " + one + "/output", summary: "Read a process's output, or follow it to its end",
+		params: []param{nameParam, idParam, offsetParam, waitParam},
+	}.with(answer(func(c *call) (api.Output, error) {
+		return s.svc.Output(c.ctx(), c.name(), c.id(), c.number(offsetParam), c.flag(waitParam))
+	}))
+	orEvents(&output, s.follow)
+
+	return []route{
+		route{id: "startProcess", at: "POST " + all, summary: "Start a background process", params: []param{nameParam}}.
+			with(exchange(maxLargeBody, func(c *call, cmd api.Exec) (api.Process, error) {
+				return s.svc.Start(c.ctx(), c.name(), cmd)
+			})),
+		route{id: "listProcesses", at: "GET " + all, summary: "List the background processes", params: []param{nameParam}}.
+			with(answer(func(c *call) (list api.ProcessList, err error) {
+				list.Processes, err = s.svc.Processes(c.ctx(), c.name())
+				return list, err
+			})),
+		output,
+		route{id: "writeStdin", at: "POST " + one + "/stdin", summary: "Write to a process's stdin", params: []param{nameParam, idParam}}.
+			with(exchange(maxLargeBody, func(c *call, in api.Input) (none, error) {
+				return none{}, s.svc.WriteStdin(c.ctx(), c.name(), c.id(), in.Data, in.End)
+			})),
+		route{id: "signal", at: "POST " + one + "/signal", summary: "Signal a process and all that it started", params: []param{nameParam, idParam}}.
+			with(exchange(maxSmallBody, func(c *call, in api.Signal) (none, error) {
+				return none{}, s.svc.Signal(c.ctx(), c.name(), c.id(), in.Signal)
+			})),
+		route{id: "wait", at: "GET " + one + "/wait", summary: "Wait until a process has ended", params: []param{nameParam, idParam}}.
+			with(answer(func(c *call) (api.Process, error) { return s.svc.Wait(c.ctx(), c.name(), c.id()) })),
+	}
+}
+
+// follow does not wait the first time, so that the client learns at once that
+// the process exists.
+func (s *server) follow(c *call, emit func(api.Event[api.Process]) error) (api.Process, error) {
+	for offset, wait := c.number(offsetParam), false; ; wait = true {
+		out, err := s.svc.Output(c.ctx(), c.name(), c.id(), offset, wait)
+		switch {
+		case err != nil:
+		case len(out.Data) > 0:
+			err = emit(api.Event[api.Process]{Type: api.EventOutput, Offset: &out.Offset, Data: out.Data})
+		default:
+			c.begin(http.StatusOK, api.MediaEvents)
+			err = c.write(nil)
+		}
+		if err != nil {
+			return api.Process{}, err
+		}
+		if out.Done {
+			return s.svc.Wait(c.ctx(), c.name(), c.id())
+		}
+		offset = out.Offset + int64(len(out.Data))
+	}
+}
