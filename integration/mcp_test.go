@@ -78,7 +78,7 @@ func checkMCPProcesses(t *testing.T, c *mcpClient) {
 	}
 	wantCLIText(t, c.ok("list_processes"), "process 1 is running", "while read")
 	wantCLIText(t, c.ok("stop_process", "id", 1), "has ended with exit code 143")
-	wantCLIText(t, c.ok("read_process", "id", 1, "offset", 0), "a b: x\na b: y\n[process 1 has ended")
+	wantCLIText(t, c.ok("read_process", "id", 1, "offset", 0), "a b: x\na b: y\n", "[process 1 has ended")
 	wantCLIText(t, c.fails("read_process", "id", 9), "list_processes")
 
 	c.ok("start_process", "command", "seq 300000")

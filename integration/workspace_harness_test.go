@@ -46,11 +46,6 @@ func newManager(t testing.TB, config pool.ManagerConfig) *pool.Manager {
 	return openManager(t, managerConfig(t, config))
 }
 
-// onePool is a configuration whose default pool has the given spec.
-func onePool(spec container.Spec) pool.ManagerConfig {
-	return pool.ManagerConfig{Pools: map[string]pool.Config{pool.DefaultPool: {Spec: spec}}}
-}
-
 func takeWorkspace(t testing.TB, m *pool.Manager, name string) *pool.Workspace {
 	t.Helper()
 	w, err := m.Workspace(t.Context(), name, pool.WorkspaceOptions{})

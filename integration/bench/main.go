@@ -34,6 +34,8 @@ var rows = []row{
 	{"cold", cold},
 	{"batch", batchScale},
 	{"pools", poolScale},
+	{"http", overHTTP},
+	{"resume", resume},
 }
 
 type options struct {
