@@ -53,28 +53,38 @@ const (
 // MaxInputMessage bounds a client's message on a WebSocket, after its request.
 const MaxInputMessage = 64 << 10
 
-// The bodies of requests and answers that are not types of [Workspaces].
-type (
-	NewName struct {
-		Name string `json:"name"`
-	}
-	Input struct {
-		Data Data `json:"data,omitzero"`
-		End  bool `json:"end,omitzero" doc:"Close stdin after data."`
-	}
-	Signal struct {
-		Signal string `json:"signal" example:"TERM"`
-	}
-	WorkspaceList struct {
-		Workspaces []Workspace `json:"workspaces"`
-	}
-	SnapshotList struct {
-		Snapshots []Snapshot `json:"snapshots"`
-	}
-	ProcessList struct {
-		Processes []Process `json:"processes"`
-	}
-	FileList struct {
-		Files []FileInfo `json:"files"`
-	}
-)
+// NewName names a fork or a snapshot.
+type NewName struct {
+	Name string `json:"name"`
+}
+
+// Input is for a background process's stdin.
+type Input struct {
+	Data Data `json:"data,omitzero"`
+	End  bool `json:"end,omitzero" doc:"Close stdin after data."`
+}
+
+// Signal names a signal to send.
+type Signal struct {
+	Signal string `json:"signal" example:"TERM"`
+}
+
+// WorkspaceList is an object, as each list is, so that it can gain keys.
+type WorkspaceList struct {
+	Workspaces []Workspace `json:"workspaces"`
+}
+
+// SnapshotList lists the snapshots.
+type SnapshotList struct {
+	Snapshots []Snapshot `json:"snapshots"`
+}
+
+// ProcessList lists a workspace's background processes.
+type ProcessList struct {
+	Processes []Process `json:"processes"`
+}
+
+// FileList lists a folder.
+type FileList struct {
+	Files []FileInfo `json:"files"`
+}

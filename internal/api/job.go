@@ -71,7 +71,7 @@ func (c Command) Inherit(parent Command) Command {
 
 // Validate finds what is wrong with a job whose JSON types are right.
 func (j Job) Validate() error {
-	if err := j.Command.validate(""); err != nil {
+	if err := j.validate(""); err != nil {
 		return err
 	}
 	if len(j.Steps) > MaxSteps {

@@ -173,7 +173,7 @@ func saveFile(name string, info api.FileInfo, write func(io.Writer) error) error
 	if err != nil {
 		return err
 	}
-	defer os.Remove(f.Name()) //nolint:errcheck // It is gone if all went well.
+	defer os.Remove(f.Name())
 	if err := cmp.Or(write(f), f.Chmod(fs.FileMode(mode)), f.Close(), os.Chtimes(f.Name(), info.ModTime, info.ModTime)); err != nil {
 		return err
 	}
