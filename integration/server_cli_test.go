@@ -20,6 +20,7 @@ func TestCLIWorksWithAWorkspace(t *testing.T) {
 	wantText(t, "the program's own flags", s.cli("exec", "demo", "echo", "--json", "-d"), "--json -d")
 	cliOutput(t, s.command("exec", "demo", "--", "sh", "-c", "exit 7"), "", 7)
 	cliOutput(t, s.command("exec", "demo", "--timeout", "100ms", "--", "sleep", "300"), "", 124)
+	s.cli("exec", "-t", "demo", "--", "sh", "-c", "exec </dev/null >/dev/null 2>&1; sleep 0.2") // it is not hung up
 	stdout, _ := cliOutput(t, s.command("exec", "-i", "--json", "demo", "--", "cat"), "in", 0)
 	wantCLIText(t, stdout, `"stdout":"in"`)
 
@@ -29,8 +30,10 @@ func TestCLIWorksWithAWorkspace(t *testing.T) {
 
 	s.cli("snapshot", "demo", "base")
 	s.cli("create", "third", "--from", "base")
+	s.cliFails("exists", "create", "third", "--from", "base")
 	s.cli("fork", "demo", "second")
 	s.cli("stop", "demo")
+	wantText(t, "a stopped workspace's processes", s.cli("ps", "demo", "--json"), "[]")
 	wantCLIText(t, s.cli("ls"), "demo    stopped", "second  running", "third   running")
 	wantCLIText(t, s.cli("status"), "2 running, 1 stopped", debian)
 	wantCLIText(t, s.cli("status", "demo", "--json"), `"state":"stopped"`)

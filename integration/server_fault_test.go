@@ -44,6 +44,21 @@ func TestProcessesOutliveAKilledServer(t *testing.T) {
 	eventually(t, "it counts on", func() bool { return count() > before })
 }
 
+func TestShutdownTellsTheCallsThatItEnds(t *testing.T) {
+	t.Parallel()
+	s := startServer(t, "--shutdown-grace", "100ms")
+	s.create("w")
+	streamed := startLiveCLI(t, s.command("exec", "w", "--", "sh", "-c", "echo begun; sleep 300"))
+	plain := startLiveCLI(t, s.command("exec", "--json", "w", "--", "sh", "-c", "touch begun; sleep 300"))
+	streamed.stdout.await(t, "begun", 1)
+	eventually(t, "both run", func() bool { return s.sh("w", "ls") == "begun" })
+	s.end(syscall.SIGTERM, 0)
+	for _, call := range []*liveCLI{streamed, plain} {
+		call.finish(t, 125)
+		wantCLIText(t, call.stderr.String(), "the server has shut down")
+	}
+}
+
 func TestKillDuringASaveLosesNoEarlierSave(t *testing.T) {
 	t.Parallel()
 	s := startKillableServer(t)

@@ -1,6 +1,10 @@
 package api
 
-import "github.com/warmpool/warmpool/container"
+import (
+	"time"
+
+	"github.com/warmpool/warmpool/container"
+)
 
 // The media types of the HTTP API, which docs/http.md describes.
 const (
@@ -52,6 +56,9 @@ const (
 
 // MaxInputMessage bounds a client's message on a WebSocket, after its request.
 const MaxInputMessage = 64 << 10
+
+// StallTimeout is how long a client may leave a read, a write or a ping waiting.
+const StallTimeout = time.Minute
 
 // NewName names a fork or a snapshot.
 type NewName struct {

@@ -27,6 +27,8 @@ func (a *app) cpCommand() *cobra.Command {
 		switch {
 		case (from == "") == (to == "") || src == "" || dst == "":
 			return errors.New("want one local path, and one written NAME:PATH")
+		case args[0] == "-" || args[1] == "-":
+			return errors.New("cp does not stream: use `warmpool exec -i` with cat or tar, or write ./- for a file of that name")
 		case to != "":
 			return upload(ctx, s, to, src, dst)
 		}
@@ -130,6 +132,9 @@ func packFile(w io.Writer, src, name string, info fs.FileInfo) error {
 		return fmt.Errorf("%s shrank while it was copied", src)
 	} else if err != nil {
 		return err
+	}
+	if n, _ := f.Read(make([]byte, 1)); n > 0 {
+		return fmt.Errorf("%s holds more than its size says: copy it to a plain file first", src)
 	}
 	return tw.Close()
 }

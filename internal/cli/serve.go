@@ -75,11 +75,14 @@ func (a *app) serve(ctx context.Context, flags *serveFlags) error {
 	return errors.Join(err, manager.Close())
 }
 
+// lastWords is the time for a cancelled call to end its command, and tell its client.
+const lastWords = 3 * time.Second
+
 // serveUntil serves until ctx ends, gives the calls in progress their grace, and
 // returns once none is left.
 func serveUntil(ctx context.Context, listener net.Listener, handler http.Handler, grace time.Duration, logger zerolog.Logger) error {
-	calls, cancelCalls := context.WithCancel(context.WithoutCancel(ctx))
-	defer cancelCalls()
+	calls, cancelCalls := context.WithCancelCause(context.WithoutCancel(ctx))
+	defer cancelCalls(nil)
 	var inProgress sync.RWMutex // Shutdown forgets the calls that became WebSockets
 	s := &http.Server{
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -103,10 +106,10 @@ func serveUntil(ctx context.Context, listener net.Listener, handler http.Handler
 
 	logger.Info().Msg("shutting down")
 	if grace >= 0 {
-		defer time.AfterFunc(grace, cancelCalls).Stop()
+		defer time.AfterFunc(grace, func() { cancelCalls(server.ErrShutdown) }).Stop()
+		defer time.AfterFunc(grace+lastWords, func() { s.Close() }).Stop()
 	}
-	_ = s.Shutdown(calls) // it fails only when the grace is over
-	_ = s.Close()
+	_ = s.Shutdown(context.WithoutCancel(ctx)) // a listener that will not close changes nothing now
 	inProgress.Lock()
 	defer inProgress.Unlock()
 	return err

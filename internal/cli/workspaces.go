@@ -89,6 +89,8 @@ func (a *app) createCommand() *cobra.Command {
 			if o.Image, err = a.imageUnless(o.Pool, o.Image); err != nil {
 				return err
 			}
+		} else if _, err := s.Get(ctx, args[0]); err == nil {
+			return fmt.Errorf("the workspace %s exists, and --from would not change it: `warmpool rm` it first, or choose another name", args[0])
 		}
 		return a.noticed(s.Create(ctx, args[0], o))
 	})

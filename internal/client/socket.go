@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"time"
 
 	"github.com/coder/websocket"
 	"github.com/go-json-experiment/json"
@@ -31,9 +32,10 @@ func attach[Out any](ctx context.Context, c *Client, r route, request any, strea
 	if err != nil {
 		return out, err
 	}
-	defer s.conn.CloseNow() //nolint:errcheck // The outcome is known by then.
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
+	// This ends the command even while one of the caller's writers is blocked.
+	context.AfterFunc(ctx, func() { _ = s.conn.CloseNow() })
 	if streams.Stdin != nil {
 		go func() {
 			if err := s.sendInput(ctx, streams.Stdin); err != nil {
@@ -45,17 +47,21 @@ func attach[Out any](ctx context.Context, c *Client, r route, request any, strea
 		go s.sendSizes(ctx, streams.Resize)
 	}
 
-	for {
+	for stalled := false; ; {
 		kind, message, err := s.conn.Read(ctx)
 		switch {
 		case ctx.Err() != nil:
 			return out, context.Cause(ctx)
+		case err != nil && stalled:
+			return out, fmt.Errorf("%w: its output was not read for %v, so the server ended the call", api.ErrStalled, api.StallTimeout)
 		case err != nil:
 			return out, c.broken(ctx, err)
 		case kind == websocket.MessageBinary:
+			began := time.Now()
 			if err := deliver(message, streams); err != nil {
 				return out, err
 			}
+			stalled = stalled || time.Since(began) > api.StallTimeout
 			continue
 		}
 		var event api.Event[Out]

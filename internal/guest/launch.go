@@ -38,7 +38,7 @@ func (g *guest) launch(cmd *wire.Exec, streams *stdio) (*running, error) {
 	}
 	var err error
 	run.first, err = g.spawn(args, g.procAttr(cmd, streams, run.state))
-	streams.closeChildEnds()
+	streams.started()
 	if run.refusal, _ = errors.AsType[*startError](err); err != nil && run.refusal == nil {
 		streams.finish()
 		run.state.Close()

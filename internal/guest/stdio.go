@@ -122,6 +122,14 @@ func (s *stdio) remainder(from *pipe) io.Reader {
 	return io.LimitReader(from, int64(from.buffered()))
 }
 
+// started lets go of the command's ends, but holds a terminal until finish: once
+// nothing has it open it is hung up, even if the command has only redirected itself.
+func (s *stdio) started() {
+	if !s.terminal {
+		s.closeChildEnds()
+	}
+}
+
 func (s *stdio) closeChildEnds() {
 	for _, fd := range slices.Compact(s.child[:]) {
 		if fd >= 0 {
@@ -139,6 +147,9 @@ func (s *stdio) finish() {
 		_ = output.file.SetReadDeadline(time.Unix(1, 0)) // fails if the pump is already done
 	}
 	s.pumps.Wait()
+	if s.terminal {
+		s.closeChildEnds()
+	}
 }
 
 var buffers = sync.Pool{New: func() any { return new([64 << 10]byte) }}

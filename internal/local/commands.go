@@ -67,7 +67,12 @@ func (s *workspaces) Start(ctx context.Context, name string, e api.Exec) (api.Pr
 }
 
 func (s *workspaces) Processes(ctx context.Context, name string) ([]api.Process, error) {
-	list, err := ask(s, name, func(w *pool.Workspace) ([]container.Process, error) { return w.Processes(ctx) })
+	list, err := ask(s, name, func(w *pool.Workspace) ([]container.Process, error) {
+		if w.Info().State == pool.StateStopped {
+			return nil, nil // it has none, and a poll must not start it
+		}
+		return w.Processes(ctx)
+	})
 	return describeAll(list, describeProcess), err
 }
 

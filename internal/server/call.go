@@ -40,6 +40,14 @@ func newCall(w http.ResponseWriter, r *http.Request, stall time.Duration) *call 
 
 func (c *call) ctx() context.Context { return c.r.Context() }
 
+// explain names the shutdown, if that is what has cancelled the call.
+func (c *call) explain(err error) error {
+	if cause := context.Cause(c.ctx()); errors.Is(err, context.Canceled) && errors.Is(cause, ErrShutdown) {
+		return &api.Error{Kind: api.KindOf(err), Err: cause}
+	}
+	return err
+}
+
 // accepts reports whether the client asked for media by name.
 func (c *call) accepts(media string) bool {
 	for _, header := range c.r.Header.Values("Accept") {

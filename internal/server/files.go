@@ -15,7 +15,7 @@ var (
 	pathParam = textParam("path", "A path in the container. A relative one starts at the workdir.",
 		`^[^\x00]+$`, "a path, with no NUL").must()
 	modeParam = textParam("mode", "The file's mode. By default an existing file keeps its own, and a new one gets 644.",
-		`^0?[0-7]{3}$`, "three octal digits, such as 644")
+		`^0?([1-7][0-7]{2}|0[1-7][0-7]|00[1-7])$`, "three octal digits, such as 644, but not 000")
 	recursiveParam = flagParam("recursive", "Remove all that is below the path too. A missing path is then no error.")
 )
 

@@ -21,6 +21,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/warmpool/warmpool/internal/api"
+	"github.com/warmpool/warmpool/pool"
 )
 
 // The limits of a request.
@@ -30,10 +31,11 @@ const (
 	maxUpload    = 8 << 30         // a file or an archive
 	maxCapture   = 64 << 20        // a stream that the server holds for a result
 
-	// stallTimeout is how long a client may leave a read, a write or a ping waiting.
-	stallTimeout = time.Minute
-	pingTimeout  = 5 * time.Second // for Options.Ping
+	pingTimeout = 5 * time.Second // for Options.Ping
 )
+
+// ErrShutdown, as the cause of a request's context, is passed on to its client.
+var ErrShutdown = fmt.Errorf("the server has shut down, and ended the call: %w", pool.ErrClosed)
 
 // Options configure a server.
 type Options struct {
@@ -57,7 +59,7 @@ type server struct {
 // New returns the handler of the whole API. It sets its own deadlines, so an
 // [http.Server] must have no ReadTimeout or WriteTimeout.
 func New(svc api.Workspaces, options Options) http.Handler {
-	return newHandler(svc, options, stallTimeout)
+	return newHandler(svc, options, api.StallTimeout)
 }
 
 func newHandler(svc api.Workspaces, options Options, stall time.Duration) http.Handler {
@@ -115,7 +117,7 @@ func (s *server) serve(rt route, w http.ResponseWriter, r *http.Request) {
 	}
 	var problem *api.Problem
 	if err != nil {
-		problem = api.NewProblem(err)
+		problem = api.NewProblem(c.explain(err))
 		c.fail(problem)
 	}
 	s.record(rt, c, problem, time.Since(start))

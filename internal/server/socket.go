@@ -66,7 +66,7 @@ func withSocket[Out any](c *call, do func(*socket) (Out, error)) error {
 	if cause := context.Cause(s.ctx); errors.Is(cause, api.ErrBadRequest) || errors.Is(cause, api.ErrStalled) {
 		err = &api.Error{Kind: api.KindUnknown, Err: cause}
 	}
-	_ = s.send(api.Event[Out]{Type: api.EventError, Error: api.NewProblem(err)}) // it may have gone
+	_ = s.send(api.Event[Out]{Type: api.EventError, Error: api.NewProblem(c.explain(err))}) // it may have gone
 	return err
 }
 
