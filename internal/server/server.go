@@ -34,7 +34,7 @@ const (
 	pingTimeout = 5 * time.Second // for Options.Ping
 )
 
-// ErrShutdown, as the cause of a request's context, is passed on to its client.
+// ErrShutdown is passed on to the client if it is the cause of a request's context.
 var ErrShutdown = fmt.Errorf("the server has shut down, and ended the call: %w", pool.ErrClosed)
 
 // Options configure a server.
