@@ -91,7 +91,7 @@ func (b *body) Read(p []byte) (int, error) {
 	return n, b.err
 }
 
-// close waits for a Read in progress, and lets none follow.
+// close waits for a Read in progress, lets none follow, and lingers.
 func (b *body) close() {
 	b.closing.Store(true)
 	if !b.ended.Load() {
@@ -99,5 +99,8 @@ func (b *body) close() {
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	if !b.ended.Load() {
+		_, _ = io.Copy(io.Discard, b.r)
+	}
 	b.err = http.ErrBodyReadAfterClose
 }
