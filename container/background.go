@@ -55,7 +55,7 @@ func (c *Container) Start(ctx context.Context, cmd Cmd) (Process, error) {
 	if err := c.template.checkCmd(cmd); err != nil {
 		return Process{}, notRun(err)
 	}
-	if cmd.Stdin != nil || cmd.Stdout != nil || cmd.Stderr != nil || cmd.Terminal != nil || !c.template.isOwnUser(cmd.User) {
+	if cmd.Stdin != nil || cmd.Stdout != nil || cmd.Stderr != nil || cmd.Control != nil || cmd.Terminal != nil || !c.template.isOwnUser(cmd.User) {
 		return Process{}, notRun(errors.New("a background command takes no streams, terminal or user"))
 	}
 	exec := &wire.Exec{Args: cmd.Args, Env: cmd.Env, Dir: cmd.Dir, Timeout: max(cmd.Timeout, 0), State: (*wire.ShellState)(cmd.State)}

@@ -43,6 +43,10 @@ type Cmd struct {
 	Keep demux.Keep
 	// Terminal, if set, runs the command in a terminal.
 	Terminal *Terminal
+	// Control, if set, is a channel apart from the command's output. The command
+	// reads from it on descriptor 3 and writes to it on descriptor 4, as it would
+	// with Stdin and Stdout. It goes with neither Stdin nor Terminal.
+	Control io.ReadWriter
 
 	// State, if set, is the directory and environment to start from, under Dir
 	// and Env. A command of the form SHELL -c SCRIPT, as from [Shell], also

@@ -31,6 +31,7 @@ type Container struct {
 	supervisor sync.WaitGroup
 	link       atomic.Pointer[link]
 	calls      ledger
+	tunnels    *tunnels      // nil if the Spec lets nothing out
 	terminals  atomic.Uint64 // the last id given to one
 	busy       chan struct{} // wakes the supervisor when a call starts
 
@@ -58,6 +59,7 @@ func (c *Container) connect(ctx context.Context) error {
 	}
 	c.link.Store(newLink(client))
 	c.supervisor.Go(c.supervise)
+	c.startTunnels()
 	if c.boundary = c.template.boundary(report); len(c.Gaps()) == 0 {
 		return nil
 	}
@@ -149,6 +151,7 @@ func (c *Container) Reset(ctx context.Context) error {
 	case !c.template.setup.Reset:
 		return fmt.Errorf("%w: it has a writable root or added capabilities", ErrNotReusable)
 	}
+	defer c.tunnels.renew(c.life)
 	if _, clean := c.calls.read(); clean {
 		return c.Err()
 	}

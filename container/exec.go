@@ -39,7 +39,11 @@ func (c *Container) Exec(ctx context.Context, cmd Cmd) (Result, error) {
 	stdout, stderr := newOutput(cmd.Stdout, cmd), newOutput(cmd.Stderr, cmd)
 	exec.StdoutCap, exec.StderrCap = stdout.guestCap, stderr.guestCap
 
-	reply, err := c.execAs(ctx, cmd.User, exec, wire.IO{In: cmd.Stdin, Stdout: stdout.w, Stderr: stderr.w})
+	ends := wire.IO{In: cmd.Stdin, Stdout: stdout.w, Stderr: stderr.w}
+	if cmd.Control != nil {
+		exec.Control, ends.In, ends.Control = true, cmd.Control, cmd.Control
+	}
+	reply, err := c.execAs(ctx, cmd.User, exec, ends)
 	res.Stdout, res.StdoutDropped = stdout.captured()
 	res.Stderr, res.StderrDropped = stderr.captured()
 	if err := startError(ctx, reply, err); err != nil {
@@ -81,6 +85,8 @@ func (t *Template) checkCmd(cmd Cmd) error {
 		return errors.New("the working directory holds a NUL byte")
 	case max(len(cmd.Args), len(cmd.Env)) > wire.MaxItems:
 		return fmt.Errorf("more than %d arguments or variables", wire.MaxItems)
+	case cmd.Control != nil && (cmd.Stdin != nil || cmd.Terminal != nil):
+		return errors.New("a command with a control channel takes no stdin or terminal")
 	case cmd.Keep < demux.Head || cmd.Keep > demux.Both:
 		return fmt.Errorf("keep %d: want head, tail or both", cmd.Keep)
 	}

@@ -101,6 +101,7 @@ func (t *Template) Attach(ctx context.Context, id string) (*Container, error) {
 		return nil, err
 	}
 	c.boundary = t.boundary(reply.Report)
+	c.startTunnels()
 	return c, nil
 }
 

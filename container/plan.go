@@ -12,6 +12,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/warmpool/warmpool/internal/driver"
+	"github.com/warmpool/warmpool/internal/egress"
 	"github.com/warmpool/warmpool/internal/wire"
 	"github.com/warmpool/warmpool/security"
 )
@@ -24,6 +25,8 @@ type blueprint struct {
 	plan  driver.Plan       // the engine makes this,
 	setup wire.Setup        // the guest is told this,
 	want  security.Boundary // and what it measures is held against this.
+
+	rules egress.Rules
 }
 
 // imageRequest asks the engine only for the facts that s leaves open.
@@ -117,7 +120,11 @@ func newBlueprint(s Spec, image driver.Image, engine driver.Info) (*blueprint, e
 		EnvDefaults: defaultEnv(s.User, cmp.Or(b.want.CPUs, float64(engine.CPUs))),
 		Reset:       !s.WritableRoot && len(s.CapAdd) == 0,
 	}
-	maps.Copy(b.setup.Env, s.Env)
+	b.setup.Listen = s.listenPorts()
+	if b.rules, err = egress.ParseRules(s.AllowHosts); err != nil {
+		return nil, err
+	}
+	maps.Copy(b.setup.Env, b.commandEnv(s))
 	for _, area := range scratch {
 		b.setup.Scratch = append(b.setup.Scratch, area.Path)
 	}
@@ -128,11 +135,24 @@ func newBlueprint(s Spec, image driver.Image, engine driver.Info) (*blueprint, e
 	return b, nil
 }
 
+// commandEnv is what any user's commands get over the image's environment.
+func (b *blueprint) commandEnv(s Spec) map[string]string {
+	if len(b.rules) == 0 {
+		return s.Env
+	}
+	env := b.rules.Env(proxyPort)
+	maps.Copy(env, s.Env)
+	return env
+}
+
 // bareBlueprint refuses what would change how a command behaves. What would
 // only confine it is ignored, and the boundary says so.
 func bareBlueprint(s Spec, engine driver.Info) (*blueprint, error) {
 	if len(s.Mounts) > 0 || s.User != "" || s.Workdir != DefaultWorkdir {
 		return nil, fmt.Errorf("the %s engine has no container, so it takes no mount, user or workdir", engine.Name)
+	}
+	if len(s.listenPorts()) > 0 {
+		return nil, fmt.Errorf("the %s engine leaves commands this machine's whole network, so it takes no allowed host or host port", engine.Name)
 	}
 	return &blueprint{setup: wire.Setup{Env: s.Env, EnvDefaults: defaultEnv("", float64(engine.CPUs))}}, nil
 }

@@ -1,6 +1,10 @@
 package container
 
-import "github.com/warmpool/warmpool/security"
+import (
+	"github.com/rs/zerolog"
+
+	"github.com/warmpool/warmpool/security"
+)
 
 // What a zero field of [Spec] means.
 const (
@@ -34,6 +38,12 @@ type Spec struct {
 
 	// Network is empty or [NetworkNone] for loopback alone.
 	Network Network
+	// AllowHosts are what commands may reach, with no network, through an HTTP proxy
+	// that the usual variables name. Each is NAME, *.NAME or an IP address, and
+	// optionally :PORT. A private address must itself be listed, whatever its name.
+	AllowHosts []string
+	// HostPorts are ports of this machine's loopback that appear on the container's.
+	HostPorts []int
 
 	// User runs the commands: a name from the image or a uid, and optionally
 	// ":" and a group. Empty means the calling process's uid and gid, or
@@ -108,6 +118,8 @@ type Options struct {
 	Policy security.Policy
 	// OnPull, if set, is called from one goroutine as an image is pulled.
 	OnPull func(PullProgress)
+	// Logger is told of the connections that [Spec.AllowHosts] refuses. The zero value is silent.
+	Logger zerolog.Logger
 }
 
 // PullProgress is the state of a pull, summed over the layers seen so far.

@@ -8,6 +8,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/rs/zerolog"
+
 	"github.com/warmpool/warmpool/internal/driver"
 	"github.com/warmpool/warmpool/security"
 )
@@ -25,6 +27,7 @@ type Template struct {
 	driver driver.Driver
 	policy security.Policy
 	info   Info
+	logger zerolog.Logger
 	*blueprint
 
 	stranded sync.Map // its keys are containers that the engine was not there to remove
@@ -74,7 +77,7 @@ func prepare(ctx context.Context, d driver.Driver, spec Spec, opts Options) (*Te
 	if err != nil {
 		return nil, err
 	}
-	return &Template{driver: d, policy: policy, blueprint: b, info: Info{
+	return &Template{driver: d, policy: policy, logger: opts.Logger, blueprint: b, info: Info{
 		Engine: engine.Name, Version: engine.Version, Endpoint: engine.Endpoint, CPUs: engine.CPUs, Memory: engine.Memory,
 		ImageID: image.ID, Platform: image.OS + "/" + image.Arch, Spec: spec,
 	}}, nil

@@ -41,7 +41,7 @@ func (c *Container) guestFor(ctx context.Context, user string) (*wire.Client, er
 	// HOME stays the engine's choice for that user, since the container's own
 	// belongs to someone else.
 	setup := c.template.setup
-	setup.Reset, setup.Env = false, c.template.info.Spec.Env
+	setup.Reset, setup.Listen, setup.Env = false, nil, c.template.commandEnv(c.template.info.Spec)
 	setup.EnvDefaults = maps.Clone(setup.EnvDefaults)
 	setup.EnvDefaults["USER"] = userName(user)
 	engineUser := user

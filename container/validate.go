@@ -36,6 +36,7 @@ func (s Spec) normalized(policy security.Policy) (Spec, error) {
 	s.Workdir = path.Clean(cmp.Or(s.Workdir, DefaultWorkdir))
 	s.Env, s.Labels = maps.Clone(s.Env), maps.Clone(s.Labels)
 	s.Mounts, s.CapAdd, s.AllowMissing = slices.Clone(s.Mounts), slices.Clone(s.CapAdd), slices.Clone(s.AllowMissing)
+	s.AllowHosts, s.HostPorts = slices.Clone(s.AllowHosts), slices.Clone(s.HostPorts)
 
 	err := cmp.Or(
 		policy.Validate(),
@@ -44,6 +45,7 @@ func (s Spec) normalized(policy security.Policy) (Spec, error) {
 		oneOf("network", s.Network, NetworkNone, NetworkFull),
 		oneOf("storage", s.Storage, StorageMemory, StorageDisk),
 		s.checkLimits(),
+		s.checkNetwork(),
 		checkUser(s.User),
 		checkTarget("workdir", s.Workdir),
 		checkLabels(s.Labels),

@@ -26,6 +26,7 @@ func checkMCPTools(t *testing.T, c *mcpClient) {
 		}
 	}
 	checkMCPCommands(t, c)
+	wantText(t, "a script", c.ok("run_script", "language", "python", "input", []int{1, 2}, "source", "def main(x):\n print('hi')\n return sum(x)"), "hi\n[returned: 3]")
 	checkMCPFiles(t, c)
 	checkMCPProcesses(t, c)
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/warmpool/warmpool/container"
+	"github.com/warmpool/warmpool/security"
 )
 
 // holder has a container to make calls on: a Lease or a Workspace.
@@ -111,6 +112,11 @@ func (c calls) Wait(ctx context.Context, id int) (container.Process, error) {
 // See [container.Container.Forward].
 func (c calls) Forward(ctx context.Context, port int, in io.Reader, out io.Writer) error {
 	return c.holder.use(ctx, func(ctx context.Context, on *container.Container) error { return on.Forward(ctx, port, in, out) })
+}
+
+// Boundary returns what was measured inside the container when it started.
+func (c calls) Boundary(ctx context.Context) (security.Boundary, error) {
+	return ask(ctx, c, func(_ context.Context, on *container.Container) (security.Boundary, error) { return on.Boundary(), nil })
 }
 
 // pathError makes sure that the error of a file operation is a *fs.PathError.

@@ -36,6 +36,7 @@ var rows = []row{
 	{"pools", poolScale},
 	{"http", overHTTP},
 	{"resume", resume},
+	{"tool", toolCall},
 }
 
 type options struct {

@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"runtime"
 	"slices"
+	"time"
 )
 
 // A line is one comparison in the table.
@@ -52,6 +53,14 @@ func faster(work string, ours samples, name string, theirs samples, t target) li
 // slower compares two sets of times by how many times longer warmpool takes.
 func slower(work string, ours samples, name string, theirs samples, t target) line {
 	return compare(work, summary(ours), name+": "+summary(theirs), ours.median()/theirs.median(), "the time", t)
+}
+
+// overhead is slower, with a target for the difference.
+func overhead(work string, ours samples, name string, theirs samples, most time.Duration) line {
+	l, more := slower(work, ours, name, theirs, target{}), ours.median()-theirs.median()
+	l.ratio += ", " + duration(more) + " more"
+	l.target, l.verdict = fmt.Sprintf("≤ %g ms more", most.Seconds()*1000), verdict(more <= most.Seconds())
+	return l
 }
 
 func summary(times samples) string {

@@ -68,10 +68,7 @@ func overHTTP(ctx context.Context, b *bench) ([]line, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := slower("`/bin/true` in a workspace, through HTTP", times[0], "a lease in process", times[1], target{})
-	more := times[0].median() - times[1].median()
-	l.ratio, l.target, l.verdict = l.ratio+", "+duration(more)+" more", "≤ 1 ms more", verdict(more <= 0.001)
-	return []line{l}, nil
+	return []line{overhead("`/bin/true` in a workspace, through HTTP", times[0], "a lease in process", times[1], time.Millisecond)}, nil
 }
 
 func resume(ctx context.Context, b *bench) ([]line, error) {

@@ -21,10 +21,11 @@ const (
 // Event is a line of a streamed answer, or a text message from the server on a
 // WebSocket. The last one is a result or an error.
 type Event[R any] struct {
-	Type     string   `json:"type" enum:"stdout,stderr,output,credit,result,error"`
+	Type     string   `json:"type" enum:"stdout,stderr,output,credit,call,result,error"`
 	Offset   *int64   `json:"offset,omitzero" doc:"In an output event, where data starts."`
 	Data     Data     `json:"data,omitzero"`
 	Messages int      `json:"messages,omitzero" doc:"In a credit event, how many more messages of input the server has room for."`
+	Call     *Call    `json:"call,omitzero"`
 	Result   *R       `json:"result,omitzero"`
 	Error    *Problem `json:"error,omitzero"`
 }
@@ -41,6 +42,7 @@ const (
 	EventStderr = "stderr"
 	EventOutput = "output"
 	EventCredit = "credit"
+	EventCall   = "call"
 	EventResult = "result"
 	EventError  = "error"
 

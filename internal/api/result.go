@@ -115,8 +115,9 @@ func (r *Result) AddStep(step Outcome) {
 var lineOptions = json.JoinOptions(
 	json.Deterministic(true),
 	jsontext.PreserveRawStrings(true),
-	jsontext.AllowInvalidUTF8(true), // an engine's error text may hold anything
-	jsontext.EscapeForJS(true),      // some readers split lines at U+2028
+	jsontext.AllowInvalidUTF8(true),    // an engine's error text may hold anything
+	jsontext.AllowDuplicateNames(true), // and so may a script's value
+	jsontext.EscapeForJS(true),         // some readers split lines at U+2028
 )
 
 // Line returns r as one line of JSON, with its newline.

@@ -16,6 +16,7 @@ import (
 // container, security and io/fs that caused them, and [KindOf] works on Exec's.
 type Workspaces interface {
 	Service
+	Scripts
 
 	Status(ctx context.Context) (Status, error)
 	List(ctx context.Context) ([]Workspace, error)

@@ -10,7 +10,10 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/warmpool/warmpool/internal/api"
+	"github.com/warmpool/warmpool/internal/textfile"
 )
+
+const bufferSize = 64 << 10
 
 // record is the text of one job.
 type record struct {
@@ -36,7 +39,7 @@ type reader struct {
 var bom = []byte("\uFEFF")
 
 func newReader(r io.Reader, limit int) (*reader, error) {
-	in, err := asUTF8(r)
+	in, err := textfile.AsUTF8(r)
 	return &reader{in: in, limit: limit, line: 1}, err
 }
 

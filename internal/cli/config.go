@@ -56,6 +56,8 @@ func (s *settings) addSpecFlags(cmd *cobra.Command, storage container.Storage, s
 		f.StringVarP(&spec.Workdir, "workdir", "w", container.DefaultWorkdir, "the scratch `DIR` where commands start")
 		f.StringVarP(&spec.User, "user", "u", "", "run as `USER[:GROUP]` (default: your uid:gid; 1000:1000 for root)")
 		f.Var(oneOf(&spec.Network, container.NetworkNone, container.NetworkFull), "network", "what commands can reach")
+		f.Var(names(&spec.AllowHosts, "NAME[:PORT]"), "allow-host", "with no network, let commands reach this host through a proxy; *.NAME covers its subdomains; repeatable")
+		f.Var(ports(&spec.HostPorts), "host-port", "show this port of the host's loopback on the container's; repeatable")
 		f.Var(oneOf(&spec.Storage, container.StorageMemory, container.StorageDisk), "storage", "what holds the workdir and HOME")
 		f.Var(pairs(&spec.Labels, ""), "label", "label the containers; repeatable")
 	})

@@ -56,6 +56,11 @@ func (a *app) chosenServer(cmd *cobra.Command, s *settings) (*remote, error) {
 		}
 		return nil, nil
 	}
+	return a.server(cmd, s)
+}
+
+// server refuses the flags that a server cannot honour.
+func (a *app) server(cmd *cobra.Command, s *settings) (*remote, error) {
 	var refused error
 	cmd.Flags().Visit(func(f *pflag.Flag) {
 		if group := f.Annotations[groupAnnotation]; len(group) > 0 && slices.Contains(operatorGroups, group[0]) && f.Name != "image" && f.Name != "env" {

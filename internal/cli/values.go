@@ -146,6 +146,20 @@ func names(target *[]string, kind string, choices ...string) *value {
 	}}
 }
 
+// ports is as names, for TCP ports.
+func ports(target *[]int) *value {
+	return &value{kind: "PORT", repeatable: true, set: func(text string) error {
+		for item := range strings.SplitSeq(text, ",") {
+			port, err := strconv.ParseUint(strings.TrimSpace(item), 10, 16)
+			if err != nil || port == 0 {
+				return errors.New("want a port from 1 to 65535")
+			}
+			*target = append(slices.Clip(*target), int(port))
+		}
+		return nil
+	}}
+}
+
 func splitList(text string) []string {
 	return strings.FieldsFunc(text, func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
 }

@@ -134,9 +134,8 @@ func (c *Client) header() http.Header {
 	return header
 }
 
-// send returns an answer that is not an error. media is the type of body if
-// there is one, and else that of the answer.
-func (c *Client) send(ctx context.Context, method string, r route, media string, body io.Reader) (*http.Response, error) {
+// send returns an answer that is not an error. media is the type of body, which may be nil.
+func (c *Client) send(ctx context.Context, method string, r route, media, accept string, body io.Reader) (*http.Response, error) {
 	if r.err != nil {
 		return nil, r.err
 	}
@@ -145,10 +144,9 @@ func (c *Client) send(ctx context.Context, method string, r route, media string,
 		return nil, &api.Error{Kind: api.KindInvalid, Err: err}
 	}
 	request.Header = c.header()
+	request.Header.Set("Accept", accept)
 	if body != nil {
 		request.Header.Set("Content-Type", media)
-	} else {
-		request.Header.Set("Accept", media)
 	}
 	response, err := c.http.Do(request)
 	if err != nil {
@@ -193,7 +191,7 @@ func call[Out any](ctx context.Context, c *Client, method string, r route, in an
 		}
 		body = bytes.NewReader(text)
 	}
-	response, err := c.send(ctx, method, r, api.MediaJSON, body)
+	response, err := c.send(ctx, method, r, api.MediaJSON, api.MediaJSON, body)
 	if err != nil {
 		return out, err
 	}

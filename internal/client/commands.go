@@ -14,10 +14,15 @@ import (
 // retryPause is the server's Retry-After.
 const retryPause = time.Second
 
-// Run implements [api.Service]. It asks again for as long as the server is full.
+// Run implements [api.Service].
 func (c *Client) Run(ctx context.Context, job api.Job, streams api.Streams) (api.Result, error) {
+	return patiently(ctx, func() (api.Result, error) { return command[api.Result](ctx, c, route{path: "/v1/jobs"}, job, streams) })
+}
+
+// patiently asks again for as long as the server is full.
+func patiently[Out any](ctx context.Context, ask func() (Out, error)) (Out, error) {
 	for {
-		result, err := command[api.Result](ctx, c, route{path: "/v1/jobs"}, job, streams)
+		result, err := ask()
 		if !errors.Is(err, pool.ErrExhausted) || api.KindOf(err) != api.KindNotRun {
 			return result, err
 		}
@@ -46,14 +51,18 @@ func command[Out any](ctx context.Context, c *Client, r route, request any, stre
 		return call[Out](ctx, c, http.MethodPost, r, request)
 	}
 	r.path += "/attach"
-	r = r.with("stdin", streams.Stdin != nil)
+	return attach[Out](ctx, c, r.with("stdin", streams.Stdin != nil).capturing(streams), request, streams)
+}
+
+// capturing asks the server to keep the streams that have no writer.
+func (r route) capturing(streams api.Streams) route {
 	switch {
 	case streams.Stdout == nil && streams.Stderr == nil:
-		r = r.with("capture", "both")
+		return r.with("capture", "both")
 	case streams.Stdout == nil:
-		r = r.with("capture", "stdout")
+		return r.with("capture", "stdout")
 	case streams.Stderr == nil:
-		r = r.with("capture", "stderr")
+		return r.with("capture", "stderr")
 	}
-	return attach[Out](ctx, c, r, request, streams)
+	return r
 }

@@ -58,7 +58,7 @@ func (c *Client) WriteTar(ctx context.Context, name, path string, r io.Reader) e
 
 func (c *Client) upload(ctx context.Context, to route, media string, r io.Reader) error {
 	source := &watchedReader{r: r}
-	response, err := c.send(ctx, http.MethodPut, to, media, source)
+	response, err := c.send(ctx, http.MethodPut, to, media, api.MediaJSON, source)
 	if err != nil {
 		return source.blame(err)
 	}
@@ -66,7 +66,7 @@ func (c *Client) upload(ctx context.Context, to route, media string, r io.Reader
 }
 
 func (c *Client) download(ctx context.Context, from route, w io.Writer) error {
-	response, err := c.send(ctx, http.MethodGet, from, api.MediaFrames, nil)
+	response, err := c.send(ctx, http.MethodGet, from, "", api.MediaFrames, nil)
 	if err != nil {
 		return err
 	}

@@ -27,11 +27,15 @@ func (g *guest) exec(ctx context.Context, cmd *wire.Exec, ends wire.IO) *wire.Re
 	}
 	var streams *stdio
 	var err error
-	if cmd.Terminal != nil {
+	switch {
+	case cmd.Terminal != nil:
 		streams, err = g.openTerminal(cmd.Terminal, ends.In, stdout)
-	} else {
+	case cmd.Control:
 		streams = newStdio()
-		err = streams.connect(streams.openInput(ends.In), stdout, stderr)
+		err = streams.connect(streams.openControl(ends.In, ends.Control), stdout, stderr)
+	default:
+		streams = newStdio()
+		err = streams.connect(streams.openInput(0, ends.In), stdout, stderr)
 	}
 	if err != nil {
 		return wire.Fail(fmt.Errorf("open the command's streams: %w", err))

@@ -27,6 +27,7 @@ type guest struct {
 	program   string        // the guest's own path, for a job to run
 
 	jobs       jobs
+	tunnels    tunnels
 	terminals  sync.Map // their master *pipe by id
 	keep       atomic.Pointer[keeping]
 	unreadable atomic.Int64 // see fingerprint
@@ -45,6 +46,7 @@ type guest struct {
 func newGuest() (*guest, error) {
 	// First, since harden takes the guest's own files in /proc out of its reach.
 	g := &guest{program: wire.GuestPath, children: newChildren(), footprint: newFootprint(), blocking: make(chan struct{}, maxBlocking)}
+	g.tunnels.accepted = make(chan arrival)
 	return g, harden()
 }
 
@@ -54,6 +56,8 @@ func (g *guest) handle(ctx context.Context, req *wire.Request, ends wire.IO) *wi
 		return g.alone(func() *wire.Reply { return g.setup(req.Setup) })
 	case wire.OpReset:
 		return g.alone(g.reset)
+	case wire.OpTunnel: // one is always waiting, even through a reset
+		return wire.Fail(g.tunnels.carry(ctx, ends))
 	}
 	reply := g.shared(ctx, req, ends)
 	if req.Exec != nil && req.Exec.Reset {
@@ -129,6 +133,10 @@ func (g *guest) setup(setup *wire.Setup) *wire.Reply {
 			return wire.Fail(err)
 		}
 	}
+	g.tunnels.ports = setup.Listen
+	if err := g.tunnels.listen(); err != nil {
+		return wire.Fail(err)
+	}
 	g.kept = keptTrees(g.workdir, cmp.Or(setup.Home, os.Getenv("HOME")), setup.Scratch, setup.Mounts, mounts)
 	return g.report()
 }
@@ -148,5 +156,5 @@ func (g *guest) reset() *wire.Reply {
 	g.jobs.forget()
 	g.keep.Store(nil)
 	g.footprint.trim()
-	return wire.Fail(g.baseline.Restore(g.children.waitNone))
+	return wire.Fail(g.tunnels.without(func() error { return g.baseline.Restore(g.children.waitNone) }))
 }

@@ -38,14 +38,14 @@ func (s *sink) captured() (data []byte, dropped int64) {
 
 // stdio connects a command to its input and its sinks.
 type stdio struct {
-	child    [3]int
+	child    []int // by descriptor; -1 if it is not open
 	input    *pipe
 	outputs  []*pipe
 	pumps    sync.WaitGroup
 	terminal bool
 }
 
-func newStdio() *stdio { return &stdio{child: [3]int{-1, -1, -1}} }
+func newStdio() *stdio { return &stdio{child: []int{-1, -1, -1}} }
 
 // connect adds the outputs, given the outcome of opening the input. A nil stderr
 // gets stdout's own pipe. After an error nothing is left open.
@@ -58,14 +58,20 @@ func (s *stdio) connect(inputErr error, stdout, stderr *sink) error {
 	return err
 }
 
+// openControl gives the command descriptors 3 and 4, and no stdin.
+func (s *stdio) openControl(in io.Reader, out io.Writer) error {
+	s.child = append(s.child, -1, -1)
+	return errors.Join(s.openInput(0, nil), s.openInput(3, in), s.openOutput(4, &sink{Writer: out}))
+}
+
 // openInput gives a nil in /dev/null.
-func (s *stdio) openInput(in io.Reader) (err error) {
+func (s *stdio) openInput(fd int, in io.Reader) (err error) {
 	if in == nil {
 		// Opened afresh, since a job can change the flags of an open file.
-		s.child[0], err = unix.Open(os.DevNull, unix.O_RDWR|unix.O_CLOEXEC, 0)
+		s.child[fd], err = unix.Open(os.DevNull, unix.O_RDWR|unix.O_CLOEXEC, 0)
 		return err
 	}
-	if s.input, s.child[0], err = newPipe(true); err != nil {
+	if s.input, s.child[fd], err = newPipe(true); err != nil {
 		return err
 	}
 	go func() {
@@ -131,7 +137,7 @@ func (s *stdio) started() {
 }
 
 func (s *stdio) closeChildEnds() {
-	for _, fd := range slices.Compact(s.child[:]) {
+	for _, fd := range slices.Compact(slices.Clone(s.child)) {
 		if fd >= 0 {
 			unix.Close(fd)
 		}

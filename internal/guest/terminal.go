@@ -20,7 +20,7 @@ func (g *guest) openTerminal(t *wire.Terminal, in io.Reader, to *sink) (*stdio, 
 	if err != nil {
 		return nil, err
 	}
-	s := &stdio{child: [3]int{slave, slave, slave}, outputs: []*pipe{master}, terminal: true}
+	s := &stdio{child: []int{slave, slave, slave}, outputs: []*pipe{master}, terminal: true}
 	setSize(master, t)
 	g.terminals.Store(t.ID, master)
 	s.pumps.Add(1)

@@ -37,9 +37,9 @@ func (s *workspaces) Exec(ctx context.Context, name string, e api.Exec, streams 
 	if err != nil {
 		return api.ExecResult{}, classify(err)
 	}
-	return api.ExecResult{
-		Outcome: api.Verdict(res), StdoutDropped: res.StdoutDropped, StderrDropped: res.StderrDropped, Notice: w.Notice(),
-	}, nil
+	result := describeExec(res)
+	result.Notice = w.Notice()
+	return result, nil
 }
 
 func (s *workspaces) Start(ctx context.Context, name string, e api.Exec) (api.Process, error) {

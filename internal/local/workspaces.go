@@ -21,7 +21,7 @@ type workspaces struct {
 func NewWorkspaces(m *pool.Manager) api.Workspaces {
 	s := &workspaces{manager: m}
 	s.acquire = func(ctx context.Context, job api.Job) (lease, error) {
-		p, err := s.poolOf(ctx, job)
+		p, err := s.poolOf(ctx, job.Pool, job.Image)
 		if err != nil {
 			return nil, err
 		}
@@ -30,12 +30,12 @@ func NewWorkspaces(m *pool.Manager) api.Workspaces {
 	return s
 }
 
-func (s *workspaces) poolOf(ctx context.Context, job api.Job) (*pool.Pool, error) {
+func (s *workspaces) poolOf(ctx context.Context, name, image string) (*pool.Pool, error) {
 	switch {
-	case job.Image == "":
-		return s.manager.Pool(job.Pool)
-	case job.Pool == "":
-		return s.manager.PoolFor(ctx, job.Image)
+	case image == "":
+		return s.manager.Pool(name)
+	case name == "":
+		return s.manager.PoolFor(ctx, image)
 	default:
 		return nil, invalid(errors.New("give a pool or an image, not both"))
 	}

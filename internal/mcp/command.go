@@ -38,13 +38,7 @@ func (w *workspace) runCommand(ctx context.Context, in runArgs) (sdk.Content, er
 	if err != nil {
 		return nil, err
 	}
-	w.notify(res.Notice)
-
-	kept := res.StdoutBase64
-	if kept == nil {
-		kept = []byte(res.Stdout)
-	}
-	output := show(kept, res.StdoutDropped, "They were not kept. To see them, run the command with > FILE 2>&1, then use read_file or grep.")
+	output := w.printed(res, "They were not kept. To see them, run the command with > FILE 2>&1, then use read_file or grep.")
 	if res.Status == container.StatusTimeout {
 		return withFooter(output, "timed out after %v, and was ended; raise timeout_seconds, or use start_process", timeout), nil
 	}
@@ -56,6 +50,16 @@ func (w *workspace) runCommand(ctx context.Context, in runArgs) (sdk.Content, er
 		end += "; the sandbox ran out of space for files"
 	}
 	return withFooter(output, "%s", end), nil
+}
+
+// printed shows what a command wrote, and keeps its notice.
+func (w *workspace) printed(res api.ExecResult, advice string) string {
+	w.notify(res.Notice)
+	kept := res.StdoutBase64
+	if kept == nil {
+		kept = []byte(res.Stdout)
+	}
+	return show(kept, res.StdoutDropped, advice)
 }
 
 // shell prefers bash, since that is what models write.

@@ -16,6 +16,12 @@ func addTools(server *sdk.Server, s *session) {
 			"so cd and an activated virtualenv last. There is no terminal and no input. Long output loses its middle. " +
 			"For a server, or anything that runs long or needs input, use start_process.",
 	})
+	addTool(server, s, running((*workspace).runScript), &sdk.Tool{
+		Name: "run_script",
+		Description: "Call a script in the sandbox's working directory, and get the JSON value that it returns, apart from what it prints. " +
+			"In Python, define main(input). In JavaScript or TypeScript, export default a function of the input. " +
+			"It needs no quoting for a shell. The image must have python3, node or bun.",
+	})
 	addTool(server, s, running((*workspace).readFile), &sdk.Tool{
 		Name: "read_file", Annotations: readOnly,
 		Description: "Read a text file in the sandbox, or look at a PNG, JPEG, GIF or WebP image. " +

@@ -122,6 +122,7 @@ func orEvents[Out any](rt *route, do func(c *call, emit func(api.Event[Out]) err
 			return c.write(line)
 		}
 		c.failLate = func(p *api.Problem) error { return emit(api.Event[Out]{Type: api.EventError, Error: p}) }
+		c.announce = func(call api.Call) error { return emit(api.Event[Out]{Type: api.EventCall, Call: &call}) }
 		out, err := do(c, emit)
 		if err != nil {
 			return err

@@ -54,6 +54,8 @@ type server struct {
 	stall   time.Duration
 	// document is the OpenAPI document, as JSON.
 	document func() ([]byte, error)
+	// unanswered holds a chan api.Answer for each call of a script, by its id.
+	unanswered sync.Map
 }
 
 // New returns the handler of the whole API. It sets its own deadlines, so an
@@ -65,7 +67,7 @@ func New(svc api.Workspaces, options Options) http.Handler {
 func newHandler(svc api.Workspaces, options Options, stall time.Duration) http.Handler {
 	s := &server{Options: options, svc: svc, metrics: newMetrics(svc), stall: stall}
 	mux := http.NewServeMux()
-	routes := slices.Concat(s.serviceRoutes(), s.commandRoutes(), s.workspaceRoutes(), s.fileRoutes(), s.processRoutes())
+	routes := slices.Concat(s.serviceRoutes(), s.commandRoutes(), s.workspaceRoutes(), s.fileRoutes(), s.processRoutes(), s.scriptRoutes())
 	s.document = sync.OnceValues(func() ([]byte, error) { return json.Marshal(describe(routes, s.Token != "")) })
 
 	adapter := humago.NewAdapter(mux, "")

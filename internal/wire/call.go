@@ -21,6 +21,7 @@ const Backstop = 10 * time.Second
 type IO struct {
 	In             io.Reader
 	Stdout, Stderr io.Writer
+	Control        io.Writer // see [Exec.Control]
 }
 
 // NotSentError means that the guest certainly never saw the request.
@@ -119,6 +120,8 @@ func (c *call) exchange(request []byte, more bool, ends IO) (*Reply, error) {
 			err = c.download(ends.Stdout, n)
 		case kindStderr:
 			err = c.download(ends.Stderr, n)
+		case kindControl:
+			err = c.download(ends.Control, n)
 		case kindReply:
 			reply := new(Reply)
 			if err := decode(c.stream, n, reply); err != nil {

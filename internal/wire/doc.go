@@ -19,7 +19,7 @@
 // uint32 length and a payload. [Request] and [Reply] are CBOR maps.
 //
 //	host:   request  (input* end)?
-//	guest:  (stdout | stderr)*  reply
+//	guest:  (stdout | stderr | control)*  reply
 //
 // Input frames follow only if [Request.More] is set; such a stream is closed
 // after the reply, and any other is kept for the next call. Small input rides in

@@ -20,6 +20,7 @@ const (
 	kindStdout
 	kindStderr
 	kindReply
+	kindControl
 )
 
 const (
@@ -82,7 +83,7 @@ func readHeader(r io.Reader) (kind, int, error) {
 	if k == kindRequest || k == kindReply {
 		limit = maxMessage
 	}
-	if k < kindRequest || k > kindReply || n > limit {
+	if k < kindRequest || k > kindControl || n > limit {
 		return 0, 0, fmt.Errorf("%w: a frame of kind %d and %d bytes", ErrViolation, k, n)
 	}
 	return k, int(n), nil

@@ -85,6 +85,8 @@ type Setup struct {
 	// Scratch lists the mounts that the host made for jobs to write in, and
 	// Mounts those of the user, which a reset must never enter.
 	Scratch, Mounts []string
+	// Listen lists the ports of the loopback whose connections go to the host.
+	Listen []int `cbor:",omitempty"`
 }
 
 // Report is what the guest measured from the inside. A limit of 0 is none.
@@ -108,6 +110,9 @@ type Exec struct {
 	Dir     string            `cbor:",omitempty"`
 	Timeout time.Duration     `cbor:",omitempty"` // 0 is none
 	Merge   bool              `cbor:",omitempty"`
+	// Control gives the input to descriptor 3 and not to stdin, and sends what is
+	// written to descriptor 4 as control frames.
+	Control bool `cbor:",omitempty"`
 	// Reset asks for an OpReset before the reply, if no other call is in progress.
 	Reset bool `cbor:",omitempty"`
 	// A stream with a cap comes back in the reply. One without is sent as it comes.

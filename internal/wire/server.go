@@ -103,7 +103,7 @@ func (s *server) dispatch(ctx context.Context, req *Request, stream *yamux.Strea
 	}()
 
 	frames := new(sync.Mutex)
-	ends := IO{Stdout: &output{stream, kindStdout, frames}, Stderr: &output{stream, kindStderr, frames}}
+	ends := IO{Stdout: &output{stream, kindStdout, frames}, Stderr: &output{stream, kindStderr, frames}, Control: &output{stream, kindControl, frames}}
 	if req.More {
 		ends.In = &input{r: stream}
 		context.AfterFunc(ctx, func() { _ = stream.SetReadDeadline(time.Unix(1, 0)) })
@@ -143,7 +143,7 @@ func (in *input) Read(p []byte) (int, error) {
 type output struct {
 	w      io.Writer
 	kind   kind
-	frames *sync.Mutex // keeps the frames of stdout and stderr whole
+	frames *sync.Mutex // keeps the frames of the outputs whole
 }
 
 func (o *output) Write(p []byte) (int, error) {

@@ -13,6 +13,10 @@ const (
 	OpResize    Op = "resize"    // Terminal
 	OpForward   Op = "forward"   // Port, input → output
 
+	// OpTunnel waits for a connection to one of Setup.Listen, and carries it. On
+	// stderr come the port in two bytes, and then one byte when the job's side has ended.
+	OpTunnel Op = "tunnel" // input → output
+
 	// OpSave is frozen, with the handshake and the frames that carry it, so that
 	// any later host can save the files of any guest.
 	OpSave        Op = "save"        // → a tar as output

@@ -1,4 +1,5 @@
-package batch
+// Package textfile reads text in the forms in which people's tools save it.
+package textfile
 
 import (
 	"bufio"
@@ -13,9 +14,9 @@ import (
 
 const bufferSize = 64 << 10
 
-// asUTF8 undoes gzip and UTF-16. It waits for no more bytes than the shortest
-// job has.
-func asUTF8(r io.Reader) (*bufio.Reader, error) {
+// AsUTF8 undoes gzip and UTF-16, and leaves a byte-order mark. It waits for no
+// more than four bytes.
+func AsUTF8(r io.Reader) (*bufio.Reader, error) {
 	in := bufio.NewReaderSize(r, bufferSize)
 	head, err := in.Peek(4)
 	if len(head) >= 2 && string(head[:2]) == "\x1f\x8b" {
@@ -30,9 +31,9 @@ func asUTF8(r io.Reader) (*bufio.Reader, error) {
 		return nil, err
 	}
 	if name, ok := foreignFormats[string(head)]; ok {
-		return nil, fmt.Errorf("this is %s; want JSON Lines in UTF-8 or UTF-16, plain or gzipped", name)
+		return nil, fmt.Errorf("this is %s; want text in UTF-8 or UTF-16, plain or gzipped", name)
 	}
-	// With no byte-order mark, UTF-16 shows in the zero half of JSON's first character.
+	// With no byte-order mark, UTF-16 shows in the zero half of an ASCII first character.
 	switch {
 	case len(head) < 2:
 	case string(head[:2]) == "\xff\xfe", head[0] != 0 && head[1] == 0:

@@ -1,0 +1,158 @@
+package container
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"sync"
+
+	"github.com/warmpool/warmpool/internal/egress"
+	"github.com/warmpool/warmpool/internal/wire"
+)
+
+const (
+	// proxyPort is above the range from which Linux picks ports.
+	proxyPort = 61080
+	// maxTunnels bounds a container's connections. Further ones wait.
+	maxTunnels = 128
+)
+
+func (s Spec) checkNetwork() error {
+	if len(s.AllowHosts) > 0 && s.Network == NetworkFull {
+		return errors.New("a list of allowed hosts would not hold with a full network: drop --allow-host, or --network full")
+	}
+	for _, port := range s.HostPorts {
+		if port < 1 || port > math.MaxUint16 || port == proxyPort {
+			return fmt.Errorf("host port %d: want 1 to %d, but not the proxy's %d", port, math.MaxUint16, proxyPort)
+		}
+	}
+	_, err := egress.ParseRules(s.AllowHosts)
+	return err
+}
+
+// listenPorts returns where the guest takes connections for the host.
+func (s Spec) listenPorts() []int {
+	ports := slices.Compact(slices.Sorted(slices.Values(s.HostPorts)))
+	if len(s.AllowHosts) > 0 {
+		ports = append(ports, proxyPort)
+	}
+	return ports
+}
+
+// tunnels carries the connections that jobs make to the guest's ports. Only the
+// host can open a stream, so it always has one call waiting for the next.
+type tunnels struct {
+	gate  egress.Gate
+	slots chan struct{}
+
+	mu sync.Mutex
+	// lease ends at each reset, and the connections made until then with it.
+	lease    context.Context
+	endLease context.CancelFunc
+}
+
+func (c *Container) startTunnels() {
+	if len(c.template.setup.Listen) == 0 {
+		return
+	}
+	c.tunnels = &tunnels{slots: make(chan struct{}, maxTunnels), gate: egress.Gate{
+		Rules: c.template.rules, Ports: c.template.info.Spec.HostPorts,
+		Logger: c.template.logger.With().Str("container", c.id).Logger(),
+	}}
+	c.tunnels.renew(c.life)
+	c.supervisor.Go(c.acceptTunnels)
+}
+
+// renew ends the connections that there are.
+func (t *tunnels) renew(life context.Context) {
+	if t == nil {
+		return
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.endLease != nil {
+		t.endLease()
+	}
+	t.lease, t.endLease = context.WithCancel(life)
+}
+
+func (c *Container) acceptTunnels() {
+	for t := c.tunnels; ; {
+		select {
+		case t.slots <- struct{}{}:
+		case <-c.life.Done():
+			return
+		}
+		l, accepted := c.link.Load(), make(chan bool, 1)
+		c.supervisor.Go(func() {
+			defer func() { <-t.slots }()
+			t.carry(l.client, accepted)
+		})
+		if <-accepted {
+			continue
+		}
+		select {
+		case <-l.replaced:
+		case <-c.life.Done():
+			return
+		}
+	}
+}
+
+// carry waits for one connection, reports whether it came, and serves it. The
+// call is kept out of the ledger, since it is always there.
+func (t *tunnels) carry(client *wire.Client, accepted chan<- bool) {
+	ctx, cancel := context.WithCancel(context.Background())
+	near, far := egress.Pipe()
+	var serving sync.WaitGroup
+	defer serving.Wait()
+	defer cancel()
+	context.AfterFunc(ctx, func() { near.Close() })
+
+	begun, unhook := false, func() bool { return false }
+	signals := writerFunc(func(signal []byte) {
+		if begun || len(signal) != 2 {
+			_ = near.CloseWrite() // never fails
+			return
+		}
+		begun = true
+		accepted <- true
+		t.mu.Lock()
+		unhook = context.AfterFunc(t.lease, cancel)
+		t.mu.Unlock()
+		port := binary.BigEndian.Uint16(signal)
+		serving.Go(func() {
+			if port == proxyPort {
+				t.gate.ServeProxy(ctx, far)
+			} else {
+				t.gate.ServePort(ctx, far, port)
+			}
+		})
+	})
+	// What the job sends once the far side has closed is dropped: to fail the call
+	// would also drop the answer that it has not read yet.
+	sent := writerFunc(func(p []byte) {
+		if begun {
+			_, _ = near.Write(p)
+		}
+	})
+	reply, _ := client.Call(ctx, &wire.Request{Op: wire.OpTunnel}, wire.IO{In: near, Stdout: sent, Stderr: signals}, 0)
+	if !begun {
+		accepted <- false
+		return
+	}
+	if reply != nil && reply.Err == nil {
+		serving.Wait() // both directions have ended, and the last bytes are on their way
+	}
+	unhook()
+}
+
+type writerFunc func([]byte)
+
+func (f writerFunc) Write(p []byte) (int, error) {
+	f(p)
+	return len(p), nil
+}

@@ -1,0 +1,73 @@
+package local
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/warmpool/warmpool/internal/api"
+	"github.com/warmpool/warmpool/script"
+)
+
+func (s *workspaces) RunScript(ctx context.Context, name string, request api.Script, streams api.Streams, host api.Host) (api.ScriptResult, error) {
+	if err := request.Validate(); err != nil {
+		return api.ScriptResult{}, invalid(err)
+	}
+	toRun := newScript(request, streams, host)
+	if name == "" {
+		p, err := s.poolOf(ctx, request.Pool, request.Image)
+		if err != nil {
+			return api.ScriptResult{}, notRun(err)
+		}
+		return describeScript(script.Run(ctx, p, toRun))
+	}
+	if request.Pool != "" || request.Image != "" {
+		return api.ScriptResult{}, invalid(errors.New("a workspace has its container: leave out the keys pool and image"))
+	}
+	w, err := s.manager.Lookup(name)
+	if err != nil {
+		return api.ScriptResult{}, notRun(err)
+	}
+	result, err := describeScript(script.RunIn(ctx, w, toRun))
+	if err == nil {
+		result.Process.Notice = w.Notice()
+	}
+	return result, err
+}
+
+func newScript(r api.Script, streams api.Streams, host api.Host) script.Script {
+	cmd := command(api.Command{Env: r.Env, Cwd: r.Cwd, Timeout: r.Timeout, MaxOutput: r.MaxOutput, Keep: r.Keep}, streams)
+	s := script.Script{
+		Source: r.Source, Language: r.Language, Name: r.Name, Input: json.RawMessage(r.Input), Tools: map[string]script.Tool{},
+		Env: cmd.Env, Dir: cmd.Dir, Timeout: cmd.Timeout,
+		Stdout: cmd.Stdout, Stderr: cmd.Stderr, MergeStderr: r.MergeStderr, MaxOutput: cmd.MaxOutput, Keep: cmd.Keep,
+	}
+	for _, name := range r.Tools {
+		s.Tools[name] = func(ctx context.Context, args json.RawMessage) (any, error) {
+			value, err := host(ctx, api.Call{Tool: name, Args: jsontext.Value(args)})
+			return json.RawMessage(value), err
+		}
+	}
+	if r.ReportUsage {
+		s.OnUsage = func(ctx context.Context, total script.Usage) error {
+			_, err := host(ctx, api.Call{Usage: &total})
+			return err
+		}
+	}
+	return s
+}
+
+func describeScript(res script.Result, err error) (api.ScriptResult, error) {
+	described := api.ScriptResult{
+		Value: jsontext.Value(res.Value), Process: describeExec(res.Process), Calls: res.Calls, Usage: res.Usage,
+		Runtime: res.Runtime, Boundary: res.Boundary, Restrictions: res.Restrictions,
+	}
+	if failure, ok := errors.AsType[*script.Error](err); ok {
+		described.Failure = &api.ScriptFailure{Kind: failure.Kind, Message: failure.Message, Stack: failure.Stack}
+	} else if err != nil {
+		return api.ScriptResult{}, classify(err)
+	}
+	return described, nil
+}

@@ -1,0 +1,105 @@
+package script
+
+import (
+	"context"
+	_ "embed"
+	"encoding/json"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/warmpool/warmpool/container"
+)
+
+// A runner is the program that loads a script and speaks for it. It is an
+// argument, so it needs no file; the script itself comes over the control channel.
+var (
+	//go:embed runner.js
+	jsRunner string
+	//go:embed runner.py
+	pythonRunner string
+)
+
+type interpreter struct{ name, option, runner string }
+
+var (
+	jsInterpreters = []interpreter{{"node", "-e", jsRunner}, {"bun", "-e", jsRunner}}
+	interpreters   = map[Language][]interpreter{
+		JavaScript: jsInterpreters,
+		TypeScript: jsInterpreters,
+		Python:     {{"python3", "-c", pythonRunner}},
+	}
+)
+
+func (i interpreter) args(flags []string) []string {
+	return slices.Concat([]string{i.name}, flags, []string{i.option, i.runner})
+}
+
+func interpreterNames(language Language) string {
+	var names []string
+	for _, i := range interpreters[language] {
+		names = append(names, i.name)
+	}
+	return strings.Join(names, " or ")
+}
+
+// hideAbsence keeps the guest's word that an interpreter is missing out of a
+// script's output: another may be there.
+func (i interpreter) hideAbsence(w io.Writer) io.Writer {
+	if w == nil {
+		return nil
+	}
+	return &withoutFirst{w: w, text: "warmpool: " + i.name + ": command not found\n"}
+}
+
+type withoutFirst struct {
+	w    io.Writer
+	text string
+}
+
+func (f *withoutFirst) Write(p []byte) (int, error) {
+	text := f.text
+	if f.text = ""; text != "" && string(p) == text {
+		return len(p), nil
+	}
+	return f.w.Write(p)
+}
+
+// nodeHeapMiB is as a container's default memory.
+const nodeHeapMiB = container.DefaultMemory >> 20
+
+const nodeProbe = `JSON.stringify({
+	flags: [...process.allowedNodeEnvironmentFlags], folders: [process.cwd(), os.tmpdir(), os.homedir()],
+})`
+
+// restrictNode returns those of node's own restraints that this version has, and their names.
+func restrictNode(ctx context.Context, place Place, s *Script) (flags, names []string, err error) {
+	res, err := place.Exec(ctx, container.Cmd{Args: []string{"node", "-p", nodeProbe}, Env: s.Env, Dir: s.Dir})
+	if err != nil || res.ExitCode == 127 {
+		return nil, nil, err
+	}
+	var node struct{ Flags, Folders []string }
+	if err := json.Unmarshal(res.Stdout, &node); err != nil {
+		return nil, nil, notRun(fmt.Errorf("ask node what it can restrict: %w: %.300s", err, res.Stderr))
+	}
+	add := func(name, flag string, more ...string) bool {
+		bare, _, _ := strings.Cut(flag, "=")
+		known := slices.Contains(node.Flags, bare)
+		if known {
+			flags, names = append(append(flags, flag), more...), append(names, name)
+		}
+		return known
+	}
+	var access []string
+	for _, folder := range node.Folders {
+		access = append(access, "--allow-fs-read="+folder, "--allow-fs-write="+folder)
+	}
+	if !add("permissions", "--permission", access...) {
+		add("permissions", "--experimental-permission", append(access, "--no-warnings")...)
+	}
+	add("no-addons", "--no-addons")
+	add("no-eval", "--disallow-code-generation-from-strings")
+	add("heap-cap", fmt.Sprint("--max-old-space-size=", nodeHeapMiB))
+	return flags, names, nil
+}
