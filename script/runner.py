@@ -7,12 +7,12 @@ import sys
 # The working directory comes first in the path, and may hold a json.py.
 own_path, sys.path = sys.path, [entry for entry in sys.path if entry]
 
-import builtins  # noqa: E402
-import itertools  # noqa: E402
-import json  # noqa: E402
-import os  # noqa: E402
-import threading  # noqa: E402
-import types  # noqa: E402
+import builtins
+import itertools
+import json
+import os
+import threading
+import types
 
 TYPE_CHECKING = False  # typing is slow to import
 if TYPE_CHECKING:
@@ -40,8 +40,8 @@ class Host:
     def __init__(self) -> None:
         for fd in (FROM_HOST, TO_HOST):
             os.set_inheritable(fd, False)
-        self.incoming = open(FROM_HOST, "rb")
-        self.outgoing = open(TO_HOST, "wb")
+        self.incoming = os.fdopen(FROM_HOST, "rb")
+        self.outgoing = os.fdopen(TO_HOST, "wb")
         self.pid = os.getpid()
         self.run = self.receive()
         self.window = threading.Semaphore(self.run["window"])
@@ -60,9 +60,7 @@ class Host:
 
     def send(self, payload: bytes | None = None, **message: object) -> None:
         if os.getpid() != self.pid:
-            raise ToolError(
-                "only the script's own process can reach the host; use threads"
-            )
+            raise ToolError("only the script's own process can reach the host; use threads")
         line = json.dumps(message).encode()
         if payload is not None:
             line = line[:-1] + b',"value":' + payload + b"}"
@@ -72,19 +70,12 @@ class Host:
 
     def encode(self, what: str, value: object) -> bytes:
         try:
-            text = json.dumps(
-                value, allow_nan=False, ensure_ascii=False, separators=(",", ":")
-            )
+            text = json.dumps(value, allow_nan=False, ensure_ascii=False, separators=(",", ":"))
         except (TypeError, ValueError, RecursionError) as error:
             raise Failure("not_json", f"{what} is not JSON: {error}") from None
-        data = text.encode(
-            errors="backslashreplace"
-        )  # of a lone surrogate, that is JSON's own escape
+        data = text.encode(errors="backslashreplace")  # of a lone surrogate, that is JSON's own escape
         if 0 <= (limit := self.run["max_message"]) < len(data):
-            raise Failure(
-                "too_large",
-                f"{what} is {len(data)} bytes of JSON, above the limit of {limit}",
-            )
+            raise Failure("too_large", f"{what} is {len(data)} bytes of JSON, above the limit of {limit}")
         return data
 
     def call_tool(self, name: str, args: object = None) -> Any:
@@ -121,9 +112,7 @@ class Host:
             return self.answers.pop(call)
 
     def report_usage(self, input_tokens: int, output_tokens: int) -> None:
-        if not all(
-            type(n) is int and 0 <= n < 2**53 for n in (input_tokens, output_tokens)
-        ):
+        if not all(type(n) is int and 0 <= n < 2**53 for n in (input_tokens, output_tokens)):
             raise TypeError("report_usage: want two whole numbers, 0 or more")
         self.send(type="usage", input_tokens=input_tokens, output_tokens=output_tokens)
 
@@ -131,14 +120,10 @@ class Host:
 def call_script(run: dict[str, Any]) -> object:
     # Not __main__, so that a script's `if __name__ == "__main__"` stays shut.
     module = sys.modules["script"] = types.ModuleType("script")
-    exec(
-        compile(run["source"].lstrip("\ufeff"), run["name"], "exec", dont_inherit=True),
-        vars(module),
-    )
+    code = compile(run["source"].lstrip("\ufeff"), run["name"], "exec", dont_inherit=True)
+    exec(code, vars(module))  # noqa: S102
     if not callable(entry := getattr(module, "main", None)):
-        raise Failure(
-            "no_entry_point", "the script has no entry point: write `def main(input):`"
-        )
+        raise Failure("no_entry_point", "the script has no entry point: write `def main(input):`")
     value = entry(run["input"])
     if isinstance(value, types.CoroutineType):
         import asyncio
@@ -152,21 +137,11 @@ def describe(error: BaseException, run: dict[str, Any]) -> dict[str, str]:
     import linecache
     import traceback
 
-    linecache.cache[run["name"]] = (
-        0,
-        None,
-        run["source"].splitlines(keepends=True),
-        run["name"],
-    )
+    linecache.cache[run["name"]] = (0, None, run["source"].splitlines(keepends=True), run["name"])
     account = traceback.TracebackException.from_exception(error)
-    account.stack[:] = [
-        frame for frame in account.stack if frame.filename != "<string>"
-    ]  # the runner's
+    account.stack[:] = [frame for frame in account.stack if frame.filename != "<string>"]  # the runner's
     message = f"{type(error).__name__}: {error}" if str(error) else type(error).__name__
-    return {
-        "message": message[:MAX_ERROR],
-        "stack": "".join(account.format()).rstrip()[-MAX_ERROR:],
-    }
+    return {"message": message[:MAX_ERROR], "stack": "".join(account.format()).rstrip()[-MAX_ERROR:]}
 
 
 def leave(code: int) -> NoReturn:
@@ -175,7 +150,7 @@ def leave(code: int) -> NoReturn:
         try:
             if stream is not None:
                 stream.flush()
-        except Exception:
+        except (OSError, ValueError, AttributeError):  # the script has closed or replaced it
             continue
     os._exit(code)
 
@@ -183,28 +158,20 @@ def leave(code: int) -> NoReturn:
 def main() -> NoReturn:
     host = Host()
     host.send(type="ready", runtime="python " + sys.version.split()[0])
-    vars(builtins).update(
-        call_tool=host.call_tool, report_usage=host.report_usage, ToolError=ToolError
-    )
+    vars(builtins).update(call_tool=host.call_tool, report_usage=host.report_usage, ToolError=ToolError)
     if hasattr(sys.stdout, "reconfigure"):
-        sys.stdout.reconfigure(
-            line_buffering=True
-        )  # or a timeout would lose what was printed
+        sys.stdout.reconfigure(line_buffering=True)  # or a timeout would lose what was printed
     sys.path = own_path
     try:
-        host.send(
-            host.encode("the script's value", call_script(host.run)), type="return"
-        )
+        host.send(host.encode("the script's value", call_script(host.run)), type="return")
         leave(0)
     except SystemExit as early:
         if isinstance(early.code, str):
             print(early.code, file=sys.stderr)
-        leave(
-            early.code if isinstance(early.code, int) else int(early.code is not None)
-        )
+        leave(early.code if isinstance(early.code, int) else int(early.code is not None))
     except Failure as failure:
         host.send(type="error", kind=failure.kind, message=str(failure)[:MAX_ERROR])
-    except BaseException as error:
+    except BaseException as error:  # noqa: BLE001
         host.send(None, type="error", kind="thrown", **describe(error, host.run))
     leave(1)
 

@@ -43,9 +43,7 @@ def main() -> None:
     workers = settings["workers"]
     with docker_pool.DockerPoolManager(
         client=docker.DockerClient(base_url=os.environ["DOCKER_HOST"]),
-        config=config.PoolConfig(
-            min_pool_size=workers, max_pool_size=workers, health_check_interval=3600
-        ),
+        config=config.PoolConfig(min_pool_size=workers, max_pool_size=workers, health_check_interval=3600),
         lang="python",
         image=settings["image"],
         runtime_configs=settings["hardening"],
