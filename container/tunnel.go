@@ -110,7 +110,7 @@ func (t *tunnels) carry(client *wire.Client, accepted chan<- bool) {
 	var serving sync.WaitGroup
 	defer serving.Wait()
 	defer cancel()
-	context.AfterFunc(ctx, func() { near.Close() })
+	context.AfterFunc(ctx, near.Abort)
 
 	begun, unhook := false, func() bool { return false }
 	signals := writerFunc(func(signal []byte) {
@@ -132,11 +132,14 @@ func (t *tunnels) carry(client *wire.Client, accepted chan<- bool) {
 			}
 		})
 	})
-	// What the job sends once the far side has closed is dropped: to fail the call
-	// would also drop the answer that it has not read yet.
+	// The rest of a request that the proxy has refused is dropped: to end the call
+	// would also drop the refusal, which the job has not read yet.
 	sent := writerFunc(func(p []byte) {
-		if begun {
-			_, _ = near.Write(p)
+		if !begun {
+			return
+		}
+		if _, err := near.Write(p); errors.Is(err, egress.ErrAborted) {
+			cancel()
 		}
 	})
 	reply, _ := client.Call(ctx, &wire.Request{Op: wire.OpTunnel}, wire.IO{In: near, Stdout: sent, Stderr: signals}, 0)
@@ -145,7 +148,8 @@ func (t *tunnels) carry(client *wire.Client, accepted chan<- bool) {
 		return
 	}
 	if reply != nil && reply.Err == nil {
-		serving.Wait() // both directions have ended, and the last bytes are on their way
+		near.Close()
+		serving.Wait() // the job's last bytes may still be on their way
 	}
 	unhook()
 }

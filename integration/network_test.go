@@ -129,6 +129,30 @@ print(all(concurrent.futures.ThreadPoolExecutor(20).map(echo, [0, 5 << 20] + [10
 	}
 }
 
+func TestABreakStaysABreakAndFreesItsSlot(t *testing.T) {
+	t.Parallel()
+	breaks, _ := listen(t, func(conn *net.TCPConn) {
+		_, _ = conn.Read(make([]byte, 1))
+		_ = conn.SetLinger(0)
+	})
+	closes, _ := listen(t, func(*net.TCPConn) {})
+	holds, _ := listen(t, func(conn *net.TCPConn) {
+		fmt.Fprint(conn, "x")
+		<-t.Context().Done()
+	})
+	lease := newLease(t, container.Spec{HostPorts: []int{breaks, closes, holds}})
+	res := execute(t, lease, container.Command("python3", "-c", fmt.Sprintf(`import socket
+def dial(port): return socket.create_connection(("127.0.0.1", port))
+try: s = dial(%d); s.send(b"x"); s.recv(1)
+except ConnectionResetError: print("reset")
+try:
+    s = dial(%d); s.recv(1)
+    while True: s.send(b"x" * 4096)
+except ConnectionError: print("broken")
+print(sum(len(dial(%d).recv(1)) for _ in range(200)))`, breaks, closes, holds)))
+	wantText(t, "what the job saw", string(res.Stdout)+string(res.Stderr), "reset\nbroken\n200\n")
+}
+
 func TestAWorkspaceKeepsItsHostPortAcrossServers(t *testing.T) {
 	t.Parallel()
 	port, _ := listen(t, func(conn *net.TCPConn) { fmt.Fprint(conn, "hello") })

@@ -98,6 +98,9 @@ func TestJavaScriptEndings(t *testing.T) {
 			{"setTimeout(() => { throw new Error('late') }); await new Promise((r) => setTimeout(r, 9000))", "late", script.KindThrown},
 			{"return (", "SyntaxError", script.KindThrown},
 			{"export const main = () => 1", "export default", script.KindNoEntryPoint},
+			{"function main(input) { return 1 }", "export default", script.KindNoEntryPoint},
+			{"exports.run = () => 1", "export default", script.KindNoEntryPoint},
+			{source: "import fs from 'fs'; const seen = fs.readdirSync('.'); export default () => seen", want: "[]"},
 			{"const a = {}; a.a = a; return a", "not JSON", script.KindNotJSON},
 			{"return {ratio: 0 / 0}", `NaN at "ratio"`, script.KindNotJSON},
 			{"return [new Map()]", "Map", script.KindNotJSON},
@@ -224,7 +227,7 @@ func TestAScriptInALeaseUsesItsFiles(t *testing.T) {
 		echo 'n = 5' > near.py; echo 'raise SystemExit(9)' > threading.py`)
 	for language, source := range map[script.Language]string{
 		script.JavaScript: "import dep from 'dep'; import {n} from './near.mjs'; export default () => dep + n",
-		script.Python:     "import near\ndef main(_):\n    with open('out', 'w') as f: f.write('kept')\n    return near.n + 2",
+		script.Python:     "import near\nf = open('out', 'w')\ndef main(_):\n    f.write('kept')\n    return near.n + 2",
 	} {
 		res, err := script.RunIn(t.Context(), lease, script.Script{Source: source, Language: language})
 		check(t, err)

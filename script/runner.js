@@ -8,6 +8,7 @@
   const { parse, stringify } = JSON;
   const { read, readSync, writeSync, unlinkSync } = fs;
   const exit = process.exit.bind(process);
+  const writers = [process.stdout, process.stderr].map((stream) => stream.write.bind(stream));
 
   // send takes the payload as JSON, which has been measured already.
   function send(message, payload) {
@@ -54,7 +55,7 @@
       text = stringify(value === undefined ? null : value, (key, item) => {
         if (["function", "symbol", "bigint"].includes(typeof item)) refuse(key, `a ${typeof item}`);
         if (typeof item === "number" && !Number.isFinite(item)) refuse(key, item);
-        for (const type of [Map, Set, Promise]) if (item instanceof type) refuse(key, `a ${type.name}`);
+        for (const type of [Map, Set, Promise, Error, RegExp]) if (item instanceof type) refuse(key, `an instance of ${type.name}`);
         return item;
       });
     } catch (error) {
@@ -182,14 +183,20 @@
     if (run.typescript && process.versions.bun) extension = ".mts";
     else if (run.typescript) source = stripTypes(source);
 
-    const loaded = await import(store(body ?? source, extension)).finally(discard);
+    // A module removes its own file first, in case it is killed while it loads.
+    globalThis[Symbol.for("warmpool")] = discard;
+    source = body ?? `globalThis[Symbol.for("warmpool")]();${source.replace(/^#!/, "//")}`;
+    const loaded = await import(store(source, extension)).finally(discard);
     let entry = loaded.default;
     if (body) {
       const [localRequire, call] = entry;
       const module = { exports: {} };
       const value = await call(localRequire, module, module.exports);
       entry = module.exports?.default ?? module.exports;
-      if (value !== undefined || typeof entry !== "function") return value;
+      // A body that only exports or defines something was meant as a module.
+      const exported = typeof entry === "function" || Object.keys(module.exports ?? {}).length > 0;
+      const unusedMain = /^(async )?function main\b/m.test(run.source) && run.source.match(/\bmain\b/g).length === 1;
+      if (value !== undefined || !(exported || unusedMain)) return value;
     }
     if (typeof entry !== "function") {
       throw new Failure("no_entry_point", "the script has no entry point: write `export default function (input) {…}`");
@@ -205,7 +212,7 @@
     // Exit once what was printed has left, whatever else is pending.
     const code = message.type === "return" ? 0 : 1;
     let streams = 2;
-    for (const stream of [process.stdout, process.stderr]) stream.write("", () => --streams || exit(code));
+    for (const write of writers) write("", () => --streams || exit(code));
   }
 
   function fail(error) {

@@ -146,6 +146,7 @@ def describe(error: BaseException, run: dict[str, Any]) -> dict[str, str]:
 
 def leave(code: int) -> NoReturn:
     """Exits once what was printed has left, whatever threads are still running."""
+    vars(sys.modules["script"]).clear()  # which closes the files that it has left open
     for stream in (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__):
         try:
             if stream is not None:

@@ -35,7 +35,14 @@ type Call struct {
 // Answer is an HTTP client's answer to a [Call].
 type Answer struct {
 	Value jsontext.Value `json:"value,omitzero"`
-	Error string         `json:"error,omitzero" doc:"Thrown in the script, or for a report of usage, stops it."`
+	Error *string        `json:"error,omitzero" doc:"Thrown in the script, or for a report of usage, stops it."`
+}
+
+func (a Answer) validate() error {
+	if a.Error != nil && a.Value != nil && a.Value.Kind() != 'n' {
+		return errors.New("give a value or an error, not both")
+	}
+	return nil
 }
 
 // Script is a [script.Script] whose tools are only named.

@@ -64,6 +64,6 @@ func (c *Client) answer(ctx context.Context, call api.Call, host api.Host) {
 		err = c.do(ctx, http.MethodPost, to, api.Answer{Value: value})
 	}
 	if err != nil {
-		_ = c.do(ctx, http.MethodPost, to, api.Answer{Error: err.Error()}) // if this fails too, the script has ended or will
+		_ = c.do(ctx, http.MethodPost, to, api.Answer{Error: new(err.Error())}) // if this fails too, the script has ended or will
 	}
 }

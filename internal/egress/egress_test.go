@@ -139,9 +139,9 @@ func TestEachRequestOnAConnectionIsJudged(t *testing.T) {
 			fmt.Fprintf(conn, "HTTP/1.1 200 OK\r\nContent-Length: 0\r\nSaw: %s %s %d\r\n\r\n", r.Host, r.RequestURI, len(r.Header))
 		}
 	}}
-	answer := ask(t, w.gate(t, "example.org"), "GET http://example.org/a%2Fb?x;y HTTP/1.1\r\nHost: other.org\r\nProxy-Authorization: x\r\n\r\n"+
+	answer := ask(t, w.gate(t, "example.org"), "GET http://example.org/a|%2Fb?x;y HTTP/1.1\r\nHost: other.org\r\nProxy-Authorization: x\r\n\r\n"+
 		"GET http://other.org/ HTTP/1.1\r\nHost: example.org\r\n\r\n", false)
-	for _, part := range []string{"Saw: example.org /a%2Fb?x;y 0\r\n", "HTTP/1.1 403 warmpool refused other.org:80", "--allow-host other.org:80\r\n"} {
+	for _, part := range []string{"Saw: example.org /a|%2Fb?x;y 0\r\n", "HTTP/1.1 403 warmpool refused other.org:80", "--allow-host other.org:80\r\n"} {
 		if !strings.Contains(answer, part) {
 			t.Errorf("%q is missing from %q", part, answer)
 		}

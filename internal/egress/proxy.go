@@ -11,7 +11,6 @@ import (
 	"net/http/httputil"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 )
 
@@ -22,7 +21,7 @@ var errBadTarget = errors.New("this is warmpool's proxy: it takes CONNECT HOST:P
 func (g *Gate) ServeProxy(ctx context.Context, job *Conn) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	context.AfterFunc(ctx, func() { job.Close() })
+	context.AfterFunc(ctx, job.Abort)
 
 	transport := &http.Transport{
 		DialContext: func(_ context.Context, _, address string) (net.Conn, error) {
@@ -38,7 +37,7 @@ func (g *Gate) ServeProxy(ctx context.Context, job *Conn) {
 	}
 	silent := log.New(io.Discard, "", 0)
 	relay := &httputil.ReverseProxy{
-		Rewrite:      func(r *httputil.ProxyRequest) { r.Out.URL.RawQuery = r.In.URL.RawQuery }, // as it was sent
+		Rewrite:      asSent,
 		Transport:    transport,
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) { fail(w, err) },
 		ErrorLog:     silent, FlushInterval: -1,
@@ -49,7 +48,7 @@ func (g *Gate) ServeProxy(ctx context.Context, job *Conn) {
 			case r.Method == http.MethodConnect:
 				g.tunnel(ctx, w, r.URL.Host, job)
 			case r.URL.IsAbs():
-				relay.ServeHTTP(w, r)
+				relay.ServeHTTP(w, r.WithContext(job.peer.open)) // not ended by a half-close
 			default:
 				fail(w, errBadTarget)
 			}
@@ -59,6 +58,20 @@ func (g *Gate) ServeProxy(ctx context.Context, job *Conn) {
 		ErrorLog:       silent,
 	}
 	_ = server.Serve(&once{conn: job}) // it ends when job is closed
+}
+
+// asSent undoes what a reverse proxy does to protect the server behind it.
+func asSent(r *httputil.ProxyRequest) {
+	target, _, _ := strings.Cut(r.In.RequestURI, "?")
+	if parts := strings.SplitN(target, "/", 4); len(parts) == 4 && !strings.HasPrefix(parts[3], "/") {
+		r.Out.URL.Opaque = "/" + parts[3]
+	}
+	r.Out.URL.RawQuery = r.In.URL.RawQuery
+	for _, name := range []string{"Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto"} {
+		if values := r.In.Header[name]; values != nil {
+			r.Out.Header[name] = values
+		}
+	}
 }
 
 func (g *Gate) tunnel(ctx context.Context, w http.ResponseWriter, address string, job *Conn) {
@@ -105,28 +118,43 @@ func (g *Gate) ServePort(ctx context.Context, job *Conn, port uint16) {
 	}
 	far, err := g.dialLoopback(ctx, port)
 	if err != nil {
-		g.Logger.Warn().Uint16("port", port).Err(err).Msg("a host port does not answer")
+		if job.Abort(); ctx.Err() == nil {
+			g.Logger.Warn().Uint16("port", port).Err(err).Msg("a host port does not answer")
+		}
 		return
 	}
 	splice(ctx, job, job, far)
 }
 
-// splice copies both ways, and passes on the end of each. It closes both
-// connections when one breaks, or both have ended.
+// splice copies both ways, and passes on each end as an end and a break as a
+// break. It closes far.
 func splice(ctx context.Context, job *Conn, fromJob io.Reader, far net.Conn) {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	context.AfterFunc(ctx, func() { job.Close(); far.Close() })
+	abort := func() {
+		if tcp, ok := far.(*net.TCPConn); ok {
+			_ = tcp.SetLinger(0)
+		}
+		job.Abort()
+		far.Close()
+	}
+	defer context.AfterFunc(ctx, abort)()
 	pass := func(to net.Conn, from io.Reader) {
 		_, err := io.Copy(to, from)
 		if half, ok := to.(interface{ CloseWrite() error }); err != nil || !ok || half.CloseWrite() != nil {
-			cancel()
+			abort()
 		}
 	}
-	var copying sync.WaitGroup
-	copying.Go(func() { pass(far, fromJob) })
-	pass(job, far)
-	copying.Wait()
+	answered := make(chan struct{})
+	go func() {
+		defer close(answered)
+		pass(job, far)
+	}()
+	pass(far, fromJob)
+	select {
+	case <-answered:
+	case <-job.peer.open.Done(): // no one is left to read an answer
+	}
+	far.Close()
+	<-answered
 }
 
 // once is a listener with one connection.
@@ -137,7 +165,7 @@ type once struct {
 
 func (l *once) Accept() (net.Conn, error) {
 	if l.taken {
-		<-l.conn.closed
+		<-l.conn.open.Done()
 		return nil, net.ErrClosed
 	}
 	l.taken = true

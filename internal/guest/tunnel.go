@@ -11,6 +11,8 @@ import (
 	"net"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/warmpool/warmpool/internal/wire"
 )
 
@@ -86,14 +88,19 @@ func abort(conn *net.TCPConn) {
 }
 
 // carry answers a [wire.OpTunnel].
-func (t *tunnels) carry(ctx context.Context, ends wire.IO) error {
+func (t *tunnels) carry(ctx context.Context, ends wire.IO) (err error) {
 	var a arrival
 	select {
 	case a = <-t.accepted:
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	defer a.conn.Close()
+	defer func() {
+		if err != nil {
+			abort(a.conn)
+		}
+		a.conn.Close()
+	}()
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	defer context.AfterFunc(a.open, func() { cancel(nil) })()
@@ -118,10 +125,24 @@ func (t *tunnels) carry(ctx context.Context, ends wire.IO) error {
 	if _, err := ends.Stderr.Write([]byte{0}); err != nil {
 		return err
 	}
-	select {
-	case <-delivered:
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
+	// The job has ended its side. Only a probe tells whether it still listens.
+	_ = a.conn.SetKeepAliveConfig(net.KeepAliveConfig{Enable: true, Idle: time.Second, Interval: time.Second})
+	for tick := time.Tick(time.Second); !wasReset(a.conn); {
+		select {
+		case <-tick:
+		case <-delivered:
+			return nil
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
 	}
+	return nil
+}
+
+func wasReset(conn *net.TCPConn) bool {
+	var code int
+	if raw, err := conn.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) { code, _ = unix.GetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_ERROR) })
+	}
+	return code != 0
 }

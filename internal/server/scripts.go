@@ -53,8 +53,8 @@ func (s *server) askClient(ctx context.Context, c *call, question api.Call) (jso
 	}
 	select {
 	case answer := <-answers:
-		if answer.Error != "" {
-			return nil, errors.New(answer.Error)
+		if answer.Error != nil {
+			return nil, errors.New(*answer.Error)
 		}
 		return answer.Value, nil
 	case <-ctx.Done():
