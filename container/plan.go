@@ -148,8 +148,8 @@ func (b *blueprint) commandEnv(s Spec) map[string]string {
 // bareBlueprint refuses what would change how a command behaves. What would
 // only confine it is ignored, and the boundary says so.
 func bareBlueprint(s Spec, engine driver.Info) (*blueprint, error) {
-	if len(s.Mounts) > 0 || s.User != "" || s.Workdir != DefaultWorkdir {
-		return nil, fmt.Errorf("the %s engine has no container, so it takes no mount, user or workdir", engine.Name)
+	if len(s.Mounts)+len(s.Scratch) > 0 || s.User != "" || s.Workdir != DefaultWorkdir {
+		return nil, fmt.Errorf("the %s engine has no container, so it takes no mount, scratch folder, user or workdir", engine.Name)
 	}
 	if len(s.listenPorts()) > 0 {
 		return nil, fmt.Errorf("the %s engine leaves commands this machine's whole network, so it takes no allowed host or host port", engine.Name)

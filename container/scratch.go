@@ -2,6 +2,7 @@ package container
 
 import (
 	"fmt"
+	"path"
 	"slices"
 
 	"github.com/warmpool/warmpool/internal/driver"
@@ -42,6 +43,18 @@ func planScratch(s Spec, workdir, home string) ([]driver.Scratch, error) {
 		if a.path != "" && !taken && !s.mounted(a.path) {
 			areas = append(areas, a)
 		}
+	}
+
+	for _, dir := range s.Scratch {
+		dir = path.Clean(dir)
+		if err := checkTarget("scratch folder", dir); err != nil {
+			return nil, err
+		}
+		overlaps := func(other string) bool { return within(dir, other) || within(other, dir) }
+		if overlaps(s.Workdir) || s.mounted(dir) || slices.ContainsFunc(areas, func(a area) bool { return overlaps(a.path) }) {
+			return nil, fmt.Errorf("scratch folder %q overlaps the workdir, HOME, /tmp, a mount or another scratch folder", dir)
+		}
+		areas = append(areas, area{dir, 0o1777, false, 0, 4})
 	}
 
 	budget := (s.Memory - guestRoom) * 8 / 9

@@ -62,6 +62,9 @@ type Spec struct {
 	// WorkdirSize and TmpSize are the sizes in bytes of the workdir and /tmp.
 	// Zero means a share of Memory. WorkdirSize needs StorageMemory.
 	WorkdirSize, TmpSize int64
+	// Scratch lists further folders, such as "/var/tmp", that are like /tmp: empty,
+	// writable, held in memory and wiped by a reset.
+	Scratch []string
 	// Mounts are files and folders of the host. A reset never touches them.
 	Mounts []Mount
 

@@ -36,7 +36,7 @@ func (s Spec) normalized(policy security.Policy) (Spec, error) {
 	s.Workdir = path.Clean(cmp.Or(s.Workdir, DefaultWorkdir))
 	s.Env, s.Labels = maps.Clone(s.Env), maps.Clone(s.Labels)
 	s.Mounts, s.CapAdd, s.AllowMissing = slices.Clone(s.Mounts), slices.Clone(s.CapAdd), slices.Clone(s.AllowMissing)
-	s.AllowHosts, s.HostPorts = slices.Clone(s.AllowHosts), slices.Clone(s.HostPorts)
+	s.AllowHosts, s.HostPorts, s.Scratch = slices.Clone(s.AllowHosts), slices.Clone(s.HostPorts), slices.Clone(s.Scratch)
 
 	err := cmp.Or(
 		policy.Validate(),

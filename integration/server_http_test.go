@@ -41,7 +41,7 @@ func TestHTTPRunsJobsAndDescribesItself(t *testing.T) {
 	check(t, json.Unmarshal([]byte(text), &document))
 	manual := readHostFile(t, "../docs/http.md")
 	for path := range document.Paths {
-		if short := strings.Replace(path, "/v1/workspaces/{name}/", "…/", 1); !strings.Contains(manual, short) {
+		if short := strings.NewReplacer("/v1/workspaces/{name}/", "…/", "/v1/leases/{name}/", "…/").Replace(path); !strings.Contains(manual, short) {
 			t.Errorf("docs/http.md lacks %s", short)
 		}
 	}

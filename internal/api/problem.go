@@ -68,6 +68,7 @@ var Classes = []Class{
 	{"refused", http.StatusForbidden, security.ErrRefused},
 	{"invalid", http.StatusBadRequest, pool.ErrInvalid},
 	{"not_found", http.StatusNotFound, pool.ErrNotFound},
+	{"released", http.StatusConflict, pool.ErrReleased},
 	{"exists", http.StatusConflict, pool.ErrExists},
 	{"over_limit", http.StatusConflict, pool.ErrLimit},
 	{"workspace_lost", http.StatusConflict, errWorkspaceLost},

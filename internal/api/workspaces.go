@@ -2,8 +2,6 @@ package api
 
 import (
 	"context"
-	"io"
-	"io/fs"
 	"time"
 
 	"github.com/warmpool/warmpool/container"
@@ -16,7 +14,7 @@ import (
 // container, security and io/fs that caused them, and [KindOf] works on Exec's.
 type Workspaces interface {
 	Service
-	Scripts
+	Containers
 
 	Status(ctx context.Context) (Status, error)
 	List(ctx context.Context) ([]Workspace, error)
@@ -33,32 +31,6 @@ type Workspaces interface {
 	Snapshot(ctx context.Context, name, snapshot string) (Snapshot, error)
 	Snapshots(ctx context.Context) ([]Snapshot, error)
 	DeleteSnapshot(ctx context.Context, snapshot string) error
-
-	Exec(ctx context.Context, name string, cmd Exec, streams Streams) (ExecResult, error)
-
-	ReadFile(ctx context.Context, name, path string, w io.Writer) error
-	// WriteFile keeps an existing file's mode if mode is 0.
-	WriteFile(ctx context.Context, name, path string, r io.Reader, mode fs.FileMode) error
-	Stat(ctx context.Context, name, path string) (FileInfo, error)
-	ReadDir(ctx context.Context, name, path string) ([]FileInfo, error)
-	RemoveFile(ctx context.Context, name, path string, recursive bool) error
-	// ReadTar and WriteTar move the contents of a folder as a tar archive.
-	ReadTar(ctx context.Context, name, path string, w io.Writer) error
-	WriteTar(ctx context.Context, name, path string, r io.Reader) error
-
-	Start(ctx context.Context, name string, cmd Exec) (Process, error)
-	Processes(ctx context.Context, name string) ([]Process, error)
-	// Output returns a process's output from offset on. With wait, it blocks
-	// until there is some or the process has ended.
-	Output(ctx context.Context, name string, id int, offset int64, wait bool) (Output, error)
-	// WriteStdin writes to a process's stdin, and closes it if end is set.
-	WriteStdin(ctx context.Context, name string, id int, data []byte, end bool) error
-	Signal(ctx context.Context, name string, id int, signal string) error
-	Wait(ctx context.Context, name string, id int) (Process, error)
-
-	// Forward joins in and out to one TCP connection to a port of the
-	// container's loopback, until the container's side closes it or ctx ends.
-	Forward(ctx context.Context, name string, port int, in io.Reader, out io.Writer) error
 }
 
 // WorkspaceOptions describe a new workspace. A zero field means the default.
@@ -99,13 +71,15 @@ type Snapshot struct {
 	Bytes     int64     `json:"bytes"`
 }
 
-// Exec is a command for a workspace.
+// Exec is a command for a workspace or a lease.
 type Exec struct {
 	Command
 	MergeStderr bool `json:"merge_stderr,omitzero"`
 	// KeepShell starts the command with the directory and exports that the last
 	// such shell command ended with.
 	KeepShell bool `json:"keep_shell,omitzero"`
+	// User replaces the pool's, in a lease of a pool whose user is root.
+	User string `json:"user,omitzero"`
 	// Terminal, if set, gives the command a terminal of this size. It needs streams.
 	Terminal *container.TerminalSize `json:"terminal,omitzero"`
 }

@@ -59,6 +59,7 @@ func (s *settings) addSpecFlags(cmd *cobra.Command, storage container.Storage, s
 		f.Var(names(&spec.AllowHosts, "NAME[:PORT]"), "allow-host", "with no network, let commands reach this host through a proxy; *.NAME covers its subdomains; repeatable")
 		f.Var(ports(&spec.HostPorts), "host-port", "show this port of the host's loopback on the container's; repeatable")
 		f.Var(oneOf(&spec.Storage, container.StorageMemory, container.StorageDisk), "storage", "what holds the workdir and HOME")
+		f.Var(names(&spec.Scratch, "DIR"), "scratch", "make another folder empty and writable, as /tmp is; repeatable")
 		f.Var(pairs(&spec.Labels, ""), "label", "label the containers; repeatable")
 	})
 	addGroup(cmd, "Limit", func(f *pflag.FlagSet) {

@@ -35,6 +35,9 @@ When it ends it saves the workspaces and leaves them running, for the next serve
 			if err := flags.readFile(cmd.Flags()); err != nil {
 				return err
 			}
+			if flags.private {
+				return a.servePrivately(cmd.Context(), &flags)
+			}
 			return a.serve(cmd.Context(), &flags)
 		},
 	}
@@ -65,13 +68,20 @@ func (a *app) serve(ctx context.Context, flags *serveFlags) error {
 	if err != nil {
 		return err
 	}
-	handler := server.New(local.NewWorkspaces(manager), server.Options{
+	handler := server.New(local.NewWorkspaces(manager), local.NewLeases(manager, config.Pools), server.Options{
 		Token: entrance.token, Logger: config.Logger, Ping: manager.Pools()[pool.DefaultPool].Ping,
 	})
 
 	config.Logger.Info().Str("host", entrance.host).Str("state", config.StateDir).Msg("serving")
 	fmt.Fprintln(a.stdout, entrance.host)
 	err = serveUntil(ctx, entrance, handler, flags.grace, config.Logger)
+	if flags.private && !config.Ephemeral {
+		for _, w := range manager.Workspaces() {
+			if info := w.Info(); info.State == pool.StateRunning {
+				a.endWorkspace(ctx, local.NewWorkspaces(manager), info.Name, false)
+			}
+		}
+	}
 	return errors.Join(err, manager.Close())
 }
 

@@ -23,6 +23,7 @@ type serveFlags struct {
 	access   access
 
 	file                string
+	private             bool
 	grace               time.Duration
 	logLevel, logFormat string
 }
@@ -33,6 +34,7 @@ func (s *serveFlags) addTo(cmd *cobra.Command) {
 	addGroup(cmd, "Server", func(f *pflag.FlagSet) {
 		f.StringVar(&s.file, "config", "", "read named pools, and defaults for these flags, from a YAML `FILE`")
 		f.StringVar(&m.StateDir, "state-dir", "", "keep workspaces in `DIR` (default $WARMPOOL_STATE_DIR, or ~/.local/state/warmpool)")
+		f.BoolVar(&s.private, "private", false, "end when stdin does and leave nothing running; the socket and the state default to a temporary folder")
 		f.Var(timeLimit(&s.grace, "10s"), "shutdown-grace", "how long calls may go on after a signal, or none for ever")
 		f.Var(oneOf(&s.logLevel, "debug", "info", "warn", "error", "disabled"), "log-level", "what to log on stderr")
 		f.Var(oneOf(&s.logFormat, "text", "json"), "log-format", "how to log")
@@ -58,10 +60,12 @@ func (s *serveFlags) addTo(cmd *cobra.Command) {
 // addServedPoolFlags adds the flags that describe one pool of a server.
 func (s *settings) addServedPoolFlags(cmd *cobra.Command) {
 	s.addPoolFlags(cmd)
+	s.LeaseIdleTimeout = time.Minute
 	addGroup(cmd, "Pool", func(f *pflag.FlagSet) {
 		f.Var(timeLimit(&s.AcquireTimeout, "30s"), "acquire-timeout", "how long a call waits for a container before it is told to retry, or none")
 		f.Var(timeLimit(&s.CommandTimeout, "60s"), "timeout", "end a command that names no timeout of its own, or none")
-		f.Var(timeLimit(&s.LeaseLifetime, "24h"), "lease-lifetime", "end a job, whatever its timeout, or none")
+		f.Var(timeLimit(&s.LeaseIdleTimeout, "1m"), "lease-idle-timeout", "end a lease that has had no call, or none")
+		f.Var(timeLimit(&s.LeaseLifetime, "24h"), "lease-lifetime", "end a lease or a job, whatever its timeout, or none")
 	})
 	s.addWorkspaceContainerFlags(cmd)
 }
@@ -92,6 +96,9 @@ func (s *serveFlags) managerConfig(getenv func(string) string) (cfg pool.Manager
 	}
 	if cfg.AllowImages = cfg.Pools[pool.DefaultPool].Policy.AllowImages; len(cfg.AllowImages) == 0 {
 		cfg.AllowImages = defaultAllowedImages
+		if s.private { // its client is its operator
+			cfg.AllowImages = []string{"*"}
+		}
 	}
 	return cfg, nil
 }

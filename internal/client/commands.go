@@ -34,12 +34,12 @@ func patiently[Out any](ctx context.Context, ask func() (Out, error)) (Out, erro
 	}
 }
 
-// Exec implements [api.Workspaces].
+// Exec implements [api.Containers].
 func (c *Client) Exec(ctx context.Context, name string, cmd api.Exec, streams api.Streams) (api.ExecResult, error) {
 	return command[api.ExecResult](ctx, c, workspace(name, "/exec"), cmd, streams)
 }
 
-// Forward implements [api.Workspaces].
+// Forward implements [api.Containers].
 func (c *Client) Forward(ctx context.Context, name string, port int, in io.Reader, out io.Writer) error {
 	_, err := attach[none](ctx, c, workspace(name, "/forward").with("port", port), nil, api.Streams{Stdin: in, Stdout: out})
 	return err

@@ -16,12 +16,12 @@ import (
 
 func file(name, rest, path string) route { return workspace(name, rest).with("path", path) }
 
-// ReadFile implements [api.Workspaces].
+// ReadFile implements [api.Containers].
 func (c *Client) ReadFile(ctx context.Context, name, path string, w io.Writer) error {
 	return c.download(ctx, file(name, "/file", path), w)
 }
 
-// WriteFile implements [api.Workspaces].
+// WriteFile implements [api.Containers].
 func (c *Client) WriteFile(ctx context.Context, name, path string, r io.Reader, mode fs.FileMode) error {
 	to := file(name, "/file", path)
 	if mode != 0 {
@@ -30,28 +30,28 @@ func (c *Client) WriteFile(ctx context.Context, name, path string, r io.Reader, 
 	return c.upload(ctx, to, api.MediaBytes, r)
 }
 
-// Stat implements [api.Workspaces].
+// Stat implements [api.Containers].
 func (c *Client) Stat(ctx context.Context, name, path string) (api.FileInfo, error) {
 	return call[api.FileInfo](ctx, c, http.MethodGet, file(name, "/stat", path), nil)
 }
 
-// ReadDir implements [api.Workspaces].
+// ReadDir implements [api.Containers].
 func (c *Client) ReadDir(ctx context.Context, name, path string) ([]api.FileInfo, error) {
 	list, err := call[api.FileList](ctx, c, http.MethodGet, file(name, "/dir", path), nil)
 	return list.Files, err
 }
 
-// RemoveFile implements [api.Workspaces].
+// RemoveFile implements [api.Containers].
 func (c *Client) RemoveFile(ctx context.Context, name, path string, recursive bool) error {
 	return c.do(ctx, http.MethodDelete, file(name, "/file", path).with("recursive", recursive), nil)
 }
 
-// ReadTar implements [api.Workspaces].
+// ReadTar implements [api.Containers].
 func (c *Client) ReadTar(ctx context.Context, name, path string, w io.Writer) error {
 	return c.download(ctx, file(name, "/tar", path), w)
 }
 
-// WriteTar implements [api.Workspaces].
+// WriteTar implements [api.Containers].
 func (c *Client) WriteTar(ctx context.Context, name, path string, r io.Reader) error {
 	return c.upload(ctx, file(name, "/tar", path), api.MediaTar, r)
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/warmpool/warmpool/pool"
 )
 
-func (s *workspaces) Exec(ctx context.Context, name string, e api.Exec, streams api.Streams) (api.ExecResult, error) {
+func (s containers) Exec(ctx context.Context, name string, e api.Exec, streams api.Streams) (api.ExecResult, error) {
 	if err := e.Validate(); err != nil {
 		return api.ExecResult{}, invalid(err)
 	}
@@ -25,8 +25,11 @@ func (s *workspaces) Exec(ctx context.Context, name string, e api.Exec, streams 
 		}
 		cmd.Terminal = &container.Terminal{Size: *e.Terminal, Resize: streams.Resize}
 	}
-	w, err := s.manager.Lookup(name)
+	w, err := s.find(name)
 	if err != nil {
+		return api.ExecResult{}, notRun(err)
+	}
+	if cmd.User, err = allowUser(ctx, w, e.User); err != nil {
 		return api.ExecResult{}, notRun(err)
 	}
 	exec := w.Exec
@@ -42,14 +45,14 @@ func (s *workspaces) Exec(ctx context.Context, name string, e api.Exec, streams 
 	return result, nil
 }
 
-func (s *workspaces) Start(ctx context.Context, name string, e api.Exec) (api.Process, error) {
+func (s containers) Start(ctx context.Context, name string, e api.Exec) (api.Process, error) {
 	if err := e.Validate(); err != nil {
 		return api.Process{}, invalid(err)
 	}
-	if len(e.Stdin) > 0 || e.Terminal != nil {
-		return api.Process{}, invalid(errors.New("a background command takes no terminal, and no stdin until it has started"))
+	if len(e.Stdin) > 0 || e.Terminal != nil || e.User != "" {
+		return api.Process{}, invalid(errors.New("a background command takes no terminal or user, and no stdin until it has started"))
 	}
-	w, err := s.manager.Lookup(name)
+	w, err := s.find(name)
 	if err != nil {
 		return api.Process{}, notRun(err)
 	}
@@ -66,9 +69,9 @@ func (s *workspaces) Start(ctx context.Context, name string, e api.Exec) (api.Pr
 	return started, nil
 }
 
-func (s *workspaces) Processes(ctx context.Context, name string) ([]api.Process, error) {
-	list, err := ask(s, name, func(w *pool.Workspace) ([]container.Process, error) {
-		if w.Info().State == pool.StateStopped {
+func (s containers) Processes(ctx context.Context, name string) ([]api.Process, error) {
+	list, err := ask(s.find, name, func(w place) ([]container.Process, error) {
+		if ws, ok := w.(*pool.Workspace); ok && ws.Info().State == pool.StateStopped {
 			return nil, nil // it has none, and a poll must not start it
 		}
 		return w.Processes(ctx)
@@ -76,37 +79,37 @@ func (s *workspaces) Processes(ctx context.Context, name string) ([]api.Process,
 	return describeAll(list, describeProcess), err
 }
 
-func (s *workspaces) Output(ctx context.Context, name string, id int, offset int64, wait bool) (api.Output, error) {
+func (s containers) Output(ctx context.Context, name string, id int, offset int64, wait bool) (api.Output, error) {
 	if offset < 0 {
 		return api.Output{}, invalid(fmt.Errorf("offset %d: want 0 or more", offset))
 	}
-	out, err := ask(s, name, func(w *pool.Workspace) (container.Output, error) { return w.Output(ctx, id, offset, wait) })
+	out, err := ask(s.find, name, func(w place) (container.Output, error) { return w.Output(ctx, id, offset, wait) })
 	return api.Output{Offset: out.Offset, Data: out.Data, Done: out.Done}, err
 }
 
-func (s *workspaces) WriteStdin(ctx context.Context, name string, id int, data []byte, end bool) error {
-	return s.on(name, func(w *pool.Workspace) error { return w.WriteStdin(ctx, id, data, end) })
+func (s containers) WriteStdin(ctx context.Context, name string, id int, data []byte, end bool) error {
+	return s.on(name, func(w place) error { return w.WriteStdin(ctx, id, data, end) })
 }
 
-func (s *workspaces) Signal(ctx context.Context, name string, id int, signal string) error {
-	err := s.on(name, func(w *pool.Workspace) error { return w.Signal(ctx, id, signal) })
+func (s containers) Signal(ctx context.Context, name string, id int, signal string) error {
+	err := s.on(name, func(w place) error { return w.Signal(ctx, id, signal) })
 	if errors.Is(err, syscall.EINVAL) { // only the guest knows its kernel's signals
 		return invalid(err)
 	}
 	return err
 }
 
-func (s *workspaces) Wait(ctx context.Context, name string, id int) (api.Process, error) {
-	p, err := ask(s, name, func(w *pool.Workspace) (container.Process, error) { return w.Wait(ctx, id) })
+func (s containers) Wait(ctx context.Context, name string, id int) (api.Process, error) {
+	p, err := ask(s.find, name, func(w place) (container.Process, error) { return w.Wait(ctx, id) })
 	if err != nil {
 		return api.Process{}, err
 	}
 	return describeProcess(p), nil
 }
 
-func (s *workspaces) Forward(ctx context.Context, name string, port int, in io.Reader, out io.Writer) error {
+func (s containers) Forward(ctx context.Context, name string, port int, in io.Reader, out io.Writer) error {
 	if port < 1 || port > math.MaxUint16 {
 		return invalid(fmt.Errorf("port %d: want 1 to %d", port, math.MaxUint16))
 	}
-	return s.on(name, func(w *pool.Workspace) error { return w.Forward(ctx, port, in, out) })
+	return s.on(name, func(w place) error { return w.Forward(ctx, port, in, out) })
 }

@@ -9,14 +9,13 @@ import (
 	"strings"
 
 	"github.com/warmpool/warmpool/internal/api"
-	"github.com/warmpool/warmpool/pool"
 )
 
 // maxPath is Linux's PATH_MAX.
 const maxPath = 4096
 
 // onPath is on, for a call about a path.
-func (s *workspaces) onPath(name, path string, call func(*pool.Workspace) error) error {
+func (s containers) onPath(name, path string, call func(place) error) error {
 	switch {
 	case path == "":
 		return invalid(errors.New(`the path is empty; "." is the workdir`))
@@ -28,19 +27,19 @@ func (s *workspaces) onPath(name, path string, call func(*pool.Workspace) error)
 	return s.on(name, call)
 }
 
-func (s *workspaces) ReadFile(ctx context.Context, name, path string, to io.Writer) error {
-	return s.onPath(name, path, func(w *pool.Workspace) error { return w.ReadTo(ctx, path, to) })
+func (s containers) ReadFile(ctx context.Context, name, path string, to io.Writer) error {
+	return s.onPath(name, path, func(w place) error { return w.ReadTo(ctx, path, to) })
 }
 
-func (s *workspaces) WriteFile(ctx context.Context, name, path string, r io.Reader, mode fs.FileMode) error {
+func (s containers) WriteFile(ctx context.Context, name, path string, r io.Reader, mode fs.FileMode) error {
 	if mode != mode.Perm() {
 		return invalid(fmt.Errorf("mode %o: want 777 at most", uint32(mode)))
 	}
-	return s.onPath(name, path, func(w *pool.Workspace) error { return w.WriteFrom(ctx, path, r, mode) })
+	return s.onPath(name, path, func(w place) error { return w.WriteFrom(ctx, path, r, mode) })
 }
 
-func (s *workspaces) Stat(ctx context.Context, name, path string) (described api.FileInfo, err error) {
-	err = s.onPath(name, path, func(w *pool.Workspace) error {
+func (s containers) Stat(ctx context.Context, name, path string) (described api.FileInfo, err error) {
+	err = s.onPath(name, path, func(w place) error {
 		info, err := w.Stat(ctx, path)
 		if err == nil {
 			described = describeFile(info)
@@ -50,9 +49,9 @@ func (s *workspaces) Stat(ctx context.Context, name, path string) (described api
 	return described, err
 }
 
-func (s *workspaces) ReadDir(ctx context.Context, name, path string) ([]api.FileInfo, error) {
+func (s containers) ReadDir(ctx context.Context, name, path string) ([]api.FileInfo, error) {
 	var entries []fs.DirEntry
-	err := s.onPath(name, path, func(w *pool.Workspace) (err error) {
+	err := s.onPath(name, path, func(w place) (err error) {
 		entries, err = w.ReadDir(ctx, path)
 		return err
 	})
@@ -62,8 +61,8 @@ func (s *workspaces) ReadDir(ctx context.Context, name, path string) ([]api.File
 	}), err
 }
 
-func (s *workspaces) RemoveFile(ctx context.Context, name, path string, recursive bool) error {
-	return s.onPath(name, path, func(w *pool.Workspace) error {
+func (s containers) RemoveFile(ctx context.Context, name, path string, recursive bool) error {
+	return s.onPath(name, path, func(w place) error {
 		if recursive {
 			return w.RemoveAll(ctx, path)
 		}
@@ -71,10 +70,10 @@ func (s *workspaces) RemoveFile(ctx context.Context, name, path string, recursiv
 	})
 }
 
-func (s *workspaces) ReadTar(ctx context.Context, name, path string, to io.Writer) error {
-	return s.onPath(name, path, func(w *pool.Workspace) error { return w.ReadTar(ctx, path, to) })
+func (s containers) ReadTar(ctx context.Context, name, path string, to io.Writer) error {
+	return s.onPath(name, path, func(w place) error { return w.ReadTar(ctx, path, to) })
 }
 
-func (s *workspaces) WriteTar(ctx context.Context, name, path string, r io.Reader) error {
-	return s.onPath(name, path, func(w *pool.Workspace) error { return w.WriteTar(ctx, path, r) })
+func (s containers) WriteTar(ctx context.Context, name, path string, r io.Reader) error {
+	return s.onPath(name, path, func(w place) error { return w.WriteTar(ctx, path, r) })
 }

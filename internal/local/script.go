@@ -12,25 +12,31 @@ import (
 )
 
 func (s *workspaces) RunScript(ctx context.Context, name string, request api.Script, streams api.Streams, host api.Host) (api.ScriptResult, error) {
+	if name != "" {
+		return s.containers.RunScript(ctx, name, request, streams, host)
+	}
 	if err := request.Validate(); err != nil {
 		return api.ScriptResult{}, invalid(err)
 	}
-	toRun := newScript(request, streams, host)
-	if name == "" {
-		p, err := s.poolOf(ctx, request.Pool, request.Image)
-		if err != nil {
-			return api.ScriptResult{}, notRun(err)
-		}
-		return describeScript(script.Run(ctx, p, toRun))
-	}
-	if request.Pool != "" || request.Image != "" {
-		return api.ScriptResult{}, invalid(errors.New("a workspace has its container: leave out the keys pool and image"))
-	}
-	w, err := s.manager.Lookup(name)
+	p, err := poolOf(ctx, s.manager, request.Pool, request.Image)
 	if err != nil {
 		return api.ScriptResult{}, notRun(err)
 	}
-	result, err := describeScript(script.RunIn(ctx, w, toRun))
+	return describeScript(script.Run(ctx, p, newScript(request, streams, host)))
+}
+
+func (s containers) RunScript(ctx context.Context, name string, request api.Script, streams api.Streams, host api.Host) (api.ScriptResult, error) {
+	if err := request.Validate(); err != nil {
+		return api.ScriptResult{}, invalid(err)
+	}
+	if request.Pool != "" || request.Image != "" {
+		return api.ScriptResult{}, invalid(errors.New("a workspace or a lease has its container: leave out the keys pool and image"))
+	}
+	w, err := s.find(name)
+	if err != nil {
+		return api.ScriptResult{}, notRun(err)
+	}
+	result, err := describeScript(script.RunIn(ctx, w, newScript(request, streams, host)))
 	if err == nil {
 		result.Process.Notice = w.Notice()
 	}

@@ -13,6 +13,7 @@ import (
 
 type workspaces struct {
 	Service
+	containers
 	manager *pool.Manager
 }
 
@@ -20,8 +21,9 @@ type workspaces struct {
 // If m has no state folder, it runs jobs and keeps no workspaces.
 func NewWorkspaces(m *pool.Manager) api.Workspaces {
 	s := &workspaces{manager: m}
+	s.find = func(name string) (place, error) { return m.Lookup(name) }
 	s.acquire = func(ctx context.Context, job api.Job) (lease, error) {
-		p, err := s.poolOf(ctx, job.Pool, job.Image)
+		p, err := poolOf(ctx, m, job.Pool, job.Image)
 		if err != nil {
 			return nil, err
 		}
@@ -30,12 +32,12 @@ func NewWorkspaces(m *pool.Manager) api.Workspaces {
 	return s
 }
 
-func (s *workspaces) poolOf(ctx context.Context, name, image string) (*pool.Pool, error) {
+func poolOf(ctx context.Context, m *pool.Manager, name, image string) (*pool.Pool, error) {
 	switch {
 	case image == "":
-		return s.manager.Pool(name)
+		return m.Pool(name)
 	case name == "":
-		return s.manager.PoolFor(ctx, image)
+		return m.PoolFor(ctx, image)
 	default:
 		return nil, invalid(errors.New("give a pool or an image, not both"))
 	}
@@ -85,19 +87,23 @@ func (s *workspaces) Stop(ctx context.Context, name string) (api.Workspace, erro
 }
 
 func (s *workspaces) Resume(ctx context.Context, name string) (api.Workspace, error) {
-	return withNotice(ask(s, name, func(w *pool.Workspace) (*pool.Workspace, error) { return w, w.Resume(ctx) }))
+	return withNotice(ask(s.manager.Lookup, name, func(w *pool.Workspace) (*pool.Workspace, error) { return w, w.Resume(ctx) }))
 }
 
 func (s *workspaces) Delete(ctx context.Context, name string) error {
-	return s.on(name, func(w *pool.Workspace) error { return w.Delete(ctx) })
+	w, err := s.manager.Lookup(name)
+	if err != nil {
+		return err
+	}
+	return w.Delete(ctx)
 }
 
 func (s *workspaces) Fork(ctx context.Context, name, newName string) (api.Workspace, error) {
-	return withNotice(ask(s, name, func(w *pool.Workspace) (*pool.Workspace, error) { return w.Fork(ctx, newName) }))
+	return withNotice(ask(s.manager.Lookup, name, func(w *pool.Workspace) (*pool.Workspace, error) { return w.Fork(ctx, newName) }))
 }
 
 func (s *workspaces) Snapshot(ctx context.Context, name, snapshot string) (api.Snapshot, error) {
-	made, err := ask(s, name, func(w *pool.Workspace) (pool.Snapshot, error) { return w.Snapshot(ctx, snapshot) })
+	made, err := ask(s.manager.Lookup, name, func(w *pool.Workspace) (pool.Snapshot, error) { return w.Snapshot(ctx, snapshot) })
 	return describeSnapshot(made), err
 }
 
@@ -109,27 +115,9 @@ func (s *workspaces) DeleteSnapshot(_ context.Context, snapshot string) error {
 	return s.manager.DeleteSnapshot(snapshot)
 }
 
-// on makes a call on a workspace that exists.
-func (s *workspaces) on(name string, call func(*pool.Workspace) error) error {
-	w, err := s.manager.Lookup(name)
-	if err != nil {
-		return err
-	}
-	return call(w)
-}
-
-// ask is on, for a call that returns something.
-func ask[T any](s *workspaces, name string, call func(*pool.Workspace) (T, error)) (value T, err error) {
-	err = s.on(name, func(w *pool.Workspace) (err error) {
-		value, err = call(w)
-		return err
-	})
-	return value, err
-}
-
 // act describes a workspace as a method has left it.
 func (s *workspaces) act(ctx context.Context, name string, method func(*pool.Workspace, context.Context) error) (api.Workspace, error) {
-	return ask(s, name, func(w *pool.Workspace) (api.Workspace, error) {
+	return ask(s.manager.Lookup, name, func(w *pool.Workspace) (api.Workspace, error) {
 		if err := method(w, ctx); err != nil {
 			return api.Workspace{}, err
 		}

@@ -18,7 +18,7 @@ var (
 // runner runs a request whose output may be streamed.
 type runner[In, Out any] func(*call, In, api.Streams) (Out, error)
 
-func (s *server) commandRoutes() []route {
+func (s *server) jobRoutes() []route {
 	return []route{
 		route{
 			id: "runJob", at: "POST /v1/jobs", summary: "Run a job in a clean container",
@@ -28,16 +28,21 @@ func (s *server) commandRoutes() []route {
 			id: "attachJob", at: "GET /v1/jobs/attach", summary: "Run a job with streamed stdin",
 			params: []param{stdinParam, captureParam},
 		}.with(attached(s.runJob)),
+	}
+}
+
+func (s holder) commandRoutes() []route {
+	return []route{
 		route{
-			id: "exec", at: "POST /v1/workspaces/{name}/exec", summary: "Run a command in a workspace",
+			id: "exec", at: "POST " + s.path + "/exec", summary: "Run a command",
 			params: []param{nameParam, captureParam},
 		}.with(streamed(s.exec)),
 		route{
-			id: "attachExec", at: "GET /v1/workspaces/{name}/exec/attach", summary: "Run a command with streamed stdin or a terminal",
+			id: "attachExec", at: "GET " + s.path + "/exec/attach", summary: "Run a command with streamed stdin or a terminal",
 			params: []param{nameParam, stdinParam, captureParam},
 		}.with(attached(s.exec)),
 		{
-			id: "forward", at: "GET /v1/workspaces/{name}/forward", summary: "Connect to a port in a workspace",
+			id: "forward", at: "GET " + s.path + "/forward", summary: "Connect to a port in the container",
 			params: []param{nameParam, portParam}, socket: &socketDoc{event: typeOf[api.Event[none]]()}, handle: s.forward,
 		},
 	}
@@ -57,7 +62,7 @@ func (s *server) runJob(c *call, job api.Job, streams api.Streams) (api.Result, 
 	return s.svc.Run(c.ctx(), job, streams)
 }
 
-func (s *server) exec(c *call, cmd api.Exec, streams api.Streams) (api.ExecResult, error) {
+func (s holder) exec(c *call, cmd api.Exec, streams api.Streams) (api.ExecResult, error) {
 	if err := checkCapture(cmd.Command, streams); err != nil {
 		return api.ExecResult{}, err
 	}
@@ -156,7 +161,7 @@ func attached[In, Out any](run runner[In, Out]) handler {
 	}
 }
 
-func (s *server) forward(c *call) error {
+func (s holder) forward(c *call) error {
 	return withSocket(c, func(socket *socket) (none, error) {
 		socket.listen()
 		return none{}, s.svc.Forward(c.ctx(), c.name(), int(c.number(portParam)), socket, socket.writer(api.StreamStdout))

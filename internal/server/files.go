@@ -19,13 +19,13 @@ var (
 	recursiveParam = flagParam("recursive", "Remove all that is below the path too. A missing path is then no error.")
 )
 
-func (s *server) fileRoutes() []route {
+func (s holder) fileRoutes() []route {
 	on := func(id, method, path, summary string, h handler, more ...param) route {
 		params := append([]param{nameParam, pathParam}, more...)
-		return route{id: id, at: method + " " + workspacePath + path, summary: summary, params: params}.with(h)
+		return route{id: id, at: method + " " + s.path + path, summary: summary, params: params}.with(h)
 	}
 	return []route{
-		on("readFile", "GET", "/file", "Download a file", s.download(api.MediaBytes, api.Workspaces.ReadFile)),
+		on("readFile", "GET", "/file", "Download a file", s.download(api.MediaBytes, api.Containers.ReadFile)),
 		on("writeFile", "PUT", "/file", "Upload a file, and make its parents", upload(api.MediaBytes, func(c *call) error {
 			mode, _ := strconv.ParseUint(c.text(modeParam), 8, 9) // 0 if it is absent
 			return s.svc.WriteFile(c.ctx(), c.name(), c.text(pathParam), c.body, fs.FileMode(mode))
@@ -40,7 +40,7 @@ func (s *server) fileRoutes() []route {
 			list.Files, err = s.svc.ReadDir(c.ctx(), c.name(), c.text(pathParam))
 			return list, err
 		})),
-		on("readTar", "GET", "/tar", "Download a folder's contents", s.download(api.MediaTar, api.Workspaces.ReadTar)),
+		on("readTar", "GET", "/tar", "Download a folder's contents", s.download(api.MediaTar, api.Containers.ReadTar)),
 		on("writeTar", "PUT", "/tar", "Unpack an archive into a folder", upload(api.MediaTar, func(c *call) error {
 			return s.svc.WriteTar(c.ctx(), c.name(), c.text(pathParam), c.body)
 		})),
@@ -57,7 +57,7 @@ func upload(media string, do func(*call) error) handler {
 
 // download answers with what read writes. Bare bytes have no place for a late
 // failure, which breaks the connection instead; frames carry it.
-func (s *server) download(media string, read func(api.Workspaces, context.Context, string, string, io.Writer) error) handler {
+func (s holder) download(media string, read func(api.Containers, context.Context, string, string, io.Writer) error) handler {
 	return func(rt *route) {
 		rt.returns = content{media: nil, api.MediaFrames: nil}
 		rt.handle = func(c *call) error {

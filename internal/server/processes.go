@@ -11,8 +11,8 @@ var (
 	waitParam   = flagParam("wait", "Block until there is output or the process has ended.")
 )
 
-func (s *server) processRoutes() []route {
-	const all, one = workspacePath + "/processes", workspacePath + "/processes/{id}"
+func (s holder) processRoutes() []route {
+	all, one := s.path+"/processes", s.path+"/processes/{id}"
 	output := route{
 		id: "output", at: "GET " + one + "/output", summary: "Read a process's output, or follow it to its end",
 		params: []param{nameParam, idParam, offsetParam, waitParam},
@@ -47,7 +47,7 @@ func (s *server) processRoutes() []route {
 
 // follow does not wait the first time, so that the client learns at once that
 // the process exists.
-func (s *server) follow(c *call, emit func(api.Event[api.Process]) error) (api.Process, error) {
+func (s holder) follow(c *call, emit func(api.Event[api.Process]) error) (api.Process, error) {
 	for offset, wait := c.number(offsetParam), false; ; wait = true {
 		out, err := s.svc.Output(c.ctx(), c.name(), c.id(), offset, wait)
 		switch {

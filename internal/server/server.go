@@ -60,14 +60,16 @@ type server struct {
 
 // New returns the handler of the whole API. It sets its own deadlines, so an
 // [http.Server] must have no ReadTimeout or WriteTimeout.
-func New(svc api.Workspaces, options Options) http.Handler {
-	return newHandler(svc, options, api.StallTimeout)
+func New(svc api.Workspaces, leases api.Leases, options Options) http.Handler {
+	return newHandler(svc, leases, options, api.StallTimeout)
 }
 
-func newHandler(svc api.Workspaces, options Options, stall time.Duration) http.Handler {
+func newHandler(svc api.Workspaces, leases api.Leases, options Options, stall time.Duration) http.Handler {
 	s := &server{Options: options, svc: svc, metrics: newMetrics(svc), stall: stall}
 	mux := http.NewServeMux()
-	routes := slices.Concat(s.serviceRoutes(), s.commandRoutes(), s.workspaceRoutes(), s.fileRoutes(), s.processRoutes(), s.scriptRoutes())
+	routes := slices.Concat(s.serviceRoutes(), s.jobRoutes(), s.scriptRoutes(),
+		s.workspaceRoutes(), s.containerRoutes(holder{svc, workspacePath, ""}),
+		leaseRoutes(leases), s.containerRoutes(holder{leases, leasePath, "InLease"}))
 	s.document = sync.OnceValues(func() ([]byte, error) { return json.Marshal(describe(routes, s.Token != "")) })
 
 	adapter := humago.NewAdapter(mux, "")

@@ -1,0 +1,128 @@
+"""The client."""
+
+import os
+from collections import deque
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Mapping
+from contextlib import AbstractAsyncContextManager
+from functools import partial
+from typing import Any, ClassVar, Self, Unpack
+
+from ._errors import Error, ExhaustedError, InvalidError, UnavailableError
+from ._http import Connection, segment
+from ._lease import AsyncLease, borrow
+from ._private import Private, Server
+from ._requests import Cmd, Job, JobOptions, PooledScriptOptions, Sink, Source, WorkspaceOptions
+from ._results import Result, ScriptResult, Snapshot, parse, parse_result
+from ._runtime import Asyncio, Runtime
+from ._scripts import run_script
+from ._workspace import AsyncWorkspace, workspace_path
+
+# How many jobs `map` takes for each that runs, so that one slow job does not idle the other containers.
+_LOOKAHEAD = 16
+
+
+class AsyncClient:
+    """`Client`, for asyncio. Use it within one event loop."""
+
+    _runtime: ClassVar[Runtime] = Asyncio()
+
+    def __init__(self, server: str | Private | None = None, *, image: str | None = None, token: str | None = None):
+        server = server or os.environ.get("WARMPOOL_HOST") or Private()
+        if isinstance(server, Private):
+            self._image = None
+            self._connection = Connection(self._runtime, Server(server, image), None)
+        else:
+            self._image = image or os.environ.get("WARMPOOL_IMAGE") or None
+            self._connection = Connection(self._runtime, server, token or os.environ.get("WARMPOOL_TOKEN"))
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        """Closes the connections. A private server ends, and removes its containers."""
+        with self._runtime.shield():
+            await self._connection.close()
+            if isinstance(self._connection.server, Server):
+                await self._runtime.block(self._connection.server.close)
+
+    async def run(
+        self, cmd: Cmd, *, on_stdout: Sink | None = None, on_stderr: Sink | None = None, **options: Unpack[JobOptions]
+    ) -> Result:
+        """Runs a job in a clean container. A stream that has a callback goes there, and not into the result."""
+        job = self._placed({"cmd": cmd, **options})
+        return parse_result(await self._connection.run("/v1/jobs", job, on_stdout, on_stderr))
+
+    async def map(self, jobs: Iterable[Job | Cmd], *, concurrency: int | None = None) -> AsyncGenerator[Result]:
+        """Runs each job in a clean container, and yields the results in the jobs' order.
+
+        `jobs` is read as it is needed, and may be endless. `concurrency` defaults to the server's CPUs. A job that
+        is refused or loses its container yields the status "error"; only a server that cannot be used raises.
+        """
+        if isinstance(jobs, str | Mapping):
+            raise TypeError("map takes many jobs; run takes one")
+        if concurrency is None:
+            concurrency = int((await self.status())["cpus"])
+        if concurrency < 1:
+            raise InvalidError(f"concurrency {concurrency}: want at least 1")
+        pending: deque[Callable[[], Awaitable[Result]]] = deque()
+        async with self._runtime.workers(concurrency) as start:
+            for job in jobs:
+                pending.append(
+                    start(partial(self._attempt, self._placed(job if isinstance(job, Mapping) else {"cmd": job})))
+                )
+                if len(pending) >= concurrency * _LOOKAHEAD:
+                    yield await pending.popleft()()
+            while pending:
+                yield await pending.popleft()()
+
+    async def _attempt(self, job: Mapping[str, Any]) -> Result:
+        while True:
+            try:
+                return parse_result(await self._connection.call("POST", "/v1/jobs", job))
+            except ExhaustedError:
+                await self._runtime.sleep(0.1)
+            except (Error, OSError, TypeError) as error:
+                if isinstance(error, UnavailableError) or getattr(error, "code", None) == "unauthorized":
+                    raise
+                kind = getattr(error, "kind", None) or "invalid"
+                return Result(status="error", error=str(error), error_kind=kind, id=job.get("id"), meta=job.get("meta"))
+
+    async def run_script(self, source: str, **options: Unpack[PooledScriptOptions]) -> ScriptResult:
+        """Runs a script in a clean container. Raises `ScriptError` unless it returns a value."""
+        return await run_script(self._connection, "/v1/scripts", source, self._placed(options))
+
+    def lease(self, **source: Unpack[Source]) -> AbstractAsyncContextManager[AsyncLease]:
+        """Borrows a clean container for the length of a `with` block."""
+        return borrow(self._connection, self._placed(source))
+
+    async def workspace(
+        self, name: str, *, snapshot: str | None = None, **options: Unpack[WorkspaceOptions]
+    ) -> AsyncWorkspace:
+        """Gets a workspace, or makes it: empty, or with the files of a snapshot."""
+        body = {"from": snapshot, **options} if snapshot else self._placed(options)
+        return AsyncWorkspace(self._connection, await self._connection.call("PUT", workspace_path(name), body))
+
+    async def workspaces(self) -> list[AsyncWorkspace]:
+        """Lists the workspaces."""
+        answer = await self._connection.call("GET", "/v1/workspaces")
+        return [AsyncWorkspace(self._connection, each) for each in answer["workspaces"]]
+
+    async def snapshots(self) -> list[Snapshot]:
+        """Lists the snapshots."""
+        return [parse(Snapshot, each) for each in (await self._connection.call("GET", "/v1/snapshots"))["snapshots"]]
+
+    async def delete_snapshot(self, name: str) -> None:
+        """Removes a snapshot."""
+        await self._connection.call("DELETE", f"/v1/snapshots/{segment(name)}")
+
+    async def status(self) -> dict[str, Any]:
+        """Describes the engine and the pools, as `GET /v1/status` does."""
+        return dict(await self._connection.call("GET", "/v1/status"))
+
+    def _placed(self, request: Mapping[str, Any]) -> dict[str, Any]:
+        if request.get("pool") or request.get("image"):
+            return dict(request)
+        return {**request, "image": self._image}

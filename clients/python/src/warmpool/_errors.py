@@ -1,0 +1,104 @@
+"""The exceptions, and the one that each of the server's codes becomes."""
+
+from __future__ import annotations
+
+import errno
+import os
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from ._results import Result, ScriptResult
+
+
+class Error(Exception):
+    """The base of this package's exceptions. A file's errors are plain `OSError`s instead."""
+
+    code: str = ""
+    """The server's name for the error, if it came from there."""
+    kind: str | None = None
+    """For a command: "invalid" will fail again, "not_run" never started, "unknown" may have run."""
+
+
+class InvalidError(Error, ValueError):
+    """The request is malformed or past a limit."""
+
+
+class RefusedError(Error, PermissionError):
+    """The server's policy forbids the request, or its token is wrong."""
+
+
+class NotFoundError(Error, LookupError):
+    """There is no such workspace, snapshot, pool, lease or process."""
+
+
+class ExhaustedError(Error, TimeoutError):
+    """No container came free in time. Nothing ran."""
+
+
+class UnavailableError(Error, ConnectionError):
+    """The server or its engine cannot be reached."""
+
+
+class LostError(Error):
+    """The container has died, or its lease has ended."""
+
+
+class CommandError(Error):
+    """Raised by `Result.check`."""
+
+    result: Result
+
+
+class CommandTimeoutError(CommandError, TimeoutError):
+    """Raised by `Result.check` for a command that ran out of time."""
+
+
+class ScriptError(Error):
+    """A script returned no value."""
+
+    reason: str
+    """Why, such as "thrown", "timeout" or "not_json"."""
+    result: ScriptResult
+
+
+class ScriptTimeoutError(ScriptError, TimeoutError):
+    """A script ran out of time."""
+
+
+_CLASSES: dict[str, type[Error]] = {
+    **dict.fromkeys(["bad_request", "invalid", "invalid_path", "body_too_large"], InvalidError),
+    **dict.fromkeys(["refused", "unauthorized"], RefusedError),
+    **dict.fromkeys(["not_found", "no_process"], NotFoundError),
+    **dict.fromkeys(["engine_unavailable", "closed"], UnavailableError),
+    **dict.fromkeys(["container_lost", "workspace_lost", "released", "expired"], LostError),
+    "exhausted": ExhaustedError,
+}
+
+_ERRNOS = {
+    "file_not_found": errno.ENOENT,
+    "permission_denied": errno.EACCES,
+    "not_permitted": errno.EPERM,
+    "read_only": errno.EROFS,
+    "file_exists": errno.EEXIST,
+    "not_empty": errno.ENOTEMPTY,
+    "is_a_directory": errno.EISDIR,
+    "not_a_directory": errno.ENOTDIR,
+    "link_loop": errno.ELOOP,
+    "no_space": errno.ENOSPC,
+    "busy": errno.EBUSY,
+    "try_again": errno.EAGAIN,
+    "name_too_long": errno.ENAMETOOLONG,
+    "invalid_argument": errno.EINVAL,
+    "file_too_large": errno.EFBIG,
+}
+
+
+def from_problem(problem: Mapping[str, Any]) -> Exception:
+    code = problem["code"]
+    if code in _ERRNOS and "path" in problem:
+        return OSError(_ERRNOS[code], os.strerror(_ERRNOS[code]), problem["path"])
+    kind = problem.get("error_kind")
+    error = _CLASSES.get(code, InvalidError if kind == "invalid" else Error)(problem["detail"])
+    error.code, error.kind = code, kind
+    return error

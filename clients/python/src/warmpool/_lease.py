@@ -1,0 +1,46 @@
+"""Borrowing a clean container."""
+
+import threading
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+
+from ._errors import Error, NotFoundError, UnavailableError
+from ._http import Connection, segment
+from ._place import AsyncPlace
+from ._runtime import Blocking, finish
+
+
+class AsyncLease(AsyncPlace):
+    """A clean container that is the caller's alone, until its `with` block ends."""
+
+    def __init__(self, connection: Connection, answer: Mapping[str, Any]) -> None:
+        super().__init__(connection, f"/v1/leases/{segment(answer['id'])}")
+        self.container: str = answer["container"]
+        self.workdir: str = answer["workdir"]
+
+
+@asynccontextmanager
+async def borrow(connection: Connection, source: Mapping[str, Any]) -> AsyncIterator[AsyncLease]:
+    answer = await connection.call("POST", "/v1/leases", source)
+    lease = AsyncLease(connection, answer)
+    released = threading.Event()
+    try:
+        if idle_ms := answer.get("idle_timeout_ms"):
+            arguments = (connection, lease._path, idle_ms / 4000, released)
+            threading.Thread(target=_keep_alive, args=arguments, name="warmpool-lease", daemon=True).start()
+        yield lease
+    finally:
+        released.set()
+        # A lease that cannot be given back has ended already, or will by its idle timeout.
+        with connection.runtime.shield(), suppress(NotFoundError, UnavailableError):
+            await connection.call("DELETE", lease._path)
+
+
+def _keep_alive(shared: Connection, path: str, interval: float, released: threading.Event) -> None:
+    """Runs on a thread, so that a busy event loop does not lose its leases."""
+    connection = Connection(Blocking(), shared.server, shared.token)
+    while not released.wait(interval):
+        with suppress(Error):  # the holder's next call reports it
+            finish(connection.call("POST", f"{path}/keepalive"))
+    finish(connection.close())

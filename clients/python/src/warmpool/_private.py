@@ -1,0 +1,148 @@
+"""A server of this process's own."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+import threading
+import weakref
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import IO, Literal
+
+from ._errors import Error, UnavailableError
+
+BUNDLED = Path(__file__).with_name("bin") / "warmpool"
+
+_LOG_TAIL = 2000  # bytes
+
+
+@dataclass(frozen=True, kw_only=True)
+class Private:
+    """The settings of a private server. Each is a flag of `warmpool serve`, whose default None leaves in place."""
+
+    memory: str | int | None = None
+    cpus: float | None = None
+    pids_limit: int | None = None
+    network: Literal["none", "full"] | None = None
+    allow_host: Sequence[str] = ()
+    user: str | None = None
+    workdir: str | None = None
+    writable_root: bool = False
+    cap_add: Sequence[str] = ()
+    max_size: int | None = None
+    state_dir: str | os.PathLike[str] | None = None
+    """Where workspaces are kept for the next run. Without it they end with the server."""
+    flags: Sequence[str] = ()
+    """Any others, such as `["--reuse", "never"]`."""
+
+
+def _arguments(settings: Private) -> list[str]:
+    arguments: list[str] = []
+    for field in fields(settings):
+        value = getattr(settings, field.name)
+        values = value if isinstance(value, list | tuple) else [value]
+        if field.name == "flags":
+            arguments += values
+        else:
+            flag = "--" + field.name.replace("_", "-")
+            arguments += [f"{flag}={each}" for each in values if each is not None and each is not False]
+    return arguments
+
+
+def find_binary() -> str:
+    """Returns the path of the `warmpool` program."""
+    found = os.environ.get("WARMPOOL_BINARY") or (str(BUNDLED) if BUNDLED.exists() else shutil.which("warmpool"))
+    if not found:
+        raise UnavailableError("no warmpool program: install the wheel, or set WARMPOOL_BINARY or WARMPOOL_HOST")
+    return found
+
+
+class Server:
+    """Runs `warmpool serve --private`, which ends when its stdin does: at the latest, when this process dies."""
+
+    def __init__(self, settings: Private, image: str | None) -> None:
+        self._arguments = [*([f"--image={image}"] if image else []), *_arguments(settings)]
+        self._lock = threading.Lock()
+        self._host = ""
+        self._closed = False
+        self._process: subprocess.Popen[bytes] | None = None
+        self._log: IO[bytes] | None = None
+
+    def start(self) -> str:
+        """Starts the server unless it has been, and returns its host."""
+        with self._lock:
+            if self._closed:
+                raise Error("the client is closed")
+            if not self._host:
+                self._host = self._start()
+            return self._host
+
+    def _start(self) -> str:
+        command = [find_binary(), "serve", "--private", "--log-level=warn", "--lease-idle-timeout=none"]
+        # Not a pipe, since the server still logs once this process is gone.
+        log = tempfile.TemporaryFile()  # noqa: SIM115 - _stop closes it
+        try:
+            process = subprocess.Popen(
+                command + self._arguments,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                bufsize=0,
+                env={name: value for name, value in os.environ.items() if name != "WARMPOOL_TOKEN"},
+                start_new_session=True,  # Ctrl-C is for this process to handle
+            )
+        except OSError as error:
+            log.close()
+            raise UnavailableError(f"cannot start {command[0]}: {error.strerror}") from None
+        self._process, self._log = process, log
+        self._stop = weakref.finalize(self, _stop, process, log, os.getpid())
+        _running.add(self)
+        try:
+            assert process.stdout
+            if host := process.stdout.readline().decode().strip():
+                return host
+            code = process.wait()
+            raise UnavailableError(self.log() or f"{command[0]} exited with {code}")
+        except BaseException:
+            self._stop()
+            raise
+
+    def log(self) -> str:
+        """Returns the end of what the server has logged."""
+        if self._log is None or self._log.closed:
+            return ""
+        size = os.fstat(self._log.fileno()).st_size
+        return os.pread(self._log.fileno(), _LOG_TAIL, max(0, size - _LOG_TAIL)).decode(errors="replace").strip()
+
+    def close(self) -> None:
+        """Ends the server, and waits until it has removed its containers."""
+        with self._lock:
+            self._closed = True
+            if self._process:
+                self._stop()
+
+    def _disown(self) -> None:
+        self._lock = threading.Lock()
+        if self._process and self._process.stdin:
+            self._process.stdin.close()
+
+
+def _stop(process: "subprocess.Popen[bytes]", log: IO[bytes], owner: int) -> None:
+    if os.getpid() == owner:
+        with log, process:  # closes stdin, and waits
+            pass
+
+
+_running: weakref.WeakSet[Server] = weakref.WeakSet()
+
+
+def _after_fork() -> None:
+    """A child's copy of a server's stdin would keep it alive after its owner."""
+    for server in _running:
+        server._disown()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

@@ -1,0 +1,117 @@
+"""What callers pass, and its JSON. The keys are those of the HTTP API."""
+
+import base64
+import json
+import math
+import os
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from datetime import timedelta
+from typing import Any, Literal, Required, TypedDict
+
+from ._errors import InvalidError
+from ._results import Usage
+
+Cmd = str | Sequence[str]
+"""A line for `sh -c`, or a program and its arguments."""
+
+Duration = float | timedelta | str
+"""Seconds, or a text such as "5m". `math.inf` means no limit."""
+
+Path = str | os.PathLike[str]
+
+Sink = Callable[[bytes], Awaitable[object] | object]
+
+
+class Limits(TypedDict, total=False):
+    env: Mapping[str, str] | None
+    cwd: Path | None
+    timeout: Duration | None
+    max_output: int | None
+    keep: Literal["head", "tail", "both"] | None
+
+
+class CommandOptions(Limits, total=False):
+    stdin: str | bytes | None
+
+
+class Step(CommandOptions, total=False):
+    """A further command of a job."""
+
+    cmd: Required[Cmd]
+
+
+class Source(TypedDict, total=False):
+    pool: str | None
+    image: str | None
+
+
+class JobOptions(CommandOptions, Source, total=False):
+    files: Mapping[str, str | bytes | Mapping[str, str]] | None
+    steps: Sequence[Step] | None
+    collect: Sequence[str] | None
+    id: str | int | None
+    meta: Any
+
+
+class Job(JobOptions, total=False):
+    """A dict with the keys of a line of `warmpool batch`. Contents may also be `bytes`."""
+
+    cmd: Cmd
+
+
+class ExecOptions(CommandOptions, total=False):
+    merge_stderr: bool
+    keep_shell: bool
+    user: str | None
+
+
+class WorkspaceOptions(Source, total=False):
+    env: Mapping[str, str] | None
+    idle_timeout: Duration | None
+    max_lifetime: Duration | None
+
+
+class ScriptOptions(Limits, total=False):
+    language: Literal["python", "javascript", "typescript"]
+    input: Any
+    name: str | None
+    tools: Mapping[str, Callable[[Any], Any]]
+    on_usage: Callable[[Usage], object] | None
+    on_stdout: Sink | None
+    on_stderr: Sink | None
+    merge_stderr: bool
+
+
+class PooledScriptOptions(ScriptOptions, Source, total=False):
+    pass
+
+
+def encode(request: Mapping[str, Any]) -> bytes:
+    try:
+        return json.dumps(_prepare(request), default=_convert, ensure_ascii=False, allow_nan=False).encode()
+    except ValueError as error:  # NaN, a cycle, or half a surrogate pair
+        raise InvalidError(f"the request has no JSON form: {error}") from None
+
+
+def _prepare(request: Mapping[str, Any]) -> dict[str, Any]:
+    """Leaves out what is None, so that the server's default holds."""
+    prepared = {key: value for key, value in request.items() if value is not None}
+    for key in ("timeout", "idle_timeout", "max_lifetime"):
+        if prepared.get(key) == math.inf:
+            prepared[key] = "none"
+    if isinstance(steps := prepared.get("steps"), list | tuple):
+        prepared["steps"] = [_prepare(step) if isinstance(step, Mapping) else step for step in steps]
+    return prepared
+
+
+def _convert(value: object) -> object:
+    match value:
+        case bytes() | bytearray():
+            return {"base64": base64.b64encode(value).decode()}
+        case timedelta():
+            return value.total_seconds()
+        case os.PathLike():
+            return os.fspath(value)
+        case Mapping():
+            return dict(value)
+    raise TypeError(f"a {type(value).__name__} has no JSON form")

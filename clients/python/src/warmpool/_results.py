@@ -1,0 +1,168 @@
+"""What the server answers."""
+
+from __future__ import annotations
+
+import base64
+import dataclasses
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, Literal, Self, TypeVar
+
+from ._errors import CommandError, CommandTimeoutError
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    """How a job or a command ended. To fail or to time out is a result, not an exception."""
+
+    status: Literal["ok", "failed", "timeout", "oom", "error"]
+    exit_code: int = -1
+    """-1 if there is none, as with the status "error"."""
+    stdout: str = ""
+    """With U+FFFD for what is not UTF-8. `stdout_bytes` is exact."""
+    stderr: str = ""
+    stdout_bytes: bytes = field(default=b"", repr=False)
+    stderr_bytes: bytes = field(default=b"", repr=False)
+    stdout_truncated: bool = field(default=False, repr=False)
+    stderr_truncated: bool = field(default=False, repr=False)
+    signal: str | None = field(default=None, repr=False)
+    limit: str | None = field(default=None, repr=False)
+    """A limit that the command ran into."""
+    duration_ms: float = field(default=0, repr=False)
+    cpu_ms: float = field(default=0, repr=False)
+    max_rss_bytes: int = field(default=0, repr=False)
+    error: str | None = None
+    """Why there is no verdict, with the status "error"."""
+    error_kind: str | None = field(default=None, repr=False)
+    notice: str | None = field(default=None, repr=False)
+    """Given once after a workspace was restored: what it has lost."""
+    id: str | int | None = field(default=None, repr=False)
+    meta: Any = field(default=None, repr=False)
+    container: str | None = field(default=None, repr=False)
+    steps: tuple[Result, ...] = field(default=(), repr=False)
+    files: Mapping[str, bytes] = field(default_factory=dict, repr=False)
+    """Those of `collect` that could be read."""
+    file_errors: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """Why each of the others could not."""
+
+    @property
+    def ok(self) -> bool:
+        return self.status == "ok"
+
+    def check(self) -> Self:
+        """Returns the result if it is ok. Raises `CommandError` if not, which for a timeout is a `TimeoutError`."""
+        if self.ok:
+            return self
+        error: CommandError
+        if self.status == "timeout":
+            error = CommandTimeoutError(f"the command timed out after {self.duration_ms / 1000:.3g} s")
+        else:
+            cause = "ran out of memory" if self.status == "oom" else f"exited with {self.exit_code}"
+            error = CommandError(self.error or f"the command {cause}: {self.stderr[-500:].strip()}".rstrip(": "))
+        error.result, error.kind = self, self.error_kind
+        raise error
+
+
+@dataclass(frozen=True, kw_only=True)
+class Usage:
+    """The sums of the tokens that a script has reported."""
+
+    input_tokens: int
+    output_tokens: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScriptResult:
+    value: Any = None
+    process: Result
+    """The interpreter's, with what the script printed."""
+    calls: int
+    usage: Usage
+    runtime: str | None = None
+    boundary: Mapping[str, Any] = field(repr=False)
+    """What confined the script, as measured in its container."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class FileInfo:
+    name: str
+    type: Literal["file", "dir", "symlink", "other"]
+    size: int
+    mode: int
+    mod_time: datetime
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProcessInfo:
+    id: int
+    cmd: list[str]
+    status: Literal["running", "ok", "failed", "timeout", "oom"]
+    exit_code: int | None = None
+    signal: str | None = None
+    started_at: datetime
+    output_bytes: int
+    notice: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class WorkspaceInfo:
+    name: str
+    state: Literal["running", "stopped", "lost"]
+    pool: str
+    image: str
+    container: str | None = None
+    created_at: datetime
+    used_at: datetime
+    saved_at: datetime | None = None
+    saved_bytes: int
+    save_error: str | None = None
+    notice: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Snapshot:
+    name: str
+    pool: str
+    image: str
+    created_at: datetime
+    bytes: int
+
+
+def parse(cls: type[T], answer: Mapping[str, Any], **converted: Any) -> T:
+    """Makes a dataclass of an answer, without the keys that a newer server may have added."""
+    names = {each.name for each in dataclasses.fields(cls)}  # type: ignore[arg-type]
+    known = {
+        key: datetime.fromisoformat(value) if key.endswith(("_at", "_time")) else value
+        for key, value in answer.items()
+        if key in names
+    }
+    return cls(**known | converted)
+
+
+def parse_bytes(data: str | Mapping[str, str]) -> bytes:
+    return data.encode() if isinstance(data, str) else base64.b64decode(data["base64"])
+
+
+def parse_result(answer: Mapping[str, Any]) -> Result:
+    def exact(stream: str) -> bytes:
+        encoded = answer.get(f"{stream}_base64")
+        return base64.b64decode(encoded) if encoded else parse_bytes(answer.get(stream, ""))
+
+    collected = answer.get("files", {})
+    errors = {name: file["error"] for name, file in collected.items() if isinstance(file, dict) and "error" in file}
+    return parse(
+        Result,
+        answer,
+        stdout_bytes=exact("stdout"),
+        stderr_bytes=exact("stderr"),
+        steps=tuple(map(parse_result, answer.get("steps", ()))),
+        files={name: parse_bytes(file) for name, file in collected.items() if name not in errors},
+        file_errors=errors,
+    )
+
+
+def parse_file(answer: Mapping[str, Any]) -> FileInfo:
+    return parse(FileInfo, answer, mode=int(answer["mode"], 8))

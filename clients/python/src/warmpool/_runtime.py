@@ -1,0 +1,182 @@
+"""All that differs between the blocking client and the asynchronous one.
+
+The rest of the package is written once, as coroutines that wait only through a `Runtime`. `Blocking` never
+suspends them, so `finish` runs one to its end with no event loop.
+"""
+
+import asyncio
+import inspect
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractAsyncContextManager, AbstractContextManager, asynccontextmanager, nullcontext
+from functools import partial
+from typing import Any, Protocol, TypeVar, cast
+
+import anyio
+import anyio.to_thread
+import httpx
+
+T = TypeVar("T")
+
+Work = Callable[[], Coroutine[Any, Any, Any]]
+
+Start = Callable[[Work], Callable[[], Awaitable[Any]]]
+"""Starts some work, and returns the function that waits for its value."""
+
+
+class Runtime(Protocol):
+    def transport(self, **options: Any) -> Any: ...
+
+    async def send(self, transport: Any, request: httpx.Request) -> httpx.Response: ...
+
+    def receive(self, response: httpx.Response) -> AsyncIterator[bytes]: ...
+
+    def body(self, chunks: Iterable[bytes]) -> Iterable[bytes] | AsyncIterator[bytes]: ...
+
+    async def close(self, resource: Any) -> None:
+        """Closes a transport or a response."""
+
+    async def sleep(self, seconds: float) -> None: ...
+
+    async def block(self, function: Callable[[], T]) -> T:
+        """Calls a function that takes long."""
+
+    async def call_back(self, function: Callable[[Any], Any], argument: Any) -> Any:
+        """Calls a function of the user's."""
+
+    def shield(self) -> AbstractContextManager[object]:
+        """Lets clean-up run in a scope that has been cancelled."""
+
+    def workers(self, limit: int) -> AbstractAsyncContextManager[Start]:
+        """Runs work side by side. What is unfinished at the exit is given up."""
+
+    def callbacks(self) -> AbstractAsyncContextManager[Start]:
+        """As `workers`, for work that calls back, and so must stay on the caller's thread."""
+
+
+def finish(coroutine: Coroutine[Any, Any, T]) -> T:
+    try:
+        coroutine.send(None)
+    except StopIteration as stop:
+        return cast(T, stop.value)
+    coroutine.close()
+    raise RuntimeError("a blocking call tried to suspend")
+
+
+async def _call(function: Callable[[], T]) -> T:
+    return function()
+
+
+class Blocking:
+    def transport(self, **options: Any) -> httpx.HTTPTransport:
+        return httpx.HTTPTransport(**options)
+
+    async def send(self, transport: httpx.HTTPTransport, request: httpx.Request) -> httpx.Response:
+        return transport.handle_request(request)
+
+    async def receive(self, response: httpx.Response) -> AsyncIterator[bytes]:
+        for chunk in response.iter_raw():
+            yield chunk
+
+    def body(self, chunks: Iterable[bytes]) -> Iterable[bytes]:
+        return chunks
+
+    async def close(self, resource: httpx.HTTPTransport | httpx.Response) -> None:
+        resource.close()
+
+    async def sleep(self, seconds: float) -> None:
+        time.sleep(seconds)  # noqa: ASYNC251 - there is no loop to block
+
+    async def block(self, function: Callable[[], T]) -> T:
+        return function()
+
+    async def call_back(self, function: Callable[[Any], Any], argument: Any) -> Any:
+        value = function(argument)
+        if inspect.iscoroutine(value):
+            value.close()
+            raise TypeError("an async callback needs AsyncClient")
+        return value
+
+    def shield(self) -> AbstractContextManager[object]:
+        return nullcontext()
+
+    @asynccontextmanager
+    async def workers(self, limit: int) -> AsyncIterator[Start]:
+        threads = ThreadPoolExecutor(limit, "warmpool")
+        try:
+            yield lambda work: partial(_call, threads.submit(lambda: finish(work())).result)
+        finally:
+            threads.shutdown(wait=False, cancel_futures=True)
+
+    @asynccontextmanager
+    async def callbacks(self) -> AsyncIterator[Start]:
+        def start(work: Work) -> Callable[[], Awaitable[Any]]:
+            value = finish(work())
+            return partial(_call, lambda: value)
+
+        yield start
+
+
+class Asyncio:
+    def transport(self, **options: Any) -> httpx.AsyncHTTPTransport:
+        return httpx.AsyncHTTPTransport(**options)
+
+    async def send(self, transport: httpx.AsyncHTTPTransport, request: httpx.Request) -> httpx.Response:
+        return await transport.handle_async_request(request)
+
+    def receive(self, response: httpx.Response) -> AsyncIterator[bytes]:
+        return response.aiter_raw()
+
+    async def body(self, chunks: Iterable[bytes]) -> AsyncIterator[bytes]:
+        for chunk in chunks:
+            yield chunk
+
+    async def close(self, resource: httpx.AsyncHTTPTransport | httpx.Response) -> None:
+        with self.shield():
+            await resource.aclose()
+
+    async def sleep(self, seconds: float) -> None:
+        await anyio.sleep(seconds)
+
+    async def block(self, function: Callable[[], T]) -> T:
+        return await anyio.to_thread.run_sync(function)
+
+    async def call_back(self, function: Callable[[Any], Any], argument: Any) -> Any:
+        value = function(argument)
+        return await value if inspect.isawaitable(value) else value
+
+    def shield(self) -> AbstractContextManager[object]:
+        return anyio.CancelScope(shield=True)
+
+    @asynccontextmanager
+    async def workers(self, limit: int) -> AsyncIterator[Start]:
+        # Not a task group, whose scope must not span the yields of a generator such as `map`.
+        turns = asyncio.Semaphore(limit)
+        running: set[asyncio.Task[Any]] = set()
+
+        async def in_turn(work: Work) -> Any:
+            async with turns:
+                return await work()
+
+        def ended(task: asyncio.Task[Any]) -> None:
+            running.discard(task)
+            if not task.cancelled():
+                task.exception()  # or asyncio would log the errors that follow the one that was raised
+
+        def start(work: Work) -> Callable[[], Awaitable[Any]]:
+            task = asyncio.create_task(in_turn(work))
+            running.add(task)
+            task.add_done_callback(ended)
+            return lambda: task
+
+        try:
+            yield start
+        finally:
+            for task in running:
+                task.cancel()
+            with self.shield():
+                await asyncio.gather(*running, return_exceptions=True)
+
+    def callbacks(self) -> AbstractAsyncContextManager[Start]:
+        return self.workers(1024)  # more than the server lets a script have in flight

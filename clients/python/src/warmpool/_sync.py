@@ -1,0 +1,179 @@
+"""The blocking classes. Each holds its asynchronous twin, on a runtime that never suspends."""
+
+import functools
+from collections.abc import AsyncGenerator, Callable, Coroutine, Generator, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
+
+from ._client import AsyncClient
+from ._lease import AsyncLease
+from ._place import AsyncPlace, AsyncProcess
+from ._private import Private
+from ._requests import Cmd, ExecOptions, Job, Source, WorkspaceOptions
+from ._results import ProcessInfo, Result, WorkspaceInfo
+from ._runtime import Blocking, finish
+from ._workspace import AsyncWorkspace
+
+P = ParamSpec("P")
+T = TypeVar("T")
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def _blocking(method: Callable[Concatenate[Any, P], Coroutine[Any, Any, T]]) -> Callable[Concatenate[Any, P], T]:
+    @functools.wraps(method)
+    def blocking(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return finish(method(self._twin, *args, **kwargs))
+
+    return blocking
+
+
+def _documented_as(twin: object) -> Callable[[F], F]:
+    def document(method: F) -> F:
+        method.__doc__ = twin.__doc__
+        return method
+
+    return document
+
+
+def _iterate(source: AsyncGenerator[T]) -> Generator[T]:
+    try:
+        while True:
+            try:
+                item = finish(anext(source))
+            except StopAsyncIteration:
+                return
+            yield item
+    finally:
+        finish(source.aclose())
+
+
+class Process:
+    __doc__ = AsyncProcess.__doc__
+
+    def __init__(self, twin: AsyncProcess) -> None:
+        self._twin = twin
+
+    @property
+    def info(self) -> ProcessInfo:
+        """As of its start, or of the last `wait` or finished `follow`."""
+        return self._twin.info
+
+    output = _blocking(AsyncProcess.output)
+    write = _blocking(AsyncProcess.write)
+    signal = _blocking(AsyncProcess.signal)
+    wait = _blocking(AsyncProcess.wait)
+
+    @_documented_as(AsyncProcess.follow)
+    def follow(self, offset: int = 0) -> Generator[bytes]:
+        return _iterate(self._twin.follow(offset))
+
+
+class Place:
+    __doc__ = AsyncPlace.__doc__
+
+    _twin: AsyncPlace
+
+    exec = _blocking(AsyncPlace.exec)
+    run_script = _blocking(AsyncPlace.run_script)
+    read = _blocking(AsyncPlace.read)
+    read_to = _blocking(AsyncPlace.read_to)
+    write = _blocking(AsyncPlace.write)
+    stat = _blocking(AsyncPlace.stat)
+    listdir = _blocking(AsyncPlace.listdir)
+    remove = _blocking(AsyncPlace.remove)
+    read_tar = _blocking(AsyncPlace.read_tar)
+    write_tar = _blocking(AsyncPlace.write_tar)
+
+    @_documented_as(AsyncPlace.start)
+    def start(self, cmd: Cmd, **options: Unpack[ExecOptions]) -> Process:
+        return Process(finish(self._twin.start(cmd, **options)))
+
+    @_documented_as(AsyncPlace.processes)
+    def processes(self) -> list[Process]:
+        return [Process(each) for each in finish(self._twin.processes())]
+
+
+class Lease(Place):
+    __doc__ = AsyncLease.__doc__
+
+    def __init__(self, twin: AsyncLease) -> None:
+        self._twin, self.container, self.workdir = twin, twin.container, twin.workdir
+
+
+class Workspace(Place):
+    __doc__ = AsyncWorkspace.__doc__
+
+    _twin: AsyncWorkspace
+
+    def __init__(self, twin: AsyncWorkspace) -> None:
+        self._twin = twin
+
+    @property
+    def info(self) -> WorkspaceInfo:
+        """As of the last call that returned one."""
+        return self._twin.info
+
+    refresh = _blocking(AsyncWorkspace.refresh)
+    keep_alive = _blocking(AsyncWorkspace.keep_alive)
+    checkpoint = _blocking(AsyncWorkspace.checkpoint)
+    stop = _blocking(AsyncWorkspace.stop)
+    resume = _blocking(AsyncWorkspace.resume)
+    snapshot = _blocking(AsyncWorkspace.snapshot)
+    delete = _blocking(AsyncWorkspace.delete)
+
+    @_documented_as(AsyncWorkspace.fork)
+    def fork(self, name: str) -> "Workspace":
+        return Workspace(finish(self._twin.fork(name)))
+
+
+class _BlockingClient(AsyncClient):
+    _runtime = Blocking()
+
+
+class Client:
+    """Runs jobs, and lends containers. Threads may share one.
+
+    Args:
+        server: A server's host, or the settings of a private one, which starts with the first call and ends with the
+            client or this process. The default is `WARMPOOL_HOST`, or else `Private()`.
+        image: For calls that name none. The default is `WARMPOOL_IMAGE`, or else the server's.
+        token: The server's. The default is `WARMPOOL_TOKEN`.
+    """
+
+    def __init__(self, server: str | Private | None = None, *, image: str | None = None, token: str | None = None):
+        self._twin = _BlockingClient(server, image=image, token=token)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    close = _blocking(AsyncClient.close)
+    run = _blocking(AsyncClient.run)
+    run_script = _blocking(AsyncClient.run_script)
+    snapshots = _blocking(AsyncClient.snapshots)
+    delete_snapshot = _blocking(AsyncClient.delete_snapshot)
+    status = _blocking(AsyncClient.status)
+
+    @_documented_as(AsyncClient.map)
+    def map(self, jobs: Iterable[Job | Cmd], *, concurrency: int | None = None) -> Generator[Result]:
+        return _iterate(self._twin.map(jobs, concurrency=concurrency))
+
+    @_documented_as(AsyncClient.lease)
+    @contextmanager
+    def lease(self, **source: Unpack[Source]) -> Iterator[Lease]:
+        borrowed = self._twin.lease(**source)
+        lease = finish(borrowed.__aenter__())
+        try:
+            yield Lease(lease)
+        finally:
+            finish(borrowed.__aexit__(None, None, None))
+
+    @_documented_as(AsyncClient.workspace)
+    def workspace(self, name: str, *, snapshot: str | None = None, **options: Unpack[WorkspaceOptions]) -> Workspace:
+        return Workspace(finish(self._twin.workspace(name, snapshot=snapshot, **options)))
+
+    @_documented_as(AsyncClient.workspaces)
+    def workspaces(self) -> list[Workspace]:
+        return [Workspace(each) for each in finish(self._twin.workspaces())]

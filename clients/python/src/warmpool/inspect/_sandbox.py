@@ -1,0 +1,197 @@
+"""A sample's sandbox is a lease."""
+
+import asyncio
+import errno
+import logging
+import math
+import os
+from collections.abc import Iterator
+from contextlib import AsyncExitStack, contextmanager
+from typing import Any, Literal, overload
+from weakref import WeakKeyDictionary
+
+from inspect_ai._util.error import PrerequisiteError  # not exported, but what Inspect shows without a traceback
+from inspect_ai.util import (
+    ExecResult,
+    OutputLimitExceededError,
+    SandboxEnvironment,
+    SandboxEnvironmentConfigType,
+    SandboxEnvironmentLimits,
+    SandboxTimeoutError,
+    SandboxUnavailableError,
+    SandboxUserUnsupportedError,
+    sandboxenv,
+)
+
+from .._errors import Error, ExhaustedError, LostError, NotFoundError, RefusedError, UnavailableError
+from .._lease import AsyncLease
+from .._results import Result
+from ._clients import Clients
+from ._compose import resolve
+from ._config import WarmpoolConfig
+
+logger = logging.getLogger("warmpool")
+
+# The server moves files as the pool's user, so another's go through a shell, with a PATH that no sample can write to.
+_SYSTEM = {"PATH": "/usr/bin:/bin", "LC_ALL": "C"}
+_READ = 'exec head -c "$2" < "$1"'
+_WRITE = 'mkdir -p -- "$(dirname -- "$1")" && exec cat > "$1"'
+_SHELL_ERRORS = {
+    "permission denied": errno.EACCES,
+    "is a directory": errno.EISDIR,
+    "no such file": errno.ENOENT,
+    "not a directory": errno.ENOTDIR,
+}
+
+_clients_by_loop: WeakKeyDictionary[asyncio.AbstractEventLoop, Clients] = WeakKeyDictionary()
+
+
+def _clients() -> Clients:
+    return _clients_by_loop.setdefault(asyncio.get_running_loop(), Clients())
+
+
+@sandboxenv(name="warmpool")
+class WarmpoolSandbox(SandboxEnvironment):
+    """A clean container for one sample."""
+
+    def __init__(self, lease: AsyncLease, env: dict[str, str], held: AsyncExitStack) -> None:
+        super().__init__()
+        self._lease, self._env, self._held = lease, env, held
+
+    @classmethod
+    def config_files(cls) -> list[str]:
+        # A file that Docker's provider would use is honoured or explained, never passed over.
+        return ["compose.yaml", "compose.yml", "docker-compose.yaml", "docker-compose.yml", "Dockerfile"]
+
+    @classmethod
+    def config_deserialize(cls, config: dict[str, Any]) -> WarmpoolConfig:
+        return WarmpoolConfig(**config)
+
+    @classmethod
+    def default_concurrency(cls) -> int:
+        return 2 * (os.cpu_count() or 1)
+
+    def default_polling_interval(self) -> float:
+        return 0.2
+
+    @classmethod
+    async def task_init(cls, task_name: str, config: SandboxEnvironmentConfigType | None) -> None:
+        try:
+            async with _clients().use(resolve(config)) as client:
+                await client.status()
+        except (ValueError, Error) as error:
+            raise PrerequisiteError(str(error)) from None
+
+    @classmethod
+    async def task_cleanup(cls, task_name: str, config: SandboxEnvironmentConfigType | None, cleanup: bool) -> None:
+        if not cleanup:
+            logger.warning("warmpool keeps a sample's container only until this process ends")
+        await _clients().trim(0)
+
+    @classmethod
+    async def sample_init(
+        cls, task_name: str, config: SandboxEnvironmentConfigType | None, metadata: dict[str, str]
+    ) -> dict[str, SandboxEnvironment]:
+        resolved = resolve(config)
+        async with AsyncExitStack() as held:
+            client = await held.enter_async_context(_clients().use(resolved))
+            while True:
+                try:
+                    lease = await held.enter_async_context(client.lease(pool=resolved.pool))
+                    return {"default": cls(lease, resolved.env, held.pop_all())}
+                except ExhaustedError:  # a shared server is busy
+                    await asyncio.sleep(0.1)
+
+    @classmethod
+    async def sample_cleanup(
+        cls,
+        task_name: str,
+        config: SandboxEnvironmentConfigType | None,
+        environments: dict[str, SandboxEnvironment],
+        interrupted: bool,
+    ) -> None:
+        for environment in environments.values():
+            await environment.as_type(WarmpoolSandbox)._held.aclose()
+
+    async def exec(
+        self,
+        cmd: list[str],
+        input: str | bytes | None = None,
+        cwd: str | None = None,
+        env: dict[str, str] | None = None,
+        user: str | None = None,
+        timeout: int | None = None,
+        timeout_retry: bool = True,
+        concurrency: bool = True,
+    ) -> ExecResult[str]:
+        with _translated(user):
+            result = await self._lease.exec(
+                cmd,
+                stdin=input,
+                cwd=cwd or None,
+                env=self._env | (env or {}),
+                user=user,
+                timeout=timeout or math.inf,
+                max_output=min(SandboxEnvironmentLimits.MAX_EXEC_OUTPUT_SIZE, 64 << 20),
+                keep="tail",
+            )
+        if result.status == "timeout":
+            output = result.stdout + result.stderr
+            raise SandboxTimeoutError(f"Command timed out after {timeout} seconds", output or None, reason="command")
+        if result.exit_code == 126 and result.stderr.endswith(f"{cmd[0]}: permission denied\n"):
+            raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), cmd[0])
+        return ExecResult(result.ok, result.exit_code, result.stdout, result.stderr)
+
+    async def write_file(self, file: str, contents: str | bytes, *, user: str | None = None) -> None:
+        with _translated(user):
+            if user is None:
+                await self._lease.write(file, contents)
+            else:
+                command = ["/bin/sh", "-c", _WRITE, "sh", file]
+                _check(await self._lease.exec(command, stdin=contents, user=user, env=_SYSTEM), file)
+
+    @overload
+    async def read_file(self, file: str, text: Literal[True] = True, *, user: str | None = None) -> str: ...
+
+    @overload
+    async def read_file(self, file: str, text: Literal[False], *, user: str | None = None) -> bytes: ...
+
+    async def read_file(self, file: str, text: bool = True, *, user: str | None = None) -> str | bytes:
+        limit = SandboxEnvironmentLimits.MAX_READ_FILE_SIZE
+        try:
+            with _translated(user):
+                data = await (self._lease.read(file, limit=limit) if user is None else self._read_as(user, file, limit))
+        except OSError as error:
+            if error.errno == errno.EFBIG:
+                raise OutputLimitExceededError(SandboxEnvironmentLimits.MAX_READ_FILE_SIZE_STR, None) from None
+            raise
+        return data.decode() if text else data
+
+    async def _read_as(self, user: str, file: str, limit: int) -> bytes:
+        data = bytearray()
+        command = ["/bin/sh", "-c", _READ, "sh", file, str(limit + 1)]
+        _check(await self._lease.exec(command, user=user, env=_SYSTEM, on_stdout=data.extend), file)
+        if len(data) > limit:
+            raise OSError(errno.EFBIG, os.strerror(errno.EFBIG), file)
+        return bytes(data)
+
+
+@contextmanager
+def _translated(user: str | None) -> Iterator[None]:
+    try:
+        yield
+    except (LostError, NotFoundError, UnavailableError) as error:
+        raise SandboxUnavailableError(str(error)) from error
+    except RefusedError as error:
+        if user is None:
+            raise
+        raise SandboxUserUnsupportedError(str(error)) from error
+
+
+def _check(result: Result, file: str) -> None:
+    """Raises the `OSError` that the shell's message stands for."""
+    reason = result.stderr.rpartition(": ")[2].lower()  # after the file's name, which could say anything
+    for text, number in _SHELL_ERRORS.items():
+        if not result.ok and text in reason:
+            raise OSError(number, os.strerror(number), file)
+    result.check()

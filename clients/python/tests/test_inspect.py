@@ -1,0 +1,129 @@
+import subprocess
+import sys
+import uuid
+
+import inspect_ai
+import pytest
+from inspect_ai.dataset import Sample
+from inspect_ai.log import read_eval_log
+from inspect_ai.model import ModelOutput, ModelUsage, get_model
+from inspect_ai.scorer import includes
+from inspect_ai.solver import generate, use_tools
+from inspect_ai.tool import bash, text_editor
+from inspect_ai.util import ComposeConfig, ComposeService, SandboxEnvironmentSpec
+from support import BUSYBOX, IMAGE, TOKEN, containers
+from warmpool.inspect import WarmpoolConfig
+from warmpool.inspect._compose import resolve
+
+TASK = """
+from inspect_ai import Task, task
+from inspect_ai.dataset import Sample
+
+@task
+def plain():
+    return Task(dataset=[Sample(input="hello", setup="test -w /workspace")], sandbox="warmpool")
+"""
+
+
+def evaluate(tmp_path, sandbox, samples, tool="bash", **arguments):
+    """Has the mock model call a tool, and answer with what the tool said."""
+
+    def reply(messages, *_):
+        if messages[-1].role == "tool":
+            output = ModelOutput.from_content("mockllm", messages[-1].text or str(messages[-1].error))
+        else:
+            output = ModelOutput.for_tool_call("mockllm", tool, arguments)
+        output.usage = ModelUsage()  # or it would fetch a tokenizer
+        return output
+
+    solver = [use_tools(bash(), text_editor()), generate()]
+    task = inspect_ai.Task(dataset=samples, solver=solver, scorer=includes(), sandbox=sandbox)
+    (log,) = inspect_ai.eval(
+        task, get_model("mockllm/model", custom_outputs=reply), log_dir=str(tmp_path), display="none"
+    )
+    assert log.status == "success", log.error
+    assert [sample.score.value for sample in log.samples] == ["C"] * len(samples), log.samples[0].output.completion
+    return log
+
+
+def test_each_sample_of_a_task_gets_a_clean_sandbox(tmp_path):
+    label = f"warmpool.test={uuid.uuid4().hex}"
+    config = WarmpoolConfig(image=IMAGE, memory="256m", env={"K": "v"}, flags=["--label", label])
+    samples = [Sample(input="go", files={f"f{n}": "text"}, setup="touch s", target=f"<f{n} s v>") for n in range(12)]
+    log = evaluate(tmp_path, SandboxEnvironmentSpec("warmpool", config), samples, command='echo "<$(echo *) $K>"')
+    assert read_eval_log(log.location).eval.sandbox.config == config
+    assert not containers(label)
+
+
+def test_the_tools_that_inspect_injects_work(tmp_path):
+    samples = [Sample(input="go", files={"notes": "what it says"}, target="what it says")]
+    evaluate(tmp_path, ("warmpool", IMAGE), samples, "text_editor", command="view", path="/workspace/notes")
+
+
+def test_samples_may_have_configs_of_their_own(tmp_path):
+    def sample(n):
+        service = ComposeService(image=IMAGE, working_dir=f"/w{n}", command="tail -f /dev/null")
+        spec = SandboxEnvironmentSpec("docker", ComposeConfig(services={"default": service}))
+        return Sample(input="go", target=f"/w{n}", sandbox=spec)
+
+    evaluate(tmp_path, "warmpool", [sample(n) for n in range(4)], command="pwd")
+
+
+def test_a_task_can_use_a_shared_server_but_not_set_its_limits(tmp_path, host, monkeypatch):
+    monkeypatch.setenv("WARMPOOL_HOST", host)
+    monkeypatch.setenv("WARMPOOL_TOKEN", TOKEN)
+    samples = [Sample(input="go", target="/workspace")]
+    evaluate(tmp_path, "warmpool", samples, command="pwd")
+    with pytest.raises(Exception, match="sets memory itself"):
+        evaluate(tmp_path, SandboxEnvironmentSpec("warmpool", WarmpoolConfig(memory="1g")), samples, command="pwd")
+
+
+def test_inspects_command_finds_the_provider_and_explains_a_compose_file(tmp_path, monkeypatch):
+    monkeypatch.setenv("WARMPOOL_IMAGE", IMAGE)
+    (tmp_path / "task.py").write_text(TASK)
+
+    def run():
+        command = [sys.executable, "-m", "inspect_ai", "eval", "task.py", "--model=mockllm/model", "--display=plain"]
+        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
+        return done.stdout + done.stderr
+
+    printed = run()
+    assert read_eval_log(str(next((tmp_path / "logs").iterdir()))).status == "success", printed
+    (tmp_path / "compose.yaml").write_text("services: {default: {image: a}, db: {image: b}}")
+    assert "several services" in " ".join(run().split())
+
+
+def compose(tmp_path, service):
+    path = tmp_path / "compose.yaml"
+    path.write_text(f"services:\n  default: {{{service}}}")
+    return resolve(str(path))
+
+
+def test_a_compose_file_gives_its_image_and_limits(tmp_path):
+    service = (
+        f"image: '{BUSYBOX}', init: true, command: [sleep, infinity], x-local: true, user: 0, network_mode: none,"
+        "read_only: false, environment: [A=b=c], deploy: {resources: {limits: {cpus: '0.5', memory: 1gb}}}"
+    )
+    assert compose(tmp_path, service) == WarmpoolConfig(
+        image=BUSYBOX, user="0", network="none", writable_root=True, env={"A": "b=c"}, cpus=0.5, memory="1gb"
+    )
+
+
+@pytest.mark.parametrize(
+    ("service", "cause"),
+    [
+        ("build: .", "builds no images"),
+        ("image: a, command: nginx, volumes: [a]", "(?s)command: no service.*volumes"),
+        ("image: '${IMAGE}'", "not substituted"),
+        ("image: a, environment: [HOME]", "HOME: nothing comes from the host"),
+        ("image: a, environment: {A: yes}", "in quotes"),
+        ("image: a, network_mode: host", "network_mode"),
+        ("image: a, deploy: {resources: {reservations: {}}}", "deploy: not supported"),
+        ("image: a, cpus: many", "cpus"),
+        ("init: true", "image: it is missing"),
+        ("image: [", "line 2"),
+    ],
+)
+def test_what_a_compose_file_cannot_have_is_explained(tmp_path, service, cause):
+    with pytest.raises(ValueError, match=cause):
+        compose(tmp_path, service)

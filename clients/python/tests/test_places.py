@@ -1,0 +1,136 @@
+import asyncio
+import errno
+import io
+import random
+import subprocess
+
+import anyio
+import pytest
+import warmpool
+from support import IMAGE, TOKEN, eventually, serve
+
+
+def test_files_go_in_and_out_whole(place):
+    name, data = "a dir/ü?&#%.bin", random.Random(2).randbytes(3 << 20)
+    place.write(name, io.BytesIO(data), mode=0o640)
+    copy = io.BytesIO()
+    place.read_to(name, copy)
+    assert place.read(name) == copy.getvalue() == data
+    info = place.stat(name)
+    assert (info.type, info.size, info.mode) == ("file", len(data), 0o640)
+    assert place.listdir("a dir") == [info]
+
+    archive = io.BytesIO()
+    place.read_tar("a dir", archive)
+    place.remove("a dir", recursive=True)
+    place.write_tar("again", archive.getvalue())
+    assert place.read(name.replace("a dir", "again")) == data
+    assert [each.name for each in place.listdir()] == ["again"]
+
+
+def test_a_files_errors_are_pythons_own(place):
+    place.exec("mkdir d; echo text > d/f; touch locked; chmod 0 locked").check()
+    for error, number, call in [
+        (FileNotFoundError, errno.ENOENT, lambda: place.read("absent")),
+        (IsADirectoryError, errno.EISDIR, lambda: place.read("d")),
+        (NotADirectoryError, errno.ENOTDIR, lambda: place.stat("d/f/g")),
+        (PermissionError, errno.EACCES, lambda: place.write("locked", bytes(20 << 20))),
+        (OSError, errno.ENOTEMPTY, lambda: place.remove("d")),
+        (OSError, errno.EFBIG, lambda: place.read("d/f", limit=4)),
+    ]:
+        with pytest.raises(error) as raised:
+            call()
+        assert (raised.value.errno, bool(raised.value.filename)) == (number, True)
+
+
+def test_shell_state_is_kept_on_request(place):
+    place.exec("cd /tmp; export A=1", keep_shell=True)
+    assert place.exec("echo $PWD $A", keep_shell=True).stdout == "/tmp 1\n"
+    assert place.exec("echo $A").stdout == "\n"
+
+
+def test_a_background_process_is_fed_followed_and_signalled(place):
+    cat = place.start(["cat"])
+    cat.write("one\n")
+    output = cat.follow()
+    assert next(output) == b"one\n"
+    cat.write(b"\xff", end=True)
+    assert b"".join(output) == cat.output(4) == b"\xff"
+    assert cat.info.exit_code == 0
+
+    sleeper = place.start("sleep 600")
+    assert [each.info.status for each in place.processes()] == ["ok", "running"]
+    sleeper.signal()
+    assert "TERM" in sleeper.wait().signal
+
+
+def test_an_exception_in_a_callback_ends_the_command(place):
+    def give_up(_):
+        raise KeyError("mine")
+
+    with pytest.raises(KeyError, match="mine"):
+        place.exec("echo started; exec sleep 600", on_stdout=give_up)
+    eventually(lambda: not place.exec(["pgrep", "sleep"]).ok)
+
+
+def test_a_lease_ends_with_its_block(client):
+    with pytest.raises(KeyError), client.lease() as lease:
+        assert lease.exec("pwd").stdout.strip() == lease.workdir
+        raise KeyError
+    with pytest.raises(warmpool.NotFoundError, match="released"):
+        lease.exec("true")
+
+
+def test_a_lease_reports_the_loss_of_its_container(client):
+    with client.lease() as lease:
+        subprocess.run(["docker", "rm", "--force", "--volumes", lease.container], check=True, capture_output=True)
+        with pytest.raises((warmpool.LostError, warmpool.NotFoundError)):
+            lease.exec("true")
+
+
+def test_a_held_lease_outlasts_one_that_was_forgotten():
+    with serve("--lease-idle-timeout=2s") as host, warmpool.Client(host, token=TOKEN) as client, client.lease() as held:
+        asyncio.run(client._twin._connection.call("POST", "/v1/leases", {}))
+        eventually(lambda: client.status()["pools"][0]["destroyed"].get("lease_idle"))
+        assert held.exec("true").ok
+
+
+@pytest.mark.anyio
+async def test_cancelling_gives_the_lease_back(host):
+    async with warmpool.AsyncClient(host, token=TOKEN) as client:
+        with anyio.CancelScope() as scope:
+            async with client.lease() as lease:
+                await lease.exec("echo started; sleep 600", on_stdout=lambda _: scope.cancel())
+        with pytest.raises(warmpool.NotFoundError):
+            await lease.exec("true")
+
+
+def test_only_a_lease_of_a_root_pool_changes_user(client, workspace):
+    with client.lease() as lease, pytest.raises(warmpool.RefusedError, match="--user root"):
+        lease.exec("id", user="root")
+    with pytest.raises(ValueError, match="one user"):
+        workspace.exec("id", user="root")
+    with warmpool.Client(warmpool.Private(user="root"), image=IMAGE) as root, root.lease() as lease:
+        assert lease.exec("id -un", user="nobody").stdout == "nobody\n"
+
+
+def test_a_workspace_is_stopped_copied_and_restored(client, workspace):
+    workspace.write("notes", "kept")
+    assert workspace.checkpoint().saved_at
+    assert workspace.stop().state == "stopped"
+    assert workspace.exec("cat notes").stdout == "kept"
+    assert workspace.keep_alive().state == workspace.resume().state == workspace.refresh().state == "running"
+
+    snapshot = workspace.snapshot("base")
+    assert client.snapshots() == [snapshot]
+    for copy in [workspace.fork("fork"), client.workspace("restored", snapshot="base")]:
+        assert copy.read("notes") == b"kept"
+        copy.delete()
+    client.delete_snapshot("base")
+    assert [each.info.name for each in client.workspaces()] == [workspace.info.name]
+
+
+@pytest.mark.parametrize("name", ["..", "../status", "a/b", "a?b", "a b"])
+def test_a_name_never_becomes_part_of_the_route(client, name):
+    with pytest.raises(ValueError, match="name"):
+        client.workspace(name)

@@ -1,0 +1,91 @@
+import multiprocessing
+import os
+import re
+import signal
+import subprocess
+import sys
+import uuid
+from pathlib import Path
+
+import pytest
+import warmpool
+from support import IMAGE, containers, eventually
+
+CHECKOUT = Path(__file__).parents[3]
+
+HOLDER = """
+import os, sys, time, warmpool
+client = warmpool.Client(warmpool.Private(flags=["--label", sys.argv[1]]), image=sys.argv[2])
+client.workspace("w").start("sleep 600")
+with client.lease():
+    child = os.fork()
+    if child:
+        print(child, flush=True)
+    time.sleep(600)
+"""
+
+
+@pytest.fixture
+def label():
+    return f"warmpool.test={uuid.uuid4().hex}"
+
+
+def test_the_server_ends_with_a_killed_process_though_its_child_lives(label, tmp_path_factory):
+    temporary = tmp_path_factory.mktemp("t")
+    command = [sys.executable, "-c", HOLDER, label, IMAGE]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, env={**os.environ, "TMPDIR": str(temporary)}) as holder:
+        child = int(holder.stdout.readline())
+        try:
+            assert len(containers(label)) >= 2
+            holder.kill()
+            eventually(lambda: not containers(label) and not any(temporary.iterdir()))
+        finally:
+            holder.kill()
+            os.kill(child, signal.SIGKILL)
+
+
+def test_closing_removes_the_containers_and_keeps_workspaces_that_have_a_folder(label, tmp_path):
+    settings = warmpool.Private(state_dir=tmp_path / "state", memory="128m", flags=["--label", label])
+    with warmpool.Client(settings, image=IMAGE) as client:
+        client.workspace("w").write("notes", "kept")
+        assert client.run(["python3", "-c", "b'x' * (200 << 20)"]).status == "oom"
+    assert not containers(label)
+    with warmpool.Client(settings, image=IMAGE) as client:
+        assert client.workspace("w").read("notes") == b"kept"
+
+
+def test_a_forked_child_shares_the_server():
+    def echo(text):
+        assert all(client.run(["echo", "-n", text]).stdout == text for _ in range(50))
+
+    with warmpool.Client(image=IMAGE) as client:
+        echo("before")
+        child = multiprocessing.get_context("fork").Process(target=echo, args=["child"])
+        child.start()
+        echo("parent")
+        child.join()
+        assert child.exitcode == 0
+        echo("after")
+
+
+def test_a_server_that_does_not_start_says_why(monkeypatch):
+    with pytest.raises(warmpool.UnavailableError, match="--memory"):
+        warmpool.Client(warmpool.Private(memory="lots"), image=IMAGE).run("true")
+    monkeypatch.setenv("WARMPOOL_BINARY", "/absent")
+    with pytest.raises(warmpool.UnavailableError, match="/absent"):
+        warmpool.Client().run("true")
+
+
+def test_the_wheel_alone_runs_the_readmes_example(tmp_path):
+    (wheel,) = (CHECKOUT / "dist").glob("*.whl")
+    (example,) = re.findall(r"```python\n(import warmpool\n.*?)```", (CHECKOUT / "README.md").read_text(), re.DOTALL)
+    assert len(example.splitlines()) <= 5
+    subprocess.run([sys.executable, "-m", "venv", tmp_path], check=True)
+    subprocess.run([tmp_path / "bin/pip", "install", "--quiet", wheel], check=True)
+
+    def run(*command):
+        env = {"DOCKER_HOST": os.environ["DOCKER_HOST"], "WARMPOOL_IMAGE": IMAGE}
+        return subprocess.check_output(command, cwd=tmp_path, env=env, text=True)
+
+    assert run("bin/python", "-c", example) == "ok 42\n\n"
+    assert run("bin/warmpool", "run", "--", "echo", "too") == "too\n"
