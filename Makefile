@@ -2,10 +2,11 @@
 
 # The targets of one run are ordered: check-guest must see the builds before guest replaces them.
 .NOTPARALLEL:
-.PHONY: build guest check-guest demo test soak bench lint clean help
+.PHONY: build guest check-guest wheel demo test test-python soak bench lint clean help
 
 PACKAGES ?= ./...
 TESTFLAGS ?=
+PYTESTFLAGS ?=
 BENCHFLAGS ?=
 HUMANEVAL ?=
 
@@ -22,6 +23,10 @@ guest: ## Rebuild the embedded guest if its sources changed
 check-guest: ## Fail if the embedded guest is stale or differs from a rebuild
 	@$(GEN) -check
 
+wheel: guest ## Build the Python package, with the program inside, in dist/
+	rm -rf dist
+	scripts/python -m build --no-isolation --wheel --outdir dist clients/python
+
 demo: build ## Run examples/jobs.jsonl on a real engine
 	scripts/with-engine bin/warmpool batch --image warmpool-test/debian:1 examples/jobs.jsonl
 
@@ -31,19 +36,25 @@ test: guest lint ## Lint, run every test on Docker, then the integration tests o
 ifneq ($(filter ./... ./integration%,$(PACKAGES)),)
 	scripts/with-engine --podman $(GO_TEST) ./integration
 endif
+ifeq ($(PACKAGES),./...)
+	$(MAKE) test-python
+endif
+
+test-python: wheel ## Run the Python tests on the wheel, Inspect's suite and schemathesis among them
+	scripts/with-engine scripts/no-leaks scripts/python -m pytest clients/python $(PYTESTFLAGS)
 
 soak: guest ## Run 100,000 mixed jobs while containers are killed and the engine restarts
 	scripts/with-engine go test -count=1 -timeout 0 -v ./integration -run '^TestSoak$$' -soak.jobs 100000
 
-bench: build ## Measure warmpool beside its alternatives; takes HUMANEVAL=path and BENCHFLAGS=
+bench: build wheel ## Measure warmpool beside its alternatives; takes HUMANEVAL=path and BENCHFLAGS=
 	go build -o bin/bench ./integration/bench
 	scripts/with-engine bin/bench -humaneval "$(HUMANEVAL)" $(BENCHFLAGS)
 
 lint: ## Run the linters, and compile for macOS and Windows
 	scripts/lint
 
-clean: ## Remove bin/
-	rm -rf bin
+clean: ## Remove bin/ and dist/
+	rm -rf bin dist
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-16s %s\n", $$1, $$2 }' Makefile

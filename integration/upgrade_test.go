@@ -13,6 +13,7 @@ import (
 
 	"github.com/warmpool/warmpool/container"
 	"github.com/warmpool/warmpool/container/docker"
+	"github.com/warmpool/warmpool/demux"
 	"github.com/warmpool/warmpool/internal/driver"
 	"github.com/warmpool/warmpool/internal/wire"
 	"github.com/warmpool/warmpool/pool"
@@ -96,14 +97,15 @@ func TestOlderGuestIsSavedAndReplaced(t *testing.T) {
 	}
 }
 
-// execOutside runs a script through the engine's own exec call, to its end.
-func execOutside(t testing.TB, id, script string) {
+// execOutside runs a script through the engine's own exec call, and returns its stdout.
+func execOutside(t testing.TB, id, script string) string {
 	t.Helper()
-	exec, err := engine.ContainerExecCreate(t.Context(), id, dockerapi.ExecOptions{Cmd: []string{"sh", "-c", script}, AttachStdout: true})
+	exec, err := engine.ContainerExecCreate(t.Context(), id, dockerapi.ExecOptions{Cmd: []string{"/bin/sh", "-c", script}, AttachStdout: true})
 	check(t, err)
 	stream, err := engine.ContainerExecAttach(t.Context(), exec.ID, dockerapi.ExecAttachOptions{})
 	check(t, err)
 	defer stream.Close()
-	_, err = io.Copy(io.Discard, stream.Reader)
+	stdout, err := io.ReadAll(demux.NewReader(stream.Reader, io.Discard))
 	check(t, err)
+	return string(stdout)
 }

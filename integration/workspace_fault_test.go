@@ -1,7 +1,6 @@
 package integration
 
 import (
-	"context"
 	"errors"
 	"os"
 	"path/filepath"
@@ -58,6 +57,10 @@ func TestWorkspaceResumesFromItsCheckpointAfterAnEngineRestart(t *testing.T) {
 		wantError(t, "the command", err, container.ErrUnknownOutcome)
 	}
 
+	if private.kind == "podman" { // its containers outlast its service, so nothing is lost
+		wantText(t, "the file", wsh(t, w, "cat f"), "later")
+		return
+	}
 	awaitState(t, w, pool.StateLost)
 	_, err := w.ReadFile(t.Context(), "f")
 	if lost, ok := errors.AsType[*pool.LostError](err); !ok || lost.SavedAt.IsZero() || !strings.Contains(err.Error(), "warmpool resume w") {
@@ -92,9 +95,8 @@ func TestWithNoHostTheGuestEndsProcessesAndKeepsFiles(t *testing.T) {
 	_, err := w.Start(t.Context(), container.Shell(`trap 'echo last words > f; exit' TERM; sleep 300 & wait`))
 	check(t, errors.Join(err, m.Close()))
 
-	eventually(t, "only the guest is left", func() bool {
-		top, err := engine.ContainerTop(context.Background(), w.Info().ContainerID, nil)
-		return err == nil && len(top.Processes) == 1
+	eventually(t, "the processes have ended", func() bool {
+		return execOutside(t, w.Info().ContainerID, "test -s /workspace/f && ! pgrep sleep && echo none") == "none\n"
 	})
 	wantText(t, "what was written after the last save", wsh(t, takeWorkspace(t, openManager(t, config), "w"), "cat f"), "last words")
 }

@@ -37,6 +37,7 @@ var rows = []row{
 	{"http", overHTTP},
 	{"resume", resume},
 	{"tool", toolCall},
+	{"inspect", inspectSample},
 }
 
 type options struct {

@@ -21,7 +21,7 @@ from inspect_ai.dataset import Sample
 
 @task
 def plain():
-    return Task(dataset=[Sample(input="hello", setup="test -w /workspace")], sandbox="warmpool")
+    return Task(dataset=[Sample(input="hello", setup="test -w /workspace")], solver=[], sandbox="warmpool")
 """
 
 
@@ -47,7 +47,7 @@ def evaluate(tmp_path, sandbox, samples, tool="bash", **arguments):
 
 
 def test_each_sample_of_a_task_gets_a_clean_sandbox(tmp_path):
-    label = f"warmpool.test={uuid.uuid4().hex}"
+    label = f"python-test={uuid.uuid4().hex}"
     config = WarmpoolConfig(image=IMAGE, memory="256m", env={"K": "v"}, flags=["--label", label])
     samples = [Sample(input="go", files={f"f{n}": "text"}, setup="touch s", target=f"<f{n} s v>") for n in range(12)]
     log = evaluate(tmp_path, SandboxEnvironmentSpec("warmpool", config), samples, command='echo "<$(echo *) $K>"')

@@ -7,12 +7,9 @@ from warmpool.inspect import WarmpoolConfig, WarmpoolSandbox
 
 pytestmark = pytest.mark.anyio
 
-# These make an account. docs/inspect.md has the same list.
-CAPABILITIES = {
-    "test_exec_as_user": (),
-    "test_read_file_as_user": (),
-    "test_write_file_as_user": (),
-}
+# These make an account, which Debian's adduser cannot do without any one of the capabilities.
+PRIVILEGED = {"test_exec_as_user", "test_read_file_as_user", "test_write_file_as_user"}
+CAPABILITIES = ("CHOWN", "DAC_OVERRIDE", "FOWNER")
 
 
 @pytest.fixture(scope="module")
@@ -24,8 +21,8 @@ async def task():
 @pytest.fixture
 async def sandbox_env(request, task):
     config = WarmpoolConfig(image=IMAGE)
-    if (needed := CAPABILITIES.get(request.node.originalname)) is not None:
-        config = WarmpoolConfig(image=IMAGE, user="root", writable_root=True, cap_add=needed)
+    if request.node.originalname in PRIVILEGED:
+        config = WarmpoolConfig(image=IMAGE, user="root", writable_root=True, cap_add=CAPABILITIES)
     environments = await WarmpoolSandbox.sample_init(task, config, {})
     yield environments["default"]
     await WarmpoolSandbox.sample_cleanup(task, config, environments, interrupted=False)

@@ -24,8 +24,8 @@ def test_a_job_takes_files_and_input_and_gives_back_exact_bytes(client):
         id=7,
         meta={"a": [None]},
     ).check()
-    first = result.steps[0]
-    assert (first.stdout_bytes, first.stdout, first.stderr) == (b"a\xff", "a\ufffd", "é")
+    assert [step.status for step in result.steps] == ["ok"]
+    assert (result.stdout_bytes, result.stdout, result.stderr) == (b"a\xff", "a\ufffd", "é")
     assert (result.files, list(result.file_errors)) == ({"out": data}, ["absent"])
     assert (result.id, result.meta) == (7, {"a": [None]})
 

@@ -1,9 +1,11 @@
 """schemathesis sends what the OpenAPI document allows, and what it does not, to every operation."""
 
+import os
 import subprocess
 import sys
 from pathlib import Path
 
+import warmpool
 from support import IMAGE, TOKEN, serve
 
 CHECKS = [
@@ -17,11 +19,29 @@ CHECKS = [
     "ignored_auth",
 ]
 
+# Random names would all be answered with 404.
+OPERATIONS = """
+[[operations]]
+include-path-regex = "^/v1/{kind}/.name./"
+parameters = {{ "path.name" = "{name}", "path.id" = 1 }}
+"""
+
 
 def test_the_server_keeps_to_its_document(tmp_path):
-    flags = ["--listen=127.0.0.1:0", f"--allow-image={IMAGE}", "--max-size=none", "--max-workspaces=6"]
-    with serve(*flags, "--timeout=2s", "--lease-idle-timeout=2s") as host:
+    flags = ["--listen=127.0.0.1:0", f"--allow-image={IMAGE}", "--max-size=none", "--max-workspaces=6", "--timeout=2s"]
+    with (
+        serve(*flags, "--lease-idle-timeout=5s") as host,
+        warmpool.Client(host, token=TOKEN) as client,
+        client.lease() as lease,
+    ):
+        for place in [lease, client.workspace("w")]:
+            place.start("echo output").wait()
+        names = {"workspaces": "w", "leases": lease._twin._path.rpartition("/")[2]}
+        config = "".join(OPERATIONS.format(kind=kind, name=name) for kind, name in names.items())
+        (tmp_path / "schemathesis.toml").write_text(config)
+        env = {**os.environ, "SCHEMATHESIS_HOOKS": "openapi_hooks", "PYTHONPATH": str(Path(__file__).parent)}
         command = [Path(sys.executable).with_name("schemathesis"), "run", f"{host}/openapi.json", "--seed=1"]
-        options = [f"--header=Authorization: Bearer {TOKEN}", f"--checks={','.join(CHECKS)}", "--max-examples=20"]
-        done = subprocess.run([*command, *options], cwd=tmp_path, capture_output=True, text=True, check=False)
-    assert done.returncode == 0, done.stdout + done.stderr
+        command += [f"--header=Authorization: Bearer {TOKEN}", f"--checks={','.join(CHECKS)}", "--max-examples=20"]
+        done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True, check=False)
+        print(done.stdout, done.stderr)
+    assert done.returncode == 0

@@ -27,7 +27,7 @@ with client.lease():
 
 @pytest.fixture
 def label():
-    return f"warmpool.test={uuid.uuid4().hex}"
+    return f"python-test={uuid.uuid4().hex}"
 
 
 def test_the_server_ends_with_a_killed_process_though_its_child_lives(label, tmp_path_factory):
