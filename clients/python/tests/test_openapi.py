@@ -22,7 +22,7 @@ CHECKS = [
 # Random names would all be answered with 404.
 OPERATIONS = """
 [[operations]]
-include-path-regex = "^/v1/{kind}/.name./"
+include-path-regex = "{path}"
 parameters = {{ "path.name" = "{name}", "path.id" = 1 }}
 """
 
@@ -34,10 +34,14 @@ def test_the_server_keeps_to_its_document(tmp_path):
         warmpool.Client(host, token=TOKEN) as client,
         client.lease() as lease,
     ):
-        for place in [lease, client.workspace("w")]:
+        for place in [lease, client.workspace("w"), client.workspace("quiet")]:
             place.start("echo output").wait()
-        names = {"workspaces": "w", "leases": lease._twin._path.rpartition("/")[2]}
-        config = "".join(OPERATIONS.format(kind=kind, name=name) for kind, name in names.items())
+        names = {
+            "^/v1/leases/.name./": lease._twin._path.rpartition("/")[2],
+            "^/v1/workspaces/.name./(?!.*/wait$)": "w",
+            "^/v1/workspaces/.*/wait$": "quiet",  # a random command may never end
+        }
+        config = "".join(OPERATIONS.format(path=path, name=name) for path, name in names.items())
         (tmp_path / "schemathesis.toml").write_text(config)
         env = {**os.environ, "SCHEMATHESIS_HOOKS": "openapi_hooks", "PYTHONPATH": str(Path(__file__).parent)}
         command = [Path(sys.executable).with_name("schemathesis"), "run", f"{host}/openapi.json", "--seed=1"]
