@@ -2,13 +2,14 @@
 
 # The targets of one run are ordered: check-guest must see the builds before guest replaces them.
 .NOTPARALLEL:
-.PHONY: build guest check-guest wheel demo test test-python soak bench lint clean help
+.PHONY: build guest check-guest wheel demo test test-python test-kubernetes image soak bench lint clean help
 
 PACKAGES ?= ./...
 TESTFLAGS ?=
 PYTESTFLAGS ?=
 BENCHFLAGS ?=
 HUMANEVAL ?=
+IMAGE ?= warmpool:dev
 
 # The generator runs here, even when the environment asks for a cross-compiled warmpool.
 GEN := GOOS= GOARCH= go run ./internal/guestbin/gen
@@ -27,6 +28,10 @@ wheel: guest ## Build the Python package, with the program inside, in dist/
 	rm -rf dist
 	scripts/python -m build --no-isolation --wheel --outdir dist clients/python
 
+image: guest ## Build the server's image, named IMAGE, for GOARCH
+	CGO_ENABLED=0 GOOS=linux go build -trimpath -ldflags '-s -w' -o bin/image/warmpool ./cmd/warmpool
+	docker build --platform linux/$$(go env GOARCH) --file deploy/Dockerfile --tag $(IMAGE) bin/image
+
 demo: build ## Run examples/jobs.jsonl on a real engine
 	scripts/with-engine bin/warmpool batch --image warmpool-test/debian:1 examples/jobs.jsonl
 
@@ -42,6 +47,9 @@ endif
 
 test-python: wheel ## Run the Python tests on the wheel, Inspect's suite and schemathesis among them
 	scripts/with-engine scripts/no-leaks scripts/python -m pytest clients/python $(PYTESTFLAGS)
+
+test-kubernetes: guest ## Run the integration tests on a private cluster, with the RBAC of deploy/
+	scripts/with-engine scripts/with-cluster go test -race -count=1 -parallel 6 -timeout 40m $(TESTFLAGS) ./integration
 
 soak: guest ## Run 100,000 mixed jobs while containers are killed and the engine restarts
 	scripts/with-engine go test -count=1 -timeout 0 -v ./integration -run '^TestSoak$$' -soak.jobs 100000

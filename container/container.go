@@ -23,6 +23,7 @@ type Container struct {
 	template *Template
 	id       string
 	boundary security.Boundary
+	remedies map[string]string // the engine's own, by the name of a gap
 
 	// life ends when the container is lost or closed; its cause says why.
 	life context.Context
@@ -60,10 +61,10 @@ func (c *Container) connect(ctx context.Context) error {
 	c.link.Store(newLink(client))
 	c.supervisor.Go(c.supervise)
 	c.startTunnels()
-	if c.boundary = c.template.boundary(report); len(c.Gaps()) == 0 {
-		return nil
+	if err := c.measure(ctx, report, c.template.plan); err != nil {
+		return fmt.Errorf("start a container: %w", err)
 	}
-	return c.boundary.Verify(c.template.want, c.template.info.Spec.AllowMissing)
+	return c.verify()
 }
 
 // openGuest dials a guest that is new, and sets it up.
@@ -97,13 +98,6 @@ func (c *Container) dial(ctx context.Context, user string) (*wire.Client, error)
 
 // ID returns the engine's name for the container.
 func (c *Container) ID() string { return c.id }
-
-// Boundary returns what the guest measured when the container started.
-func (c *Container) Boundary() security.Boundary { return c.boundary }
-
-// Gaps returns the parts of the boundary that are missing, and that
-// [Spec.AllowMissing] waived.
-func (c *Container) Gaps() []security.Gap { return c.template.gaps(c.boundary) }
 
 // Done is closed once the container is known to be lost, or is closed.
 func (c *Container) Done() <-chan struct{} { return c.life.Done() }
@@ -171,7 +165,7 @@ func (c *Container) Terminate(ctx context.Context, grace time.Duration) error {
 
 // Close removes the container with its scratch space, and fails the calls in
 // progress. It can be repeated. If the engine cannot be reached, the error says
-// so, and the container ends by itself about ten seconds later. Its [Template]
+// so, and the container ends by itself soon after. Its [Template]
 // also tries again, at its next Start or its Close.
 func (c *Container) Close() error { return c.close() }
 

@@ -19,10 +19,10 @@ type Info struct {
 	Engine   string // "docker", "podman", …
 	Version  string
 	Endpoint string // where the engine was found
-	CPUs     int    // of the engine's machine
+	CPUs     int    // of the engine's machine; 0 for a cluster
 	Memory   int64  // of the engine's machine, in bytes; 0 if unknown
 
-	ImageID  string
-	Platform string // of the image, such as "linux/amd64"
+	ImageID  string // empty for a cluster, whose nodes pull for themselves
+	Platform string // of the image, such as "linux/amd64"; for a cluster, it may be just "linux"
 	Spec     Spec   // with its defaults filled in
 }

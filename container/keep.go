@@ -77,7 +77,7 @@ func (c *Container) Detach() {
 // Attach connects to a container that was kept, by this host or an earlier one.
 // The container keeps the Spec that it was made with.
 func (t *Template) Attach(ctx context.Context, id string) (*Container, error) {
-	ctx, cancel := context.WithTimeout(ctx, wire.Linger)
+	ctx, cancel := context.WithTimeout(ctx, t.linger())
 	defer cancel()
 	if err := t.driver.Check(ctx, id); err != nil {
 		return nil, lost(err)
@@ -96,11 +96,15 @@ func (t *Template) Attach(ctx context.Context, id string) (*Container, error) {
 	if err == nil && reply.Report == nil {
 		err = c.violation(ErrLost, "the guest sent no report")
 	}
+	if err == nil {
+		inUse := t.plan
+		inUse.Pids = 0
+		err = c.measure(ctx, reply.Report, inUse)
+	}
 	if err != nil {
 		c.Detach()
 		return nil, err
 	}
-	c.boundary = t.boundary(reply.Report)
 	c.startTunnels()
 	return c, nil
 }

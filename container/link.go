@@ -150,17 +150,20 @@ func (c *Container) check(timeout time.Duration) error {
 	return c.template.driver.Check(ctx, c.id)
 }
 
+// linger is how long a guest waits for a new stream.
+func (t *Template) linger() time.Duration { return cmp.Or(t.driver.Info().Linger, wire.Linger) }
+
 // redial replaces a stream that broke, for as long as the guest waits for one.
 // A guest that broke the protocol gets no second chance.
 func (c *Container) redial(cause error) (*wire.Client, error) {
 	if c.life.Err() != nil || errors.Is(cause, wire.ErrViolation) {
 		return nil, cmp.Or(context.Cause(c.life), cause)
 	}
-	ctx, cancel := context.WithTimeout(c.life, wire.Linger)
+	ctx, cancel := context.WithTimeout(c.life, c.template.linger())
 	defer cancel()
 	for wait := 20 * time.Millisecond; ; wait = min(2*wait, time.Second) {
 		err := c.check(checkTimeout)
-		if errors.Is(err, driver.ErrStopped) || errors.Is(err, driver.ErrUnavailable) {
+		if errors.Is(err, driver.ErrStopped) || errors.Is(err, driver.ErrUnavailable) && c.template.driver.Info().Linger == 0 {
 			return nil, err
 		}
 		if err == nil {

@@ -96,8 +96,11 @@ func newBlueprint(s Spec, image driver.Image, engine driver.Info) (*blueprint, e
 		Capabilities: s.CapAdd, NoNewPrivileges: true, Seccomp: true,
 		ReadOnlyRoot: !s.WritableRoot, Network: s.Network == NetworkFull,
 		Memory: max(s.Memory, 0), Pids: max(s.PidsLimit, 0),
-		CPUs: min(max(s.CPUs, 0), float64(engine.CPUs)), // engines refuse more than they have
+		CPUs: max(s.CPUs, 0),
 	}}
+	if engine.CPUs > 0 {
+		b.want.CPUs = min(b.want.CPUs, float64(engine.CPUs)) // engines refuse more than they have
+	}
 	b.plan = driver.Plan{
 		Image: image, UID: uid, GID: gid,
 		Labels: map[string]string{driver.LabelOwner: owner, driver.LabelPool: uuid.NewString()},
@@ -187,26 +190,4 @@ func lookupEnv(env []string, name string) string {
 		}
 	}
 	return ""
-}
-
-// boundary reads the guest's report.
-func (b *blueprint) boundary(r *wire.Report) security.Boundary {
-	got := security.Boundary{
-		Isolated: b.want.Isolated, UID: r.UID, GID: r.GID,
-		Capabilities: security.CapabilityNames(r.Capabilities), NoNewPrivileges: r.NoNewPrivileges, Seccomp: r.Seccomp,
-		ReadOnlyRoot: r.ReadOnlyRoot, Network: r.Network,
-		Memory: r.Memory, Swap: r.Swap, CPUs: r.CPUs,
-	}
-	if r.Pids > 0 {
-		got.Pids = max(r.Pids-wire.GuestPids, 1)
-	}
-	return got
-}
-
-// gaps returns how got falls short. With no container, nothing was promised.
-func (b *blueprint) gaps(got security.Boundary) []security.Gap {
-	if !b.want.Isolated {
-		return nil
-	}
-	return got.Gaps(b.want)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path"
 	"slices"
 	"sync"
 	"time"
@@ -79,7 +80,7 @@ func prepare(ctx context.Context, d driver.Driver, spec Spec, opts Options) (*Te
 	}
 	return &Template{driver: d, policy: policy, logger: opts.Logger, blueprint: b, info: Info{
 		Engine: engine.Name, Version: engine.Version, Endpoint: engine.Endpoint, CPUs: engine.CPUs, Memory: engine.Memory,
-		ImageID: image.ID, Platform: image.OS + "/" + image.Arch, Spec: spec,
+		ImageID: image.ID, Platform: path.Join(image.OS, image.Arch), Spec: spec,
 	}}, nil
 }
 

@@ -7,6 +7,7 @@ import (
 	"maps"
 
 	"github.com/warmpool/warmpool/internal/wire"
+	"github.com/warmpool/warmpool/security"
 )
 
 // isOwnUser reports whether PID 1 can run a command for user.
@@ -31,6 +32,9 @@ func (c *Container) guestFor(ctx context.Context, user string) (*wire.Client, er
 	}
 	if !c.boundary.Isolated {
 		return nil, errors.New("with no container, a command cannot have another user")
+	}
+	if engine := c.template.driver.Info(); engine.OneUser {
+		return nil, fmt.Errorf("%w: the %s engine runs no command for another user", security.ErrRefused, engine.Name)
 	}
 	c.others[user] = nil // whatever happens next, the container is not reused
 

@@ -98,7 +98,8 @@ func (c Config) withDefaults() (Config, error) {
 // defaultMaxSize is twice the engine's CPUs, but no more than fit in its
 // memory and no fewer than MinIdle.
 func defaultMaxSize(info container.Info, minIdle int) int {
-	size := 2 * info.CPUs
+	const onACluster = 8
+	size := cmp.Or(2*info.CPUs, onACluster)
 	if each := info.Spec.Memory; each > 0 && info.Memory > 0 {
 		size = min(size, int(info.Memory/each))
 	}

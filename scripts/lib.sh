@@ -54,3 +54,19 @@ use_socket() {
   export DOCKER_HOST=unix://$1
   unset DOCKER_CONTEXT DOCKER_TLS DOCKER_TLS_VERIFY DOCKER_CERT_PATH DOCKER_API_VERSION
 }
+
+# Root writes and deletes in the state folder, and anyone can create it first under /var/tmp.
+check_state_owner() {
+  [ -e "$state" ] || [ -L "$state" ] || return 0
+  case $(stat -c %u "$state") in
+    0 | "${SUDO_UID:-0}") ;;
+    *) die "$state belongs to another user: set WARMPOOL_DEV_STATE" ;;
+  esac
+}
+
+# exit_on_signals lets a trap on EXIT run when the script is interrupted.
+exit_on_signals() {
+  trap 'exit 129' HUP
+  trap 'exit 130' INT
+  trap 'exit 143' TERM
+}

@@ -14,12 +14,8 @@ import (
 	"github.com/warmpool/warmpool/internal/guestbin"
 )
 
-const (
-	// openTimeout bounds the first contact with an engine that hangs.
-	openTimeout = 20 * time.Second
-	// cleanupTimeout bounds work that must be done even after a cancellation.
-	cleanupTimeout = 30 * time.Second
-)
+// openTimeout bounds the first contact with an engine that hangs.
+const openTimeout = 20 * time.Second
 
 // Engine is Docker or Podman. The zero value finds it as the docker command does.
 type Engine struct {
@@ -92,8 +88,3 @@ func (c *conn) describe(ctx context.Context, at endpoint) error {
 func (c *conn) Info() driver.Info { return c.info }
 
 func (c *conn) Close() error { return c.api.Close() }
-
-// cleanupContext outlives ctx, for a bounded time.
-func cleanupContext(ctx context.Context) (context.Context, context.CancelFunc) {
-	return context.WithTimeout(context.WithoutCancel(ctx), cleanupTimeout)
-}

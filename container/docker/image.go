@@ -33,7 +33,7 @@ func (c *conn) Prepare(ctx context.Context, req driver.ImageRequest) (driver.Ima
 // pin returns the image's id and platform, after at most one pull.
 func (c *conn) pin(ctx context.Context, req driver.ImageRequest) (driver.Image, error) {
 	var err error
-	if req.Platform, err = normalPlatform(req.Platform); err != nil {
+	if req.Platform, _, err = guestbin.ParsePlatform(req.Platform); err != nil {
 		return driver.Image{}, err
 	}
 	found, err := c.api.ImageInspect(ctx, req.Ref)

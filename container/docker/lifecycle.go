@@ -54,7 +54,7 @@ func (c *conn) create(ctx context.Context, config *container.Config, host *conta
 	if err := ctx.Err(); err != nil {
 		return "", err
 	}
-	ctx, cancel := cleanupContext(ctx)
+	ctx, cancel := driver.CleanupContext(ctx)
 	defer cancel()
 	name := "warmpool-" + uuid.NewString()
 	var err error
@@ -134,7 +134,7 @@ func (c *conn) Remove(ctx context.Context, id string) error {
 // discard removes a container on the way out of a call. If that fails, Create's
 // caller tries again, or else Prune gets it.
 func (c *conn) discard(ctx context.Context, id string) {
-	ctx, cancel := cleanupContext(ctx)
+	ctx, cancel := driver.CleanupContext(ctx)
 	defer cancel()
 	_ = c.Remove(ctx, id)
 }

@@ -12,30 +12,8 @@ import (
 
 	"github.com/warmpool/warmpool/demux"
 	"github.com/warmpool/warmpool/internal/driver"
-	"github.com/warmpool/warmpool/internal/guestbin"
 	"github.com/warmpool/warmpool/internal/wire"
 )
-
-var archAliases = strings.NewReplacer("x86_64", "amd64", "x86-64", "amd64", "aarch64", "arm64")
-
-// normalPlatform spells platform as images do, and refuses one that has no guest.
-func normalPlatform(platform string) (string, error) {
-	if platform == "" {
-		return "", nil
-	}
-	normal := archAliases.Replace(strings.ToLower(platform))
-	if !strings.Contains(normal, "/") {
-		normal = "linux/" + normal
-	}
-	parts := strings.Split(normal, "/")
-	if parts[0] != "linux" {
-		return "", fmt.Errorf("platform %s: only linux is supported", platform)
-	}
-	if _, err := guestbin.Load(parts[1]); err != nil {
-		return "", fmt.Errorf("platform %s: %w", platform, err)
-	}
-	return normal, nil
-}
 
 // checkRunnable refuses an image of an architecture that the engine cannot
 // emulate. Its containers would start, and vanish before they could say why.

@@ -15,10 +15,6 @@ import (
 	"github.com/warmpool/warmpool/internal/driver"
 )
 
-// abandonedAfter is how long a container may stay unstarted. It is longer than
-// any live host waits for a start.
-const abandonedAfter = 5 * time.Minute
-
 // Prune implements driver.Driver. It never forces a removal, so the engine
 // itself refuses whatever has come into use since it was listed.
 func (c *conn) Prune(ctx context.Context) (driver.Pruned, error) {
@@ -41,7 +37,7 @@ func (c *conn) pruneContainers(ctx context.Context) (removed int, err error) {
 		case container.StateCreated, "configured", "initialized":
 			if now, err := clock(); err != nil {
 				return removed, err
-			} else if now.Sub(time.Unix(found.Created, 0)) < abandonedAfter {
+			} else if now.Sub(time.Unix(found.Created, 0)) < driver.AbandonedAfter {
 				continue
 			}
 		default:

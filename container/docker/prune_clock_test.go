@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/docker/docker/client"
+
+	"github.com/warmpool/warmpool/internal/driver"
 )
 
 func TestPruneJudgesAgeByTheEnginesClock(t *testing.T) {
@@ -24,7 +26,7 @@ func TestPruneJudgesAgeByTheEnginesClock(t *testing.T) {
 				fmt.Fprintf(w, `{"SystemTime": %q}`, now.Format(time.RFC3339Nano))
 			default:
 				fmt.Fprintf(w, `[{"Id": "new", "State": "created", "Created": %d}, {"Id": "old", "State": "created", "Created": %d}]`,
-					now.Unix(), now.Add(-2*abandonedAfter).Unix())
+					now.Unix(), now.Add(-2*driver.AbandonedAfter).Unix())
 			}
 		}))
 		api, err := client.NewClientWithOpts(client.WithHost("tcp://" + server.Listener.Addr().String()))

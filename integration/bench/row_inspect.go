@@ -16,10 +16,10 @@ func inspectSample(ctx context.Context, b *bench) ([]line, error) {
 		return nil, err
 	}
 	compose := filepath.Join(strings.TrimSpace(prefix), "bin", "docker-compose")
-	n := b.size(50, 2)
+	n := b.size(30, 2)
 	b.note(fmt.Sprintf("The Inspect task has %d samples, run one at a time. Each gets a file, and the mock model makes one call to `bash`. "+
 		"Overhead is the task's time, the sandbox's start and end included, less that of the same task with no sandbox. "+
-		"The Docker provider has Compose %s and Inspect's default service. "+
+		"The Docker provider has Compose %s and Inspect's default service, and its limit on sandboxes has Inspect sleep 0.5 s on average before each sample. "+
 		"Its check for Docker 24.0.6 is lowered to 20.10, so that it runs on Debian 12's.", n, composeVersion))
 
 	task := func(provider string) turn {

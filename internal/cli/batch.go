@@ -159,7 +159,9 @@ func (a *app) batch(cmd *cobra.Command, flags *batchFlags, name string) error {
 
 // concurrency gives each job the CPUs that it may use, unless jobs says otherwise.
 func concurrency(jobs, maxSize int, info container.Info) int {
-	if jobs == 0 {
+	if jobs == 0 && info.CPUs == 0 { // a cluster has CPUs for every container
+		jobs = maxSize
+	} else if jobs == 0 {
 		jobs = info.CPUs
 		if info.Spec.CPUs > 0 {
 			jobs = int(float64(info.CPUs) / info.Spec.CPUs)

@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"strconv"
@@ -15,8 +14,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/warmpool/warmpool/container"
-	"github.com/warmpool/warmpool/container/docker"
-	"github.com/warmpool/warmpool/container/process"
+	"github.com/warmpool/warmpool/container/kubernetes"
 	"github.com/warmpool/warmpool/demux"
 	"github.com/warmpool/warmpool/internal/api"
 	"github.com/warmpool/warmpool/pool"
@@ -28,6 +26,7 @@ type settings struct {
 	pool.Config
 	engine      string
 	runtime     string
+	cluster     kubernetes.Engine
 	denyEscapes bool
 	serverPool  string
 }
@@ -79,10 +78,7 @@ func (s *settings) addSpecFlags(cmd *cobra.Command, storage container.Storage, s
 		f.StringArrayVar(&s.Policy.DenyCommands, "deny-command", nil, "refuse commands that match `REGEXP`: a tripwire, not a boundary")
 		f.BoolVar(&s.denyEscapes, "deny-escapes", false, "refuse commands that name docker.sock, nsenter and the like")
 	})
-	addGroup(cmd, "Engine", func(f *pflag.FlagSet) {
-		f.Var(oneOf(&s.engine, engineNames...), "engine", "what runs the containers (default $WARMPOOL_ENGINE, or docker)")
-		f.StringVar(&s.runtime, "runtime", "", "the OCI runtime's `NAME` (default: the engine's)")
-	})
+	s.addEngineFlags(cmd)
 }
 
 var gapNames = []string{"capabilities", "no-new-privileges", "seccomp", "user", "memory", "swap", "cpus", "pids", "read-only-root", "network"}
@@ -129,23 +125,6 @@ func (s *settings) config(getenv func(string) string) (pool.Config, error) {
 	// A job ends by its own timeout, and waits for a container as long as others hold them.
 	cfg.AcquireTimeout, cfg.LeaseIdleTimeout, cfg.LeaseLifetime = -1, -1, -1
 	return cfg, cfg.Policy.Validate()
-}
-
-var engineNames = []string{"docker", "podman", "process"}
-
-// chooseEngine maps an engine's name to the engine.
-func (s *settings) chooseEngine(getenv func(string) string) (container.Engine, error) {
-	switch name := cmp.Or(s.engine, getenv("WARMPOOL_ENGINE"), "docker"); name {
-	case "docker", "podman":
-		return docker.Engine{Runtime: s.runtime, Podman: name == "podman"}, nil
-	case "process":
-		if s.runtime != "" {
-			return nil, errors.New("the process engine has no OCI runtime: drop --runtime")
-		}
-		return process.Engine{}, nil
-	default:
-		return nil, fmt.Errorf("WARMPOOL_ENGINE=%q: want docker, podman or process", name)
-	}
 }
 
 // observed has a pool log to stderr, and show its pull there.

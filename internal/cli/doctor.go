@@ -128,12 +128,14 @@ func (r report) String() string {
 	w := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
 	e, b := r.Engine, r.Boundary
 	fmt.Fprintf(w, "Engine\t%s %s at %s\n", e.Name, e.Version, e.Endpoint)
-	fmt.Fprintf(w, "Machine\t%s, %s of memory\n", plural(e.CPUs, "CPU"), units.BytesSize(float64(e.Memory)))
+	if e.CPUs > 0 {
+		fmt.Fprintf(w, "Machine\t%s, %s of memory\n", plural(e.CPUs, "CPU"), units.BytesSize(float64(e.Memory)))
+	}
 	if !b.Isolated {
 		_ = w.Flush() // a Builder takes all
 		return text.String() + "\nThis engine isolates nothing: commands run on this machine, as you, with no limits.\n"
 	}
-	fmt.Fprintf(w, "Image\t%s (%s, %.19s)\n", r.Image.Name, r.Image.Platform, r.Image.ID)
+	fmt.Fprintf(w, "Image\t%s (%s%.21s)\n", r.Image.Name, r.Image.Platform, either(r.Image.ID != "", ", "+r.Image.ID, ""))
 
 	fmt.Fprint(w, "\nBoundary, as measured in a container:\n")
 	for _, row := range [][2]string{

@@ -130,7 +130,7 @@ func statusTable(ctx context.Context, s api.Workspaces, args []string) (any, tab
 	}
 	count := status.Workspaces
 	rows := table{
-		{"engine", status.Engine + ", " + plural(status.CPUs, "CPU")},
+		{"engine", status.Engine + either(status.CPUs > 0, ", "+plural(status.CPUs, "CPU"), "")},
 		{"containers", containers},
 		{"workspaces", fmt.Sprintf("%d running, %d stopped, %d lost", count["running"], count["stopped"], count["lost"])},
 		{},

@@ -26,6 +26,7 @@ It never touches a running container, so it is safe while other warmpool program
 	}
 	addGroup(cmd, "Engine", func(f *pflag.FlagSet) {
 		f.Var(oneOf(&flags.engine, engineNames...), "engine", "the engine to clean (default $WARMPOOL_ENGINE, or docker)")
+		flags.defineClusterFlags(f)
 	})
 	return cmd
 }

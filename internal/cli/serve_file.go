@@ -26,7 +26,7 @@ const (
 )
 
 // serverWide are the flags of a pool that no single pool may change.
-var serverWide = []string{"allow-image", "allow-mount", "deny-command", "deny-escapes", "engine"}
+var serverWide = []string{"allow-image", "allow-mount", "deny-command", "deny-escapes", "engine", "kubeconfig", "kube-context", "namespace"}
 
 // readFile applies --config, if it was given, to the flags that were not.
 func (s *serveFlags) readFile(flags *pflag.FlagSet) error {

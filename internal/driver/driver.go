@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"time"
 )
 
 var (
@@ -25,6 +26,16 @@ const (
 	LabelOwner  = LabelPrefix + "owner" // one value for each host process
 	LabelPool   = LabelPrefix + "pool"
 )
+
+// AbandonedAfter is how long a container may stay unstarted before it is pruned.
+// It is longer than any live host waits for a start.
+const AbandonedAfter = 5 * time.Minute
+
+// CleanupContext outlives ctx for a bounded time, for work that must be done
+// even after a cancellation.
+func CleanupContext(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(context.WithoutCancel(ctx), 30*time.Second)
+}
 
 // Driver is a connection to an engine. It is safe for concurrent use.
 type Driver interface {
@@ -54,14 +65,19 @@ type Driver interface {
 // Info describes an engine and its abilities.
 type Info struct {
 	Name, Version, Endpoint string
-	CPUs                    int
-	Memory                  int64
+	CPUs                    int   // 0 for an engine of many machines
+	Memory                  int64 // the same
 
 	// Bare means that commands run on this machine, with no container. A Plan is
 	// ignored, and the guest chooses the workdir and HOME.
 	Bare bool
 	// Remote means that the engine does not see this machine's files.
 	Remote bool
+	// OneUser means that Dial takes no user.
+	OneUser bool
+	// Linger, if set, says that containers run on while the engine is away, and
+	// that their guests wait so long for a new stream.
+	Linger time.Duration
 	// Private lists paths that must never be mounted, such as the engine's socket.
 	Private []string
 	// EscapeInput means that the stream to the guest has detach keys.
@@ -80,7 +96,7 @@ type ImageRequest struct {
 	Workdir string
 }
 
-// Image is a pinned image.
+// Image is a pinned image. An engine of many machines may know only its OS.
 type Image struct {
 	ID       string
 	OS, Arch string // as GOOS and GOARCH

@@ -13,32 +13,40 @@ import (
 // socketName is abstract, so it needs no writable folder and no job can unlink it.
 const socketName = "@warmpool"
 
+// The first byte on that socket says who has come.
+const greetStream, greetDoor = 0, 1
+
 // runConnect hands its stdin and stdout to PID 1, which spares a copy of every
 // byte. It then waits, because the engine ends the stream when it exits.
 func runConnect() error {
-	fd, err := dialInit()
+	fd, err := dialInit(4 * time.Second)
 	if err != nil {
 		return fmt.Errorf("connect to PID 1: %w", err)
 	}
-	if err := unix.Sendmsg(fd, []byte{0}, unix.UnixRights(0, 1), nil, 0); err != nil {
+	if err := unix.Sendmsg(fd, []byte{greetStream}, unix.UnixRights(0, 1), nil, 0); err != nil {
 		return fmt.Errorf("hand over the stream: %w", err)
 	}
+	awaitClose(fd)
+	return nil
+}
+
+func awaitClose(fd int) {
 	for {
 		if _, err := unix.Read(fd, make([]byte, 1)); !errors.Is(err, unix.EINTR) {
-			return nil
+			return
 		}
 	}
 }
 
-// dialInit retries for a few seconds, since PID 1 may not be listening yet.
-func dialInit() (int, error) {
+// dialInit retries, since PID 1 may not be listening yet.
+func dialInit(patience time.Duration) (int, error) {
 	fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return -1, err
 	}
-	for wait := time.Millisecond; ; wait *= 2 {
+	for wait, start := time.Millisecond, time.Now(); ; wait = min(2*wait, 100*time.Millisecond) {
 		err = unix.Connect(fd, &unix.SockaddrUnix{Name: socketName})
-		if err == nil || wait > 2*time.Second {
+		if err == nil || time.Since(start) > patience {
 			return fd, err
 		}
 		time.Sleep(wait)

@@ -21,7 +21,7 @@ const firstLinger = 25 * time.Second
 
 // runInit serves one stream after another. It returns when the host is gone,
 // unless it was told to keep, and the engine then removes the container.
-func runInit() error {
+func runInit(linger time.Duration) error {
 	if os.Getpid() != 1 {
 		return errors.New("init must be PID 1 of a container")
 	}
@@ -41,7 +41,7 @@ func runInit() error {
 		select {
 		case stream := <-streams:
 			_ = wire.Serve(stream, g.handle) // the host reports a failed greeting
-			timeout = g.keep.Load().timeout()
+			timeout = g.keep.Load().timeout(linger)
 		case <-timeout:
 			if g.keep.Load() == nil {
 				return nil
@@ -71,10 +71,10 @@ func newKeeping(keep *wire.Keep) *keeping {
 }
 
 // timeout fires when a host that has just gone has been away too long.
-func (k *keeping) timeout() <-chan time.Time {
+func (k *keeping) timeout(linger time.Duration) <-chan time.Time {
 	switch {
 	case k == nil:
-		return time.After(wire.Linger)
+		return time.After(linger)
 	case !k.end.IsZero() && (k.idle < 0 || time.Until(k.end) < k.idle):
 		return time.After(time.Until(k.end))
 	case k.idle < 0:
@@ -95,7 +95,10 @@ func acceptStreams(listener *net.UnixListener, streams chan<- *duplex) {
 			continue
 		}
 		stream, err := receiveStream(conn)
-		if err != nil {
+		if errors.Is(err, errDoor) {
+			go followDoor(conn)
+			continue
+		} else if err != nil {
 			conn.Close()
 			continue
 		}
@@ -108,6 +111,8 @@ func acceptStreams(listener *net.UnixListener, streams chan<- *duplex) {
 	}
 }
 
+var errDoor = errors.New("the peer is the door")
+
 // receiveStream takes the descriptors from `guest connect`, and from no one else.
 func receiveStream(conn *net.UnixConn) (*duplex, error) {
 	if err := checkPeer(conn); err != nil {
@@ -115,10 +120,13 @@ func receiveStream(conn *net.UnixConn) (*duplex, error) {
 	}
 	_ = conn.SetReadDeadline(time.Now().Add(wire.Linger))
 	defer conn.SetReadDeadline(time.Time{}) //nolint:errcheck // fails only once closed
-	control := make([]byte, unix.CmsgSpace(2*4))
-	_, n, _, _, err := conn.ReadMsgUnix(make([]byte, 1), control)
+	greeting, control := make([]byte, 1), make([]byte, unix.CmsgSpace(2*4))
+	_, n, _, _, err := conn.ReadMsgUnix(greeting, control)
 	if err != nil {
 		return nil, err
+	}
+	if greeting[0] == greetDoor {
+		return nil, errDoor
 	}
 	messages, err := unix.ParseSocketControlMessage(control[:n])
 	if err != nil || len(messages) != 1 {
@@ -132,7 +140,7 @@ func receiveStream(conn *net.UnixConn) (*duplex, error) {
 }
 
 // checkPeer keeps a job from posing as the host. Only the engine can start a
-// process whose parent is outside the container, and no job has that uid.
+// process that is outside the container or has its parent there, and no job has that uid.
 func checkPeer(conn *net.UnixConn) error {
 	raw, err := conn.SyscallConn()
 	if err != nil {
@@ -142,6 +150,9 @@ func checkPeer(conn *net.UnixConn) error {
 	_ = raw.Control(func(fd uintptr) { peer, _ = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED) })
 	if peer == nil || peer.Uid != wire.ConnectUID {
 		return errors.New("the peer has the wrong uid")
+	}
+	if peer.Pid == 0 { // it is in another pid namespace
+		return nil
 	}
 	if parent, ok := parentOf(int(peer.Pid)); !ok || parent != 0 {
 		return fmt.Errorf("process %d was not started by the engine", peer.Pid)

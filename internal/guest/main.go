@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"time"
 
 	"github.com/warmpool/warmpool/internal/wire"
 )
@@ -27,20 +28,31 @@ func main() {
 }
 
 func run(args []string) error {
-	if len(args) == 2 && args[0] == wire.ModeProcess {
-		return runProcess(args[1])
+	mode := ""
+	if len(args) > 0 {
+		mode, args = args[0], args[1:]
 	}
-	if len(args) == 1 {
-		switch args[0] {
-		case wire.ModeInit:
-			return runInit()
-		case wire.ModeConnect:
-			return runConnect()
-		case wire.ModeSolo:
-			return runSolo(wire.GuestPath)
-		case modeState:
-			return runState()
+	switch n := len(args); {
+	case mode == wire.ModeInit && n == 0:
+		return runInit(wire.Linger)
+	case mode == wire.ModeInit && n == 1:
+		linger, err := time.ParseDuration(args[0])
+		if err != nil {
+			return err
 		}
+		return runInit(linger)
+	case mode == wire.ModeConnect && n == 0:
+		return runConnect()
+	case mode == wire.ModeSolo && n == 0:
+		return runSolo(wire.GuestPath)
+	case mode == wire.ModeProcess && n == 1:
+		return runProcess(args[0])
+	case mode == wire.ModeDoor && n <= 1:
+		return runDoor(args)
+	case mode == wire.ModeProbe && n >= 2:
+		return runProbe(args[0], args[1], args[2:])
+	case mode == modeState && n == 0:
+		return runState()
 	}
 	return errors.New("this program is started by warmpool, not by hand")
 }

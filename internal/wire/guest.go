@@ -8,7 +8,7 @@ const (
 	GuestDir  = "/.warmpool"
 	GuestPath = GuestDir + "/guest"
 
-	// ModeInit is the container's PID 1.
+	// ModeInit is the container's PID 1. A second argument replaces Linger.
 	ModeInit = "init"
 	// ModeConnect joins its own stdin and stdout to PID 1.
 	ModeConnect = "connect"
@@ -18,7 +18,17 @@ const (
 	// It creates that folder, and deletes it at the end.
 	ModeProcess = "process"
 
-	// ConnectUID runs ModeConnect, and nothing else: no job can signal that
+	// ModeDoor is PID 1 of a second container, which shares only its network
+	// namespace with the first, and in which ModeConnect runs. Each ends with the
+	// other. A second argument is a TCP port to listen on.
+	ModeDoor = "door"
+	// ModeProbe prints the answer to a question, or nothing for "no":
+	ModeProbe  = "probe"
+	ProbeFiles = "files" // DIR: whether it holds any
+	ProbeReach = "reach" // TIMEOUT HOST PORT…: those that take a connection; each may be a $VARIABLE
+	ProbePids  = "pids"  // MOST: how many processes can be started, unless that is more
+
+	// ConnectUID runs ModeConnect and ModeDoor, and nothing else: no job can signal that
 	// process or pass for it. It lies within a rootless engine's 65536 ids.
 	ConnectUID = 65531
 

@@ -64,7 +64,8 @@ class AsyncClient:
         if isinstance(jobs, str | Mapping):
             raise TypeError("map takes many jobs; run takes one")
         if concurrency is None:
-            concurrency = int((await self.status())["cpus"])
+            status = await self.status()
+            concurrency = int(status["cpus"] or max(status["max_containers"], 1))  # a cluster counts no CPUs
         if concurrency < 1:
             raise InvalidError(f"concurrency {concurrency}: want at least 1")
         pending: deque[Callable[[], Awaitable[Result]]] = deque()

@@ -26,6 +26,7 @@ class WarmpoolConfig(BaseModel, frozen=True, extra="forbid"):
     workdir: str | None = None
     writable_root: bool = False
     cap_add: tuple[str, ...] = ()
+    max_size: int | None = None
     flags: tuple[str, ...] = ()
 
     def __hash__(self) -> int:
@@ -44,6 +45,6 @@ def server_of(config: WarmpoolConfig) -> str | Private:
         return host
     if config.pool:
         raise ValueError(f"pool {config.pool!r} needs a server: set WARMPOOL_HOST")
-    # Inspect limits the number of sandboxes itself, and keeps its own tools in /var/tmp.
-    settings["flags"] = ["--max-size=none", *([] if config.writable_root else ["--scratch=/var/tmp"]), *config.flags]
+    if not config.writable_root:  # Inspect keeps its own tools there
+        settings["flags"] = ["--scratch=/var/tmp", *config.flags]
     return Private(**settings)

@@ -52,7 +52,10 @@ def _clients() -> Clients:
 
 @sandboxenv(name="warmpool")
 class WarmpoolSandbox(SandboxEnvironment):
-    """A clean container for one sample."""
+    """A clean container for one sample.
+
+    The pool bounds their number. A `default_concurrency` would have Inspect sleep up to a second before each sample.
+    """
 
     def __init__(self, lease: AsyncLease, env: dict[str, str], held: AsyncExitStack) -> None:
         super().__init__()
@@ -66,10 +69,6 @@ class WarmpoolSandbox(SandboxEnvironment):
     @classmethod
     def config_deserialize(cls, config: dict[str, Any]) -> WarmpoolConfig:
         return WarmpoolConfig(**config)
-
-    @classmethod
-    def default_concurrency(cls) -> int:
-        return 2 * (os.cpu_count() or 1)
 
     def default_polling_interval(self) -> float:
         return 0.2
@@ -99,7 +98,7 @@ class WarmpoolSandbox(SandboxEnvironment):
                 try:
                     lease = await held.enter_async_context(client.lease(pool=resolved.pool))
                     return {"default": cls(lease, resolved.env, held.pop_all())}
-                except ExhaustedError:  # a shared server is busy
+                except ExhaustedError:  # other samples hold every container
                     await asyncio.sleep(0.1)
 
     @classmethod

@@ -1,0 +1,153 @@
+package kubernetes
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/distribution/reference"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/warmpool/warmpool/internal/driver"
+	"github.com/warmpool/warmpool/internal/wire"
+	"github.com/warmpool/warmpool/security"
+)
+
+// Create implements driver.Driver.
+func (c *cluster) Create(ctx context.Context, plan *driver.Plan) (string, error) {
+	if plan.UID == 0 || len(plan.CapAdd) > 0 {
+		return "", fmt.Errorf("%w: pods meet the restricted Pod Security Standard, which has no root and no added capability", security.ErrRefused)
+	}
+	manifest := c.manifest(plan)
+	pod, err := c.start(ctx, manifest)
+	if err == nil {
+		c.pin(pod)
+		if err = c.checkVacant(ctx, pod.Name, plan.Vacant); err != nil {
+			c.discard(ctx, pod.Name)
+		}
+	}
+	return manifest.Name, err
+}
+
+// start returns the pod once it runs, or else removes it.
+func (c *cluster) start(ctx context.Context, manifest *corev1.Pod) (pod *corev1.Pod, err error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	// The request is seen through, since a cancelled one may still create.
+	creating, cancel := driver.CleanupContext(ctx)
+	defer cancel()
+	err = c.pods(http.MethodPost).Body(manifest).Do(creating).Error()
+	if apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsNotFound(err) {
+		return nil, c.explain(err)
+	}
+	if err = c.explain(err); err == nil {
+		pod, err = c.bringUp(ctx, manifest.Name)
+	}
+	if err != nil {
+		c.discard(ctx, manifest.Name)
+	}
+	return pod, err
+}
+
+func (c *cluster) bringUp(ctx context.Context, name string) (*corev1.Pod, error) {
+	scheduling, cancel := ctx, context.CancelFunc(func() {})
+	if timeout := c.options.ScheduleTimeout; timeout > 0 {
+		scheduling, cancel = context.WithTimeoutCause(ctx, timeout, fmt.Errorf("no node took the pod within %v", timeout))
+	}
+	defer cancel()
+	if _, err := c.awaitProgress(scheduling, name, func(p *corev1.Pod) bool { return p.Spec.NodeName != "" }); err != nil {
+		return nil, err
+	}
+	if _, err := c.awaitProgress(ctx, name, func(p *corev1.Pod) bool { return allRunning(p.Status.InitContainerStatuses) }); err != nil {
+		return nil, err
+	}
+	if err := c.deliver(ctx, name); ctx.Err() != nil {
+		return nil, context.Cause(ctx)
+	} else if err != nil {
+		return nil, fmt.Errorf("send the guest to the pod: %w", err)
+	}
+	return c.awaitProgress(ctx, name, func(p *corev1.Pod) bool { return allRunning(p.Status.ContainerStatuses) })
+}
+
+// awaitProgress waits for a pod that is starting, and says why if it will not get there.
+func (c *cluster) awaitProgress(ctx context.Context, name string, there func(*corev1.Pod) bool) (*corev1.Pod, error) {
+	pod, err := c.await(ctx, name, func(p *corev1.Pod) bool { return failure(p) != "" || there(p) })
+	switch {
+	case err != nil && pod != nil && ctx.Err() != nil:
+		return nil, fmt.Errorf("%w: %s", context.Cause(ctx), holdUp(pod))
+	case err != nil:
+		return nil, err
+	case failure(pod) != "":
+		return nil, fmt.Errorf("the pod did not start: %s", failure(pod))
+	}
+	return pod, nil
+}
+
+// pin makes later pods run what this one does, if its node knows the image by a
+// digest that others can pull.
+func (c *cluster) pin(pod *corev1.Pod) {
+	asked, askedErr := reference.ParseNormalizedNamed(c.request.Ref)
+	got, gotErr := reference.ParseNormalizedNamed(strings.TrimPrefix(pod.Status.ContainerStatuses[0].ImageID, "docker-pullable://"))
+	if _, hasDigest := got.(reference.Digested); errors.Join(askedErr, gotErr) == nil && hasDigest &&
+		asked.Name() == got.Name() && c.request.Pull != "never" {
+		c.pinned.CompareAndSwap(nil, new(got.String()))
+	}
+}
+
+// checkVacant looks from the door, where no scratch space covers the image.
+func (c *cluster) checkVacant(ctx context.Context, name, dir string) error {
+	if dir == "" || c.vacant.Load() {
+		return nil
+	}
+	occupied, err := c.probe(ctx, name, wire.ProbeFiles, dir)
+	if err == nil && occupied != "" {
+		err = driver.ErrOccupied
+	}
+	c.vacant.Store(err == nil)
+	return err
+}
+
+// Check implements driver.Driver.
+func (c *cluster) Check(ctx context.Context, id string) error {
+	pod, err := c.pod(ctx, id)
+	if err != nil {
+		return err
+	}
+	if why := failure(pod); why != "" {
+		return fmt.Errorf("%w: %s", driver.ErrStopped, why)
+	}
+	return nil
+}
+
+// Remove implements driver.Driver.
+func (c *cluster) Remove(ctx context.Context, id string) error {
+	if err := c.pods(http.MethodDelete).Name(id).Do(ctx).Error(); apierrors.IsNotFound(err) {
+		return nil
+	} else if err != nil {
+		return c.explain(err)
+	}
+	// A pod on a node that has died stays until the cluster gives that node up.
+	// To wait for it would stop the pool from starting others.
+	limited, cancel := context.WithTimeout(ctx, removalWait)
+	defer cancel()
+	_, err := c.await(limited, id, func(p *corev1.Pod) bool { return p == nil })
+	if limited.Err() != nil && ctx.Err() == nil {
+		return nil
+	}
+	return err
+}
+
+const removalWait = 20 * time.Second
+
+// discard removes a pod on the way out of a call. If that fails, Create's caller
+// tries again, or else the pod ends by itself and is collected.
+func (c *cluster) discard(ctx context.Context, id string) {
+	ctx, cancel := driver.CleanupContext(ctx)
+	defer cancel()
+	_ = c.Remove(ctx, id)
+}

@@ -1,0 +1,161 @@
+package kubernetes
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"math"
+	"strconv"
+	"strings"
+
+	"github.com/google/uuid"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/warmpool/warmpool/internal/driver"
+	"github.com/warmpool/warmpool/internal/wire"
+)
+
+const (
+	deliverContainer, mainContainer, doorContainer = "deliver", "main", "door"
+
+	// labelNetwork is "none" on the pods that a NetworkPolicy must cut off.
+	labelNetwork = driver.LabelPrefix + "network"
+
+	// A warm pod is mostly idle, so it reserves less processor time than it may use.
+	defaultCPURequest = 0.05
+
+	helperMemory, helperMemoryRequest = 64 << 20, 8 << 20
+	helperCPUs, helperCPURequest      = 0.5, 0.005
+)
+
+var pullPolicies = map[string]corev1.PullPolicy{
+	"missing": corev1.PullIfNotPresent, "always": corev1.PullAlways, "never": corev1.PullNever,
+}
+
+// manifest translates a plan.
+func (c *cluster) manifest(plan *driver.Plan, doorArgs ...string) *corev1.Pod {
+	image, pull := c.request.Ref, pullPolicies[c.request.Pull]
+	if pinned := c.pinned.Load(); pinned != nil {
+		image = *pinned
+	}
+	newContainer := func(name string, uid, gid int, command ...string) corev1.Container {
+		return corev1.Container{
+			Name: name, Image: image, ImagePullPolicy: pull, Command: command, WorkingDir: "/",
+			Resources:    resources(helperMemory, helperMemoryRequest, helperCPUs, helperCPURequest),
+			VolumeMounts: []corev1.VolumeMount{{Name: "guest", MountPath: wire.GuestDir, ReadOnly: name != deliverContainer}},
+			SecurityContext: &corev1.SecurityContext{
+				RunAsUser: new(int64(uid)), RunAsGroup: new(int64(gid)), AllowPrivilegeEscalation: new(false),
+				Capabilities: &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}}, ReadOnlyRootFilesystem: new(true),
+			},
+			TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
+		}
+	}
+	deliver := newContainer(deliverContainer, plan.UID, plan.GID, "/bin/sh", "-c", awaitGuest, "sh")
+	deliver.Image = cmp.Or(c.options.InitImage, image)
+	door := newContainer(doorContainer, wire.ConnectUID, wire.ConnectUID, append([]string{wire.GuestPath, wire.ModeDoor}, doorArgs...)...)
+
+	main := newContainer(mainContainer, plan.UID, plan.GID, wire.GuestPath, wire.ModeInit, linger.String())
+	main.Resources = resources(plan.Memory, plan.Memory, plan.CPUs, cmp.Or(float64(plan.CPUShares)/1024, defaultCPURequest))
+	main.SecurityContext.ReadOnlyRootFilesystem = new(!plan.WritableRoot)
+	main.TerminationMessagePath = closedDir + "/log" // where no command can write to the node's disk through it
+
+	volumes := []corev1.Volume{{Name: "guest", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}}
+	for i, area := range plan.Scratch {
+		// An emptyDir belongs to root, so commands get a folder that their user has made in one.
+		name := "scratch-" + strconv.Itoa(i)
+		volumes = append(volumes, corev1.Volume{Name: name, VolumeSource: corev1.VolumeSource{EmptyDir: emptyDir(area)}})
+		deliver.VolumeMounts = append(deliver.VolumeMounts, corev1.VolumeMount{Name: name, MountPath: "/." + name})
+		deliver.Command = append(deliver.Command, fmt.Sprintf("%o", area.Mode), "/."+name+"/own")
+		main.VolumeMounts = append(main.VolumeMounts, corev1.VolumeMount{Name: name, MountPath: area.Path, SubPath: "own"})
+	}
+
+	pod := &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Name: "warmpool-" + uuid.NewString(), Labels: map[string]string{labelNetwork: "none"}},
+		Spec: corev1.PodSpec{
+			InitContainers: []corev1.Container{deliver},
+			Containers:     []corev1.Container{main, door},
+			Volumes:        volumes,
+			SecurityContext: &corev1.PodSecurityContext{
+				RunAsNonRoot:   new(true),
+				SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
+				// Shared memory goes with its last user, so it cannot crowd out the guest.
+				Sysctls: []corev1.Sysctl{{Name: "kernel.shm_rmid_forced", Value: "1"}},
+			},
+			RestartPolicy:                 corev1.RestartPolicyNever,
+			TerminationGracePeriodSeconds: new(int64(1)), // with 0, a pod would leave the API while it still ran
+			AutomountServiceAccountToken:  new(false),
+			EnableServiceLinks:            new(false),
+			NodeSelector:                  map[string]string{corev1.LabelOSStable: "linux"},
+			Tolerations:                   c.tolerations,
+		},
+	}
+	maps.Copy(pod.Labels, plan.Labels)
+	if plan.Network {
+		pod.Labels[labelNetwork] = "full"
+	}
+	maps.Copy(pod.Spec.NodeSelector, c.options.NodeSelector)
+	if c.arch != "" {
+		pod.Spec.NodeSelector[corev1.LabelArchStable] = c.arch
+	}
+	if c.options.RuntimeClass != "" {
+		pod.Spec.RuntimeClassName = &c.options.RuntimeClass
+	}
+	for _, name := range c.options.PullSecrets {
+		pod.Spec.ImagePullSecrets = append(pod.Spec.ImagePullSecrets, corev1.LocalObjectReference{Name: name})
+	}
+	return pod
+}
+
+// resources leaves out a limit of 0.
+func resources(memory, memoryRequest int64, cpus, cpuRequest float64) corev1.ResourceRequirements {
+	r := corev1.ResourceRequirements{Limits: corev1.ResourceList{}, Requests: corev1.ResourceList{}}
+	cores := func(n float64) resource.Quantity {
+		return *resource.NewMilliQuantity(int64(math.Round(n*1000)), resource.DecimalSI)
+	}
+	if memory > 0 {
+		r.Limits[corev1.ResourceMemory] = *resource.NewQuantity(memory, resource.BinarySI)
+		r.Requests[corev1.ResourceMemory] = *resource.NewQuantity(memoryRequest, resource.BinarySI)
+	}
+	if cpus > 0 {
+		r.Limits[corev1.ResourceCPU], cpuRequest = cores(cpus), min(cpuRequest, cpus)
+	}
+	r.Requests[corev1.ResourceCPU] = cores(cpuRequest)
+	return r
+}
+
+func emptyDir(area driver.Scratch) *corev1.EmptyDirVolumeSource {
+	dir := new(corev1.EmptyDirVolumeSource)
+	if !area.Disk {
+		dir.Medium = corev1.StorageMediumMemory
+	}
+	if area.Size > 0 {
+		dir.SizeLimit = resource.NewQuantity(area.Size, resource.BinarySI)
+	}
+	return dir
+}
+
+// parseTolerations reads the syntax of `kubectl taint`. What is left out matches anything.
+func parseTolerations(texts []string) ([]corev1.Toleration, error) {
+	var tolerations []corev1.Toleration
+	for _, text := range texts {
+		pair, effect, _ := strings.Cut(text, ":")
+		key, value, hasValue := strings.Cut(pair, "=")
+		t := corev1.Toleration{Key: key, Value: value, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffect(effect)}
+		if hasValue {
+			t.Operator = corev1.TolerationOpEqual
+		}
+		switch t.Effect {
+		case "", corev1.TaintEffectNoSchedule, corev1.TaintEffectPreferNoSchedule, corev1.TaintEffectNoExecute:
+		default:
+			return nil, fmt.Errorf("toleration %.100q: want the effect NoSchedule, PreferNoSchedule or NoExecute", text)
+		}
+		if len(validation.IsQualifiedName(key))+len(validation.IsValidLabelValue(value)) > 0 {
+			return nil, fmt.Errorf("toleration %.100q: want KEY[=VALUE][:EFFECT], with a label's key and value", text)
+		}
+		tolerations = append(tolerations, t)
+	}
+	return tolerations, nil
+}

@@ -1,0 +1,83 @@
+package kubernetes
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+func allRunning(statuses []corev1.ContainerStatus) bool {
+	return len(statuses) > 0 && !slices.ContainsFunc(statuses, func(s corev1.ContainerStatus) bool { return s.State.Running == nil })
+}
+
+// failure returns the cluster's reason why a pod has ended or cannot start. It
+// is empty for one that runs, or still may.
+func failure(pod *corev1.Pod) string {
+	if pod == nil {
+		return "its pod has been deleted"
+	}
+	if c := condition(pod, corev1.DisruptionTarget); c.Status == corev1.ConditionTrue {
+		return reason(c.Reason, c.Message)
+	}
+	if pod.Status.Phase == corev1.PodFailed && pod.Status.Reason != "" { // evicted by its node, or not admitted
+		return reason(pod.Status.Reason, pod.Status.Message)
+	}
+	if pod.DeletionTimestamp != nil {
+		return "its pod is being deleted"
+	}
+	// The door follows main out, so main has the better reason.
+	statuses := slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses)
+	for _, name := range []string{deliverContainer, mainContainer, doorContainer} {
+		if i := slices.IndexFunc(statuses, func(s corev1.ContainerStatus) bool { return s.Name == name }); i >= 0 {
+			if why := containerFailure(statuses[i]); why != "" {
+				return why
+			}
+		}
+	}
+	if finished(pod) {
+		return "its pod has ended"
+	}
+	return ""
+}
+
+func containerFailure(s corev1.ContainerStatus) string {
+	waiting, ended := s.State.Waiting, s.State.Terminated
+	switch {
+	case waiting != nil && !slices.Contains([]string{"", "PodInitializing", "ContainerCreating"}, waiting.Reason):
+		return reason(waiting.Reason, waiting.Message)
+	case ended == nil, s.Name == deliverContainer && ended.ExitCode == 0:
+		return ""
+	}
+	why := fmt.Sprintf("its container %q exited with code %d: %s", s.Name, ended.ExitCode, reason(ended.Reason, ended.Message))
+	if s.Name == deliverContainer && (ended.Reason == "StartError" || ended.ExitCode == 127) {
+		why += "; for an image with no shell, pass --init-image"
+	}
+	return why
+}
+
+// holdUp says what a pod that has not failed is waiting for.
+func holdUp(pod *corev1.Pod) string {
+	if c := condition(pod, corev1.PodScheduled); c.Status == corev1.ConditionFalse {
+		return reason(c.Reason, c.Message)
+	}
+	return fmt.Sprintf("pod %s was still starting, and may have been pulling its image; `kubectl get events -n %s` says", pod.Name, pod.Namespace)
+}
+
+func finished(pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+}
+
+func condition(pod *corev1.Pod, kind corev1.PodConditionType) corev1.PodCondition {
+	for _, c := range pod.Status.Conditions {
+		if c.Type == kind {
+			return c
+		}
+	}
+	return corev1.PodCondition{}
+}
+
+func reason(code, message string) string {
+	return strings.TrimSuffix(fmt.Sprintf("%s: %.600s", code, strings.Join(strings.Fields(message), " ")), ": ")
+}

@@ -1,0 +1,21 @@
+package driver
+
+import "context"
+
+// Surveyor is a [Driver] whose containers are also confined from outside, in
+// ways that the guest cannot read from the kernel.
+type Surveyor interface {
+	// Survey establishes what it can of the plan's network and pids limit. To
+	// find that limit it may run into it, so Plan.Pids must be 0 once commands run.
+	Survey(ctx context.Context, id string, plan *Plan) (Survey, error)
+}
+
+// Survey is what a [Surveyor] has established.
+type Survey struct {
+	// NoNetwork means that the container's interfaces lead nowhere.
+	NoNetwork bool
+	// Pids is how many processes commands can have, or 0 if no limit was found.
+	Pids int
+	// Remedies replace those of the gaps with these names.
+	Remedies map[string]string
+}

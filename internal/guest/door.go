@@ -1,0 +1,42 @@
+//go:build linux
+
+package main
+
+import (
+	"fmt"
+	"net"
+	"os"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/warmpool/warmpool/internal/wire"
+)
+
+// runDoor keeps a container running for as long as PID 1 of its neighbour does.
+// With a port it also listens there, for another pod's probe.
+func runDoor(port []string) error {
+	if len(port) > 0 {
+		listener, err := net.Listen("tcp", ":"+port[0]) // the kernel completes a connection unasked
+		if err != nil {
+			return err
+		}
+		defer listener.Close()
+	}
+	fd, err := dialInit(firstLinger)
+	if err == nil {
+		_, err = unix.Write(fd, []byte{greetDoor})
+	}
+	if err != nil {
+		return fmt.Errorf("connect to PID 1: %w", err)
+	}
+	awaitClose(fd)
+	return nil
+}
+
+// followDoor ends PID 1 with its door, without which no host can reach it. That
+// spares a pod its grace period, since PID 1 heeds no signal.
+func followDoor(conn *net.UnixConn) {
+	_, _ = conn.Read(make([]byte, 1))
+	fmt.Fprintln(os.Stderr, "warmpool guest:", wire.ModeDoor, "has ended")
+	os.Exit(1)
+}
