@@ -2,6 +2,7 @@ version: "2"
 
 run:
   timeout: 15m
+  build-tags: [kubernetes]
   allow-parallel-runners: true
 
 linters:

@@ -2,7 +2,7 @@
 
 # The targets of one run are ordered: check-guest must see the builds before guest replaces them.
 .NOTPARALLEL:
-.PHONY: build guest check-guest wheel demo test test-python test-kubernetes image soak bench lint clean help
+.PHONY: build guest check-guest wheel demo test test-python test-kubernetes image soak bench bench-kubernetes lint clean help
 
 PACKAGES ?= ./...
 TESTFLAGS ?=
@@ -49,7 +49,7 @@ test-python: wheel ## Run the Python tests on the wheel, Inspect's suite and sch
 	scripts/with-engine scripts/no-leaks scripts/python -m pytest clients/python $(PYTESTFLAGS)
 
 test-kubernetes: guest ## Run the integration tests on a private cluster, with the RBAC of deploy/
-	scripts/with-engine scripts/with-cluster go test -race -count=1 -parallel 6 -timeout 40m $(TESTFLAGS) ./integration
+	scripts/with-engine scripts/with-cluster go test -tags kubernetes -race -count=1 -parallel 6 -timeout 40m $(TESTFLAGS) ./integration
 
 soak: guest ## Run 100,000 mixed jobs while containers are killed and the engine restarts
 	scripts/with-engine go test -count=1 -timeout 0 -v ./integration -run '^TestSoak$$' -soak.jobs 100000
@@ -57,6 +57,10 @@ soak: guest ## Run 100,000 mixed jobs while containers are killed and the engine
 bench: build wheel ## Measure warmpool beside its alternatives; takes HUMANEVAL=path and BENCHFLAGS=
 	go build -o bin/bench ./integration/bench
 	scripts/with-engine bin/bench -humaneval "$(HUMANEVAL)" $(BENCHFLAGS)
+
+bench-kubernetes: build ## Measure a warm pod beside kubectl exec, on a private cluster
+	go build -o bin/bench ./integration/bench
+	scripts/with-engine scripts/with-cluster bin/bench -only cluster $(BENCHFLAGS)
 
 lint: ## Run the linters, and compile for macOS and Windows
 	scripts/lint

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/warmpool/warmpool/demux"
+	"github.com/warmpool/warmpool/internal/driver"
 	"github.com/warmpool/warmpool/internal/wire"
 	"github.com/warmpool/warmpool/security"
 )
@@ -43,10 +44,15 @@ func (c *Container) Exec(ctx context.Context, cmd Cmd) (Result, error) {
 	if cmd.Control != nil {
 		exec.Control, ends.In, ends.Control = true, cmd.Control, cmd.Control
 	}
+	began := time.Now()
 	reply, err := c.execAs(ctx, cmd.User, exec, ends)
 	res.Stdout, res.StdoutDropped = stdout.captured()
 	res.Stderr, res.StderrDropped = stderr.captured()
-	if err := startError(ctx, reply, err); err != nil {
+	if err := startError(ctx, reply, err); errors.Is(err, ErrUnknownOutcome) && errors.Is(err, driver.ErrOutOfMemory) {
+		// The container is lost, but its command's end is known.
+		res.fill(&wire.Exit{Code: 137, Signal: "SIGKILL", OOM: true, Wall: time.Since(began)})
+		return res, nil
+	} else if err != nil {
 		return res, err
 	}
 	if reply.Exit == nil {

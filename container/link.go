@@ -20,8 +20,6 @@ const (
 	maxProbes = 30
 	// checkTimeout bounds a question to the engine.
 	checkTimeout = 5 * time.Second
-	// redialWait is how long a call waits for a broken stream to be replaced.
-	redialWait = 2 * time.Second
 )
 
 // link is one stream to PID 1.
@@ -72,12 +70,13 @@ func (c *Container) callOn(ctx context.Context, client *wire.Client, req *wire.R
 	return nil, err
 }
 
+// awaitRedial gives a broken stream a part of the guest's patience to be replaced, or explained.
 func (c *Container) awaitRedial(ctx context.Context, l *link) {
 	select {
 	case <-l.replaced:
 	case <-c.life.Done():
 	case <-ctx.Done():
-	case <-time.After(redialWait):
+	case <-time.After(c.template.linger() / 5):
 	}
 }
 

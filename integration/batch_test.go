@@ -104,6 +104,7 @@ func imageWithCheckout(t *testing.T) string {
 }
 
 func TestBatchJobsEditTheirOwnCheckout(t *testing.T) {
+	notOnCluster(t, "root")
 	t.Parallel()
 	flags := []string{"--image", imageWithCheckout(t), "--workdir", "/testbed", "--user", "root", "-"}
 	job := map[string]any{"cmd": "git status --short && echo edit >> code && touch new && cat code"}

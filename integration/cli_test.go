@@ -15,7 +15,7 @@ import (
 func cliCommand(t *testing.T, subcommand string, args ...string) *exec.Cmd {
 	t.Helper()
 	common := []string{subcommand, "--pull", "never", "--label", testLabel + "=" + newMark(t)}
-	cmd := exec.CommandContext(t.Context(), cliBinary(t), slices.Concat(common, args)...)
+	cmd := exec.CommandContext(t.Context(), cliBinary(t), slices.Concat(common, clusterFlags(), args)...)
 	cmd.Env = append(os.Environ(), "WARMPOOL_IMAGE="+debian)
 	return cmd
 }
@@ -80,6 +80,7 @@ func TestCLIRunPrintsOneJSONResult(t *testing.T) {
 }
 
 func TestCLIDoctorReportsTheMeasuredBoundary(t *testing.T) {
+	notOnCluster(t, "a pids limit of one's own")
 	t.Parallel()
 	stdout, _ := cliOutput(t, cliCommand(t, "doctor", "--memory", "128m", "--user", "1234:99"), "", 0)
 	wantCLIText(t, stdout, os.Getenv("DOCKER_HOST"), debian, "128MiB", "1234:99", "No gaps")
@@ -96,6 +97,7 @@ func TestCLIDoctorReportsTheMeasuredBoundary(t *testing.T) {
 }
 
 func TestCLIWithNoEngineSaysWhereItLooked(t *testing.T) {
+	notOnCluster(t, "the search for Docker")
 	t.Parallel()
 	socket, witness := filepath.Join(scratch, "absent.sock"), filepath.Join(t.TempDir(), "ran")
 	job := jobLines(t, map[string]any{"cmd": []string{"touch", witness}})

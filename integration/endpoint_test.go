@@ -102,6 +102,7 @@ func wantRemoteEngine(t *testing.T, e docker.Engine) {
 }
 
 func TestAnEngineIsReachedOverTLS(t *testing.T) {
+	notOnCluster(t, "Docker's transports")
 	keys := selfSigned(t)
 	host := serveEngineOverTLS(t, keys)
 	t.Setenv("DOCKER_HOST", host)
@@ -128,6 +129,7 @@ func TestAnEngineIsReachedOverTLS(t *testing.T) {
 }
 
 func TestAnEngineIsReachedOverSSH(t *testing.T) {
+	notOnCluster(t, "Docker's transports")
 	log := filepath.Join(t.TempDir(), "args")
 	t.Setenv("SSH_LOG", log)
 	t.Setenv("SSH_ENGINE", engine.DaemonHost())

@@ -132,6 +132,7 @@ func TestBackgroundProcessOutlivesItsCommand(t *testing.T) {
 }
 
 func TestCommandRunsAsAnotherUser(t *testing.T) {
+	notOnCluster(t, "another user")
 	t.Parallel()
 	p := newPool(t, pool.Config{MaxSize: 1})
 	lease := acquire(t, p)

@@ -13,6 +13,7 @@ import (
 // sharedFolder returns a folder that jobs can write in, and the flag that mounts it at /shared.
 func sharedFolder(t *testing.T) (dir, flag string) {
 	t.Helper()
+	notOnCluster(t, "mounts")
 	dir = t.TempDir()
 	check(t, os.Chmod(dir, 0o777))
 	return dir, "--volume=" + dir + ":/shared:rw"

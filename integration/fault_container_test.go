@@ -28,6 +28,9 @@ func TestAcquirePassesOverALostContainer(t *testing.T) {
 func TestContainerLostUnderACommandIsAnUnknownOutcome(t *testing.T) {
 	t.Parallel()
 	causes := map[string]string{"killed": "exited", "paused": "paused", "removed": "exited"}
+	if onCluster {
+		causes["removed"] = "deleted"
+	}
 	for name, inject := range containerFaults {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -30,6 +30,7 @@ type faultProxy struct {
 
 func newFaultProxy(t *testing.T) *faultProxy {
 	t.Helper()
+	notOnCluster(t, "a proxy of Docker's socket")
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	check(t, err)
 	p := &faultProxy{engine: docker.Engine{Host: "tcp://" + listener.Addr().String()}}
@@ -100,13 +101,14 @@ func (p *faultProxy) cut(stayDown bool) {
 }
 
 // containerFaults are the ways in which others take a container away.
-var containerFaults = map[string]func(ctx context.Context, id string) error{
-	"killed": func(ctx context.Context, id string) error { return engine.ContainerKill(ctx, id, "KILL") },
-	"paused": func(ctx context.Context, id string) error { return engine.ContainerPause(ctx, id) },
-	"removed": func(ctx context.Context, id string) error {
-		return engine.ContainerRemove(ctx, id, dockerapi.RemoveOptions{Force: true})
-	},
-}
+var containerFaults = func() map[string]func(ctx context.Context, id string) error {
+	faults := map[string]func(context.Context, string) error{"removed": removeOutside}
+	if !onCluster {
+		faults["killed"] = func(ctx context.Context, id string) error { return engine.ContainerKill(ctx, id, "KILL") }
+		faults["paused"] = func(ctx context.Context, id string) error { return engine.ContainerPause(ctx, id) }
+	}
+	return faults
+}()
 
 func (e *privateEngine) newPool(t *testing.T, config pool.Config) *pool.Pool {
 	t.Helper()

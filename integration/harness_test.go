@@ -12,8 +12,6 @@ import (
 	"testing"
 	"time"
 
-	dockerapi "github.com/docker/docker/api/types/container"
-	"github.com/docker/docker/api/types/filters"
 	"github.com/docker/docker/client"
 	"github.com/google/uuid"
 
@@ -95,20 +93,11 @@ func newMark(t testing.TB) string {
 	mark := uuid.NewString()
 	t.Cleanup(func() {
 		for _, left := range marked(t, mark) {
-			t.Errorf("container %s was left behind, %s", left.Names, left.State)
-			_ = engine.ContainerRemove(context.Background(), left.ID, dockerapi.RemoveOptions{Force: true, RemoveVolumes: true})
+			t.Errorf("container %s was left behind, %s", left.ID, left.State)
+			_ = removeOutside(context.Background(), left.ID)
 		}
 	})
 	return mark
-}
-
-// marked lists the containers whose testLabel is mark, running or not.
-func marked(t testing.TB, mark string) []dockerapi.Summary {
-	t.Helper()
-	found, err := engine.ContainerList(context.Background(),
-		dockerapi.ListOptions{All: true, Filters: filters.NewArgs(filters.Arg("label", testLabel+"="+mark))})
-	check(t, err)
-	return found
 }
 
 // markOf returns the testLabel of a pool from newPool.
@@ -122,7 +111,7 @@ func testConfig(t testing.TB, config pool.Config) pool.Config {
 		config.Spec.Labels = map[string]string{}
 	}
 	config.Spec.Labels[testLabel] = newMark(t)
-	return config
+	return forCluster(t, config)
 }
 
 // newPool returns a pool that is closed with the test.

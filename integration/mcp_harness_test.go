@@ -32,7 +32,7 @@ type mcpSetup struct {
 
 func newMCPSetup(t *testing.T, args ...string) mcpSetup {
 	s := mcpSetup{state: t.TempDir(), mark: newMark(t), mode: "auto"}
-	s.args = append([]string{"--pull", "never", "--label", testLabel + "=" + s.mark}, args...)
+	s.args = slices.Concat([]string{"--pull", "never", "--label", testLabel + "=" + s.mark}, clusterFlags(), args)
 	s.env = []string{"WARMPOOL_IMAGE=" + debian, "WARMPOOL_HOST=", "WARMPOOL_STATE_DIR=" + s.state}
 	return s
 }

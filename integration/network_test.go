@@ -89,7 +89,7 @@ func TestToolsFetchThroughTheAllowList(t *testing.T) {
 
 			target := fmt.Sprint("127.0.0.1:", unlisted)
 			refusals := sh(t, lease, fmt.Sprintf(`curl -sS http://%s; curl -sSv https://%[1]s 2>&1; curl -sS --noproxy '*' http://%[1]s 2>&1; :`, target))
-			if strings.Count(refusals, "--allow-host "+target) != 2 || connections.Load() != 0 || p.Boundary().Network {
+			if strings.Count(refusals, "--allow-host "+target) != 2 || connections.Load() != 0 || p.Boundary().Network != onCluster {
 				t.Errorf("%d connections came of:\n%s", connections.Load(), refusals)
 			}
 			wantCLIText(t, log.String(), `"host":"`+target+`"`, "connection refused")
@@ -124,7 +124,7 @@ print(all(concurrent.futures.ThreadPoolExecutor(20).map(echo, [0, 5 << 20] + [10
 		lease.Release()
 		eventually(t, "every connection has ended", func() bool { return ended.Load() == connections.Load() })
 	}
-	if stats := p.Stats(); stats.Created != 1 || strays.Load() != 0 {
+	if stats := p.Stats(); stats.Created != 1 && !onCluster || strays.Load() != 0 { // TIME_WAIT costs a pod
 		t.Errorf("%d stray connections, and %+v", strays.Load(), stats)
 	}
 }
@@ -141,7 +141,7 @@ func TestABreakStaysABreakAndFreesItsSlot(t *testing.T) {
 		<-t.Context().Done()
 	})
 	lease := newLease(t, container.Spec{HostPorts: []int{breaks, closes, holds}})
-	res := execute(t, lease, container.Command("python3", "-c", fmt.Sprintf(`import socket
+	res := execute(t, lease, container.Command("python3", "-uc", fmt.Sprintf(`import socket
 def dial(port): return socket.create_connection(("127.0.0.1", port))
 try: s = dial(%d); s.send(b"x"); s.recv(1)
 except ConnectionResetError: print("reset")

@@ -56,6 +56,7 @@ func TestDetachKeysAreData(t *testing.T) {
 }
 
 func TestGuestVolumeIsLabelledAndReadOnly(t *testing.T) {
+	notOnCluster(t, "Docker's volumes")
 	t.Parallel()
 	found, err := engine.ContainerInspect(t.Context(), newLease(t, container.Spec{}).ID())
 	check(t, err)

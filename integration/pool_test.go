@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -11,8 +12,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/docker/docker/client"
-
 	"github.com/warmpool/warmpool/container"
 	"github.com/warmpool/warmpool/pool"
 )
@@ -22,8 +21,8 @@ import (
 func awaitDestroyed(t *testing.T, p *pool.Pool, id string, cause pool.Cause, count int64) {
 	t.Helper()
 	eventually(t, "a container is destroyed as "+string(cause), func() bool { return p.Stats().Destroyed[cause] >= count })
-	if _, err := engine.ContainerInspect(t.Context(), id); !client.IsErrNotFound(err) { //nolint:staticcheck // Its successor is in another module.
-		t.Errorf("inspect the destroyed container %s: %v, want not found", id, err)
+	if exists(t, id) {
+		t.Errorf("the engine still has the destroyed container %s", id)
 	}
 }
 
@@ -225,7 +224,7 @@ func TestPoolOutlivesTheContextOfNew(t *testing.T) {
 	check(t, err)
 	t.Cleanup(func() { check(t, p.Close()) })
 	sh(t, acquire(t, p), "true")
-	if size, cpus := p.Stats().MaxSize, p.Info().CPUs; size < 1 || size > 2*cpus {
+	if size, cpus := p.Stats().MaxSize, p.Info().CPUs; size < 1 || size > cmp.Or(2*cpus, 8) {
 		t.Errorf("the default MaxSize is %d with %d CPUs", size, cpus)
 	}
 }

@@ -19,9 +19,12 @@ type privateEngine struct {
 	kind  string
 }
 
-// engineKind returns "docker" or "podman".
+// engineKind returns "docker", "podman" or "kubernetes".
 func engineKind(t testing.TB) string {
 	t.Helper()
+	if onCluster {
+		return "kubernetes"
+	}
 	version, err := engine.ServerVersion(t.Context())
 	check(t, err)
 	for _, component := range version.Components {
@@ -35,6 +38,7 @@ func engineKind(t testing.TB) string {
 // newPrivateEngine starts one with the named test images: "busybox", "debian".
 func newPrivateEngine(t testing.TB, images ...string) *privateEngine {
 	t.Helper()
+	notOnCluster(t, "a Docker of its own")
 	state, err := os.MkdirTemp("/var/tmp", "wp") // short, since it holds sockets
 	check(t, err)
 	e := &privateEngine{state: state, kind: engineKind(t)}

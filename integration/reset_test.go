@@ -64,7 +64,7 @@ var kernelLeftovers = []leftover{
 	{name: "System V IPC", script: `ipcmk -Q && ipcmk -S 1 && ipcmk -M 4096`},
 	{name: "an unreadable System V queue", destroys: true, script: `ipcmk -Q -p 0`},
 	{name: "POSIX IPC", script: `touch /dev/mqueue/queue /dev/shm/segment`},
-	{name: "TIME_WAIT", script: inPython(`import socket
+	{name: "TIME_WAIT", destroys: onCluster, script: inPython(`import socket
 server = socket.create_server(('127.0.0.1', 8000))
 client = socket.create_connection(('127.0.0.1', 8000))
 server.accept()[0].close()
@@ -187,6 +187,9 @@ func TestContainerThatCannotBeVerifiedIsNeverReused(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
+			if tt.user != "" {
+				notOnCluster(t, "another user")
+			}
 			p := newPool(t, pool.Config{Spec: tt.spec, MaxSize: 1})
 			jobAfter(t, p, container.Cmd{Args: []string{"true"}, User: tt.user}, true)
 		})

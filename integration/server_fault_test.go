@@ -73,7 +73,7 @@ func TestKillDuringASaveLosesNoEarlierSave(t *testing.T) {
 	eventually(t, "a save is under way", func() bool { return folderSize(s.state) > 1<<20 })
 	s.end(syscall.SIGKILL, -1)
 	saving.finish(t, 125)
-	check(t, engine.ContainerKill(t.Context(), w.Container, "KILL"))
+	check(t, removeOutside(t.Context(), w.Container))
 
 	s.start()
 	s.cliFails("warmpool resume w", "exec", "w", "--", "true")

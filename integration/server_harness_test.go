@@ -35,7 +35,7 @@ func startServer(t *testing.T, args ...string) *testServer {
 	state, err := os.MkdirTemp(scratch, "s") // short, since it holds the socket
 	check(t, err)
 	s := &testServer{t: t, state: state, mark: newMark(t)}
-	s.args = slices.Concat([]string{"serve", "--pull", "never", "--image", debian, "--label", testLabel + "=" + s.mark}, args)
+	s.args = slices.Concat([]string{"serve", "--pull", "never", "--image", debian, "--label", testLabel + "=" + s.mark}, clusterFlags(), args)
 	s.start()
 	t.Cleanup(func() {
 		if s.process.ProcessState != nil {

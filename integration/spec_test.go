@@ -26,7 +26,11 @@ import (
 // instructions to busybox.
 func busyboxWith(t *testing.T, instructions ...string) string {
 	t.Helper()
-	return buildOnBusybox(t, engine, instructions...)
+	name := buildOnBusybox(t, engine, instructions...)
+	if onCluster {
+		loadIntoCluster(t, name)
+	}
+	return name
 }
 
 // buildOnBusybox is busyboxWith on any engine. Only the Dockerfile is there to COPY.
@@ -53,6 +57,7 @@ func buildOnBusybox(t *testing.T, api *client.Client, instructions ...string) st
 }
 
 func TestDefaultContainerIsHardened(t *testing.T) {
+	notOnCluster(t, "Docker's settings; see TestPodIsRestrictedAndGetsItsOptions")
 	t.Parallel()
 	lease := newLease(t, container.Spec{})
 	for script, want := range map[string]string{
@@ -129,6 +134,9 @@ func TestImageGivesItsEnvironmentAndNothingElse(t *testing.T) {
 	}
 	check(t, lease.WriteFile(t.Context(), "note", []byte("with no bash and no passwd"), 0))
 	wantPrinted(t, lease, "echo $C $(cat note)", "spec with no bash and no passwd")
+	if onCluster { // which runs no image's health check
+		return
+	}
 	found, err := engine.ContainerInspect(t.Context(), lease.ID())
 	check(t, err)
 	if health := found.State.Health; health != nil && health.Status != "" { // Podman gives an empty one
@@ -179,6 +187,9 @@ func TestBadSpecNamesItsCause(t *testing.T) {
 		"sideways":                {Network: "sideways"},
 	} {
 		t.Run(strings.TrimLeft(cause, "-"), func(t *testing.T) {
+			if onCluster && spec.Workdir == "/etc/passwd" {
+				cause = "not a directory" // the runtime finds out first
+			}
 			p, err := pool.New(t.Context(), testConfig(t, pool.Config{Spec: spec}))
 			if err == nil {
 				defer p.Close()

@@ -9,11 +9,8 @@ import (
 	"testing"
 	"time"
 
-	dockerapi "github.com/docker/docker/api/types/container"
-
 	"github.com/warmpool/warmpool/container"
 	"github.com/warmpool/warmpool/container/docker"
-	"github.com/warmpool/warmpool/demux"
 	"github.com/warmpool/warmpool/internal/driver"
 	"github.com/warmpool/warmpool/internal/wire"
 	"github.com/warmpool/warmpool/pool"
@@ -77,6 +74,7 @@ func (c *agedGreeting) Read(p []byte) (int, error) {
 }
 
 func TestOlderGuestIsSavedAndReplaced(t *testing.T) {
+	notOnCluster(t, "a wrapper of Docker's driver")
 	t.Parallel()
 	config := managerConfig(t, pool.ManagerConfig{})
 	m := openManager(t, config)
@@ -95,17 +93,4 @@ func TestOlderGuestIsSavedAndReplaced(t *testing.T) {
 	if w.Info().ContainerID == old {
 		t.Error("the old guest is still in use")
 	}
-}
-
-// execOutside runs a script through the engine's own exec call, and returns its stdout.
-func execOutside(t testing.TB, id, script string) string {
-	t.Helper()
-	exec, err := engine.ContainerExecCreate(t.Context(), id, dockerapi.ExecOptions{Cmd: []string{"/bin/sh", "-c", script}, AttachStdout: true})
-	check(t, err)
-	stream, err := engine.ContainerExecAttach(t.Context(), exec.ID, dockerapi.ExecAttachOptions{})
-	check(t, err)
-	defer stream.Close()
-	stdout, err := io.ReadAll(demux.NewReader(stream.Reader, io.Discard))
-	check(t, err)
-	return string(stdout)
 }

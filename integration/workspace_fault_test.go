@@ -8,8 +8,6 @@ import (
 	"testing"
 	"time"
 
-	dockerapi "github.com/docker/docker/api/types/container"
-
 	"github.com/warmpool/warmpool/container"
 	"github.com/warmpool/warmpool/container/docker"
 	"github.com/warmpool/warmpool/pool"
@@ -77,7 +75,7 @@ func TestLossIsRememberedByTheNextManager(t *testing.T) {
 	w := takeWorkspace(t, m, "w")
 	wsh(t, w, "echo saved > f")
 	check(t, m.Close())
-	check(t, engine.ContainerRemove(t.Context(), w.Info().ContainerID, dockerapi.RemoveOptions{Force: true, RemoveVolumes: true}))
+	check(t, removeOutside(t.Context(), w.Info().ContainerID))
 
 	m = openManager(t, config)
 	_, err := m.Workspace(t.Context(), "w", pool.WorkspaceOptions{})
@@ -96,7 +94,7 @@ func TestWithNoHostTheGuestEndsProcessesAndKeepsFiles(t *testing.T) {
 	check(t, errors.Join(err, m.Close()))
 
 	eventually(t, "the processes have ended", func() bool {
-		return execOutside(t, w.Info().ContainerID, "test -s /workspace/f && ! pgrep sleep && echo none") == "none\n"
+		return execOutside(t, w.Info().ContainerID, "test -s /workspace/f && ! pgrep sleep && printf none") == "none"
 	})
 	wantText(t, "what was written after the last save", wsh(t, takeWorkspace(t, openManager(t, config), "w"), "cat f"), "last words")
 }

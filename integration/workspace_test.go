@@ -33,7 +33,7 @@ func TestIdleWorkspaceComesBackWithItsFiles(t *testing.T) {
 	first := w.Info().ContainerID
 
 	awaitState(t, w, pool.StateStopped)
-	eventually(t, "its container is gone", func() bool { _, err := engine.ContainerInspect(t.Context(), first); return err != nil })
+	eventually(t, "its container is gone", func() bool { return !exists(t, first) })
 	wantText(t, "the files", wsh(t, w, inventory), before)
 	if notice := w.Notice(); !strings.Contains(notice, "/tmp") || w.Notice() != "" {
 		t.Errorf("want one notice of what did not survive, got %q", notice)

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -78,7 +79,7 @@ func (c *client) close() {
 }
 
 func (c *client) version(ctx context.Context) (string, error) {
-	body, err := c.core.Get().AbsPath("/version").DoRaw(ctx)
+	body, err := c.core.Get().AbsPath("/version").DoRaw(quiet(ctx))
 	if err != nil {
 		return "", c.explain(err)
 	}
@@ -96,7 +97,7 @@ func (c *client) pods(verb string) *rest.Request {
 // pod returns nil if there is none of that name.
 func (c *client) pod(ctx context.Context, name string) (*corev1.Pod, error) {
 	pod := new(corev1.Pod)
-	if err := c.pods(http.MethodGet).Name(name).Do(ctx).Into(pod); apierrors.IsNotFound(err) {
+	if err := c.pods(http.MethodGet).Name(name).Do(quiet(ctx)).Into(pod); apierrors.IsNotFound(err) {
 		return nil, nil
 	} else if err != nil {
 		return nil, c.explain(err)
@@ -107,9 +108,12 @@ func (c *client) pod(ctx context.Context, name string) (*corev1.Pod, error) {
 func (c *client) networkPolicies(ctx context.Context) ([]networkingv1.NetworkPolicy, error) {
 	var list networkingv1.NetworkPolicyList
 	err := c.core.Get().AbsPath("/apis", networkingv1.SchemeGroupVersion.String()).
-		Namespace(c.namespace).Resource("networkpolicies").Do(ctx).Into(&list)
+		Namespace(c.namespace).Resource("networkpolicies").Do(quiet(ctx)).Into(&list)
 	return list.Items, c.explain(err)
 }
+
+// quiet keeps client-go from logging to stderr what it also returns.
+func quiet(ctx context.Context) context.Context { return logr.NewContext(ctx, logr.Discard()) }
 
 // explain translates an error of client-go, whose types must not leave this package.
 func (c *client) explain(err error) error {

@@ -9,7 +9,6 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/httpstream"
 	"k8s.io/client-go/tools/remotecommand"
@@ -68,7 +67,7 @@ func (c *client) exec(pod, container string, command ...string) (*stream, error)
 
 	in, stdin := io.Pipe()
 	stdout, out := io.Pipe()
-	ctx, hangUp := context.WithCancel(logr.NewContext(context.Background(), logr.Discard()))
+	ctx, hangUp := context.WithCancel(quiet(context.Background()))
 	go func() { // it ends with the program, or with Close
 		stderr := demux.NewCapture(maxSaid, demux.Head)
 		err := executor.StreamWithContext(ctx, remotecommand.StreamOptions{Stdin: in, Stdout: out, Stderr: stderr})

@@ -41,7 +41,7 @@ func (c *cluster) start(ctx context.Context, manifest *corev1.Pod) (pod *corev1.
 	// The request is seen through, since a cancelled one may still create.
 	creating, cancel := driver.CleanupContext(ctx)
 	defer cancel()
-	err = c.pods(http.MethodPost).Body(manifest).Do(creating).Error()
+	err = c.pods(http.MethodPost).Body(manifest).Do(quiet(creating)).Error()
 	if apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsNotFound(err) {
 		return nil, c.explain(err)
 	}
@@ -92,7 +92,7 @@ func (c *cluster) awaitProgress(ctx context.Context, name string, there func(*co
 // digest that others can pull.
 func (c *cluster) pin(pod *corev1.Pod) {
 	asked, askedErr := reference.ParseNormalizedNamed(c.request.Ref)
-	got, gotErr := reference.ParseNormalizedNamed(strings.TrimPrefix(pod.Status.ContainerStatuses[0].ImageID, "docker-pullable://"))
+	got, gotErr := reference.ParseNormalizedNamed(strings.TrimPrefix(status(pod, mainContainer).ImageID, "docker-pullable://"))
 	if _, hasDigest := got.(reference.Digested); errors.Join(askedErr, gotErr) == nil && hasDigest &&
 		asked.Name() == got.Name() && c.request.Pull != "never" {
 		c.pinned.CompareAndSwap(nil, new(got.String()))
@@ -118,15 +118,12 @@ func (c *cluster) Check(ctx context.Context, id string) error {
 	if err != nil {
 		return err
 	}
-	if why := failure(pod); why != "" {
-		return fmt.Errorf("%w: %s", driver.ErrStopped, why)
-	}
-	return nil
+	return stopped(pod)
 }
 
 // Remove implements driver.Driver.
 func (c *cluster) Remove(ctx context.Context, id string) error {
-	if err := c.pods(http.MethodDelete).Name(id).Do(ctx).Error(); apierrors.IsNotFound(err) {
+	if err := c.pods(http.MethodDelete).Name(id).Do(quiet(ctx)).Error(); apierrors.IsNotFound(err) {
 		return nil
 	} else if err != nil {
 		return c.explain(err)

@@ -81,8 +81,12 @@ func (c *cluster) manifest(plan *driver.Plan, doorArgs ...string) *corev1.Pod {
 			SecurityContext: &corev1.PodSecurityContext{
 				RunAsNonRoot:   new(true),
 				SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
-				// Shared memory goes with its last user, so it cannot crowd out the guest.
-				Sysctls: []corev1.Sysctl{{Name: "kernel.shm_rmid_forced", Value: "1"}},
+				Sysctls: []corev1.Sysctl{
+					// Shared memory goes with its last user, so it cannot crowd out the guest.
+					{Name: "kernel.shm_rmid_forced", Value: "1"},
+					// The guest soon learns that a job has closed a connection to the host.
+					{Name: "net.ipv4.tcp_fin_timeout", Value: "1"},
+				},
 			},
 			RestartPolicy:                 corev1.RestartPolicyNever,
 			TerminationGracePeriodSeconds: new(int64(1)), // with 0, a pod would leave the API while it still ran

@@ -35,7 +35,7 @@ func (c *cluster) Prune(ctx context.Context) (pruned driver.Pruned, _ error) {
 	options := metav1.ListOptions{LabelSelector: driver.LabelOwner, FieldSelector: "status.phase!=Running", Limit: pruneBatch}
 	for {
 		var list corev1.PodList
-		if err := c.pods(http.MethodGet).VersionedParams(&options, c.params).Do(ctx).Into(&list); err != nil {
+		if err := c.pods(http.MethodGet).VersionedParams(&options, c.params).Do(quiet(ctx)).Into(&list); err != nil {
 			return pruned, c.explain(err)
 		}
 		for _, pod := range list.Items {
@@ -45,7 +45,7 @@ func (c *cluster) Prune(ctx context.Context) (pruned driver.Pruned, _ error) {
 			}
 			// The cluster refuses if the pod has changed since it was listed.
 			unchanged := &metav1.DeleteOptions{Preconditions: &metav1.Preconditions{ResourceVersion: &pod.ResourceVersion}}
-			if c.pods(http.MethodDelete).Name(pod.Name).Body(unchanged).Do(ctx).Error() == nil {
+			if c.pods(http.MethodDelete).Name(pod.Name).Body(unchanged).Do(quiet(ctx)).Error() == nil {
 				pruned.Containers++
 			}
 		}

@@ -1,15 +1,33 @@
 package kubernetes
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/warmpool/warmpool/internal/driver"
 )
 
 func allRunning(statuses []corev1.ContainerStatus) bool {
 	return len(statuses) > 0 && !slices.ContainsFunc(statuses, func(s corev1.ContainerStatus) bool { return s.State.Running == nil })
+}
+
+// stopped is the error of [driver.Driver.Check].
+func stopped(pod *corev1.Pod) error {
+	why := failure(pod)
+	if why == "" {
+		return nil
+	}
+	const killed = 137
+	if pod != nil {
+		if ended := status(pod, mainContainer).State.Terminated; ended != nil && ended.Reason == "OOMKilled" && ended.ExitCode == killed {
+			return fmt.Errorf("%w: %w", driver.ErrStopped, driver.ErrOutOfMemory)
+		}
+	}
+	return fmt.Errorf("%w: %s", driver.ErrStopped, why)
 }
 
 // failure returns the cluster's reason why a pod has ended or cannot start. It
@@ -27,13 +45,13 @@ func failure(pod *corev1.Pod) string {
 	if pod.DeletionTimestamp != nil {
 		return "its pod is being deleted"
 	}
-	// The door follows main out, so main has the better reason.
-	statuses := slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses)
-	for _, name := range []string{deliverContainer, mainContainer, doorContainer} {
-		if i := slices.IndexFunc(statuses, func(s corev1.ContainerStatus) bool { return s.Name == name }); i >= 0 {
-			if why := containerFailure(statuses[i]); why != "" {
-				return why
-			}
+	// The door and main end together, and main has the better reason.
+	if why := cmp.Or(containerFailure(status(pod, deliverContainer)), containerFailure(status(pod, mainContainer))); why != "" {
+		return why
+	}
+	if door := status(pod, doorContainer); door.State.Terminated == nil || door.State.Terminated.ExitCode != 0 {
+		if why := containerFailure(door); why != "" {
+			return why
 		}
 	}
 	if finished(pod) {
@@ -67,6 +85,15 @@ func holdUp(pod *corev1.Pod) string {
 
 func finished(pod *corev1.Pod) bool {
 	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+}
+
+func status(pod *corev1.Pod, container string) corev1.ContainerStatus {
+	for _, s := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		if s.Name == container {
+			return s
+		}
+	}
+	return corev1.ContainerStatus{}
 }
 
 func condition(pod *corev1.Pod, kind corev1.PodConditionType) corev1.PodCondition {

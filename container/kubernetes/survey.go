@@ -21,8 +21,8 @@ func (c *cluster) Survey(ctx context.Context, id string, plan *driver.Plan) (sur
 	if err != nil {
 		return survey, err
 	}
-	if why := failure(pod); why != "" {
-		return survey, fmt.Errorf("%w: %s", driver.ErrStopped, why)
+	if err := stopped(pod); err != nil {
+		return survey, err
 	}
 	survey.Remedies = map[string]string{}
 	if pod.Labels[labelNetwork] == "none" {

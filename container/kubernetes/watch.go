@@ -38,7 +38,7 @@ func (c *client) await(ctx context.Context, name string, done func(*corev1.Pod) 
 func (c *client) follow(ctx context.Context, pod *corev1.Pod, done func(*corev1.Pod) bool) (*corev1.Pod, error) {
 	events, err := c.pods(http.MethodGet).VersionedParams(&metav1.ListOptions{
 		Watch: true, FieldSelector: "metadata.name=" + pod.Name, ResourceVersion: pod.ResourceVersion,
-	}, c.params).Watch(ctx)
+	}, c.params).Watch(quiet(ctx))
 	if err != nil {
 		return pod, c.explain(err)
 	}

@@ -38,6 +38,7 @@ var rows = []row{
 	{"resume", resume},
 	{"tool", toolCall},
 	{"inspect", inspectSample},
+	{"cluster", onCluster},
 }
 
 type options struct {

@@ -15,6 +15,8 @@ var (
 	// ErrStopped is matched by the error of [Driver.Check] for a container that
 	// has exited, is paused or is gone.
 	ErrStopped = errors.New("the container is not running")
+	// ErrOutOfMemory is matched too, if the kernel killed its guest for memory.
+	ErrOutOfMemory = errors.New("it ran out of memory")
 	// ErrOccupied is matched by the error of [Driver.Create] if the image has
 	// files in [Plan.Vacant].
 	ErrOccupied = errors.New("the image has files there")
