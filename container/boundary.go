@@ -3,9 +3,10 @@ package container
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
-	"slices"
 
+	"github.com/warmpool/warmpool/internal/capability"
 	"github.com/warmpool/warmpool/internal/driver"
 	"github.com/warmpool/warmpool/internal/wire"
 	"github.com/warmpool/warmpool/security"
@@ -20,20 +21,26 @@ func (c *Container) Gaps() []security.Gap {
 	if !c.boundary.Isolated {
 		return nil
 	}
-	gaps := c.boundary.Gaps(c.template.want)
-	for i, gap := range gaps {
-		gaps[i].Remedy = cmp.Or(c.remedies[gap.Name], gap.Remedy)
-	}
-	return gaps
+	return c.withRemedies(c.boundary.Gaps(c.template.want))
 }
 
 // verify returns an error for the gaps that are not waived.
 func (c *Container) verify() error {
-	waived := c.template.info.Spec.AllowMissing
-	if gaps := slices.DeleteFunc(c.Gaps(), func(g security.Gap) bool { return slices.Contains(waived, g.Name) }); len(gaps) > 0 {
-		return &security.BoundaryError{Gaps: gaps}
+	if !c.boundary.Isolated {
+		return nil
 	}
-	return nil
+	err := c.boundary.Verify(c.template.want, c.template.info.Spec.AllowMissing)
+	if weak, ok := errors.AsType[*security.BoundaryError](err); ok {
+		weak.Gaps = c.withRemedies(weak.Gaps)
+	}
+	return err
+}
+
+func (c *Container) withRemedies(gaps []security.Gap) []security.Gap {
+	for i, gap := range gaps {
+		gaps[i].Remedy = cmp.Or(c.remedies[gap.Name], gap.Remedy)
+	}
+	return gaps
 }
 
 // measure sets the boundary from the guest's report, and from what the engine
@@ -41,7 +48,7 @@ func (c *Container) verify() error {
 func (c *Container) measure(ctx context.Context, r *wire.Report, plan driver.Plan) error {
 	c.boundary = security.Boundary{
 		Isolated: c.template.want.Isolated, UID: r.UID, GID: r.GID,
-		Capabilities: security.CapabilityNames(r.Capabilities), NoNewPrivileges: r.NoNewPrivileges, Seccomp: r.Seccomp,
+		Capabilities: capability.Names(r.Capabilities), NoNewPrivileges: r.NoNewPrivileges, Seccomp: r.Seccomp,
 		ReadOnlyRoot: r.ReadOnlyRoot, Network: r.Network,
 		Memory: r.Memory, Swap: r.Swap, CPUs: r.CPUs,
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/docker/go-units"
 
+	"github.com/warmpool/warmpool/internal/capability"
 	"github.com/warmpool/warmpool/internal/driver"
 	"github.com/warmpool/warmpool/internal/wire"
 	"github.com/warmpool/warmpool/security"
@@ -50,13 +51,25 @@ func (s Spec) normalized(policy security.Policy) (Spec, error) {
 		checkTarget("workdir", s.Workdir),
 		checkLabels(s.Labels),
 		security.CheckEnv(s.Env),
-		security.CheckGapNames(s.AllowMissing),
+		checkWaivers(s.AllowMissing),
 		resolveMounts(s.Mounts, policy),
 	)
 	for i := 0; err == nil && i < len(s.CapAdd); i++ {
-		s.CapAdd[i], err = security.ParseCapability(s.CapAdd[i])
+		if s.CapAdd[i], err = capability.Parse(s.CapAdd[i]); err != nil {
+			err = fmt.Errorf("%w: %w", security.ErrRefused, err)
+		}
 	}
 	return s, err
+}
+
+func checkWaivers(names []string) error {
+	known := security.GapNames()
+	for _, name := range names {
+		if !slices.Contains(known, name) {
+			return fmt.Errorf("unknown name %.40q for --allow-missing: use one of %s", name, strings.Join(known, ", "))
+		}
+	}
+	return nil
 }
 
 func oneOf[T ~string](what string, value T, known ...T) error {

@@ -339,3 +339,12 @@ func TestManifestsDeployAServer(t *testing.T) {
 	wantText(t, "what the next server finds", res.Stdout, "kept")
 	check(t, c.Delete(t.Context(), "w"))
 }
+
+func TestExecFallsBackToSPDY(t *testing.T) {
+	kubectl(t, "patch", "role", "warmpool", "--type", "json", "--patch", `[{"op": "replace", "path": "/rules/1/verbs", "value": ["create"]}]`)
+	defer kubectl(t, "apply", "--filename", "../deploy/sandboxes.yaml")
+	eventually(t, "a WebSocket is refused", func() bool {
+		return exec.Command("kubectl", "auth", "can-i", "get", "pods", "--subresource", "exec").Run() != nil
+	})
+	wantPrinted(t, newLease(t, container.Spec{}), "echo works", "works")
+}

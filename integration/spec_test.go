@@ -184,6 +184,7 @@ func TestBadSpecNamesItsCause(t *testing.T) {
 		"at least":                {Memory: 1 << 20},
 		"FLY":                     {CapAdd: []string{"FLY"}},
 		"1ST":                     {Env: map[string]string{"1ST": ""}},
+		"use one of capabilities": {AllowMissing: []string{"pid"}},
 		"sideways":                {Network: "sideways"},
 	} {
 		t.Run(strings.TrimLeft(cause, "-"), func(t *testing.T) {

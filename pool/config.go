@@ -25,7 +25,7 @@ type Config struct {
 	// MinIdle containers are kept warm, as far as MaxSize allows.
 	MinIdle int
 	// MaxSize is never exceeded, counting containers that are being created or
-	// removed. The default is twice the engine's CPUs, within its memory.
+	// removed. The default is twice the engine's CPUs, within its memory, or 8 on a cluster.
 	MaxSize int
 	// AcquireTimeout bounds the wait for a free slot, but not the start of a
 	// container in it. The default is 30 seconds.

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/warmpool/warmpool/container"
+	"github.com/warmpool/warmpool/internal/kept"
 	"github.com/warmpool/warmpool/internal/store"
 )
 
@@ -51,10 +52,10 @@ func (w *Workspace) start(ctx context.Context) error {
 	savedAt, _ := w.entry.Stat()
 	hasSave := r.Saved || !savedAt.IsZero()
 	if hasSave {
-		err = w.entry.Load(func(archive io.Reader) error { return c.Restore(ctx, archive) })
+		err = w.entry.Load(func(archive io.Reader) error { return kept.Of(c).Restore(ctx, archive) })
 	}
 	if err == nil {
-		w.fingerprint, err = c.Fingerprint(ctx)
+		w.fingerprint, err = kept.Of(c).Fingerprint(ctx)
 	}
 	if err == nil {
 		err = w.persist(func(r *store.Record) { r.Container, r.StartedAt, r.UsedAt = c.ID(), time.Now(), time.Now() })
@@ -91,7 +92,7 @@ func (w *Workspace) adopt(ctx context.Context, c *container.Container) error {
 	if life > 0 {
 		life = max(life-time.Since(r.StartedAt), 0)
 	}
-	if err := c.Keep(context.WithoutCancel(ctx), r.IdleTimeout, life); err != nil {
+	if err := kept.Of(c).Keep(context.WithoutCancel(ctx), r.IdleTimeout, life); err != nil {
 		return w.lostError(err)
 	}
 	return nil
@@ -114,7 +115,8 @@ func (w *Workspace) reconnect(ctx context.Context) error {
 	if s != nil || r.Container == "" {
 		return nil
 	}
-	c, err := w.template().Attach(ctx, r.Container)
+	attached, err := kept.Attach(ctx, w.template(), r.Container)
+	c := attached.(*container.Container)
 	if c == nil {
 		if ctx.Err() != nil {
 			return ctx.Err()
@@ -123,7 +125,7 @@ func (w *Workspace) reconnect(ctx context.Context) error {
 		return w.lostError(err)
 	}
 	w.fingerprint = 0
-	if errors.Is(err, container.ErrOutdated) {
+	if errors.Is(err, kept.ErrOutdated) {
 		return w.retire(ctx, c)
 	}
 	w.manager.room.adopt()
@@ -134,7 +136,7 @@ func (w *Workspace) reconnect(ctx context.Context) error {
 // retire saves the files of a guest of another release, and removes it.
 func (w *Workspace) retire(ctx context.Context, c *container.Container) error {
 	if err := w.save(ctx, c); err != nil {
-		c.Detach()
+		kept.Of(c).Detach()
 		return err
 	}
 	if err := c.Close(); err != nil {
@@ -148,7 +150,7 @@ func (w *Workspace) retire(ctx context.Context, c *container.Container) error {
 func (w *Workspace) noticeLoss() {
 	if _, s := w.state(); s != nil && s.Err() != nil {
 		w.log.Warn().Str("container", s.ID()).Err(s.Err()).Msg("workspace lost")
-		s.Detach()
+		kept.Of(s.Container).Detach()
 		w.endSession()
 	}
 }
@@ -200,7 +202,7 @@ func (w *Workspace) Stop(ctx context.Context) error {
 // stop follows shut.
 func (w *Workspace) stop(ctx context.Context, s *session, why string) error {
 	// The first save comes before any signal, so that one that fails costs no process.
-	busy, err := s.Busy(ctx)
+	busy, err := kept.Of(s.Container).Busy(ctx)
 	if err == nil {
 		err = w.checkpoint(ctx, s, true)
 	}
@@ -210,7 +212,7 @@ func (w *Workspace) stop(ctx context.Context, s *session, why string) error {
 		}
 	}
 	if err == nil {
-		err = s.Unkeep(ctx)
+		err = kept.Of(s.Container).Unkeep(ctx)
 	}
 	if err == nil {
 		err = w.persist(func(r *store.Record) { r.Container = "" })
@@ -231,7 +233,7 @@ func (w *Workspace) giveWay(ctx context.Context) bool {
 		if s == nil || w.Info().SaveErr != nil {
 			return false
 		}
-		if busy, err := s.Busy(ctx); busy || err != nil || !w.shut(s, true) {
+		if busy, err := kept.Of(s.Container).Busy(ctx); busy || err != nil || !w.shut(s, true) {
 			return false
 		}
 		// The caller may give up, but what it began is seen through.
@@ -261,13 +263,13 @@ func (w *Workspace) destroyContainer(ctx context.Context) error {
 	r, s := w.state()
 	if s != nil {
 		w.shut(s, false)
-		s.Detach()
+		kept.Of(s.Container).Detach()
 		defer w.endSession()
 	}
 	if r.Container == "" {
 		return nil
 	}
-	return w.template().Remove(ctx, r.Container)
+	return kept.Remove(ctx, w.template(), r.Container)
 }
 
 // Delete destroys the workspace's container and its saved files, for good.
@@ -309,6 +311,6 @@ func (w *Workspace) leaveRunning() error {
 		return w.stop(ctx, s, "closed") // no one can reconnect to it
 	}
 	defer w.endSession()
-	defer s.Detach()
+	defer kept.Of(s.Container).Detach()
 	return w.checkpoint(ctx, s, true)
 }

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/warmpool/warmpool/internal/capability"
 )
 
 // aspect is one part of a Boundary that can fall short.
@@ -22,7 +24,7 @@ var aspects = []aspect{
 		weaker: func(got, want Boundary) bool {
 			return slices.ContainsFunc(got.Capabilities, func(held string) bool {
 				return !slices.ContainsFunc(want.Capabilities, func(asked string) bool {
-					return canonicalCapability(asked) == canonicalCapability(held)
+					return capability.Canonical(asked) == capability.Canonical(held)
 				})
 			})
 		},

@@ -84,17 +84,11 @@ func (e *BoundaryError) Error() string {
 	return b.String()
 }
 
-// CheckGapNames returns an error, which lists the known names, if one of names
-// is not the name of a [Gap].
-func CheckGapNames(names []string) error {
-	known := make([]string, len(aspects))
+// GapNames returns every name that a [Gap] can have.
+func GapNames() []string {
+	names := make([]string, len(aspects))
 	for i, a := range aspects {
-		known[i] = a.name
+		names[i] = a.name
 	}
-	for _, name := range names {
-		if !slices.Contains(known, name) {
-			return fmt.Errorf("unknown name %.40q for --allow-missing: use one of %s", name, strings.Join(known, ", "))
-		}
-	}
-	return nil
+	return names
 }

@@ -3,12 +3,13 @@ package security
 import (
 	"encoding/json"
 	"errors"
-	"math/bits"
 	"slices"
 	"strings"
 	"testing"
 
 	"pgregory.net/rapid"
+
+	"github.com/warmpool/warmpool/internal/capability"
 )
 
 func hardened() Boundary {
@@ -62,7 +63,7 @@ func TestWhatWasNotAskedForIsNoGap(t *testing.T) {
 }
 
 func TestVerifyReportsEachGapThatIsNotWaived(t *testing.T) {
-	bare := Boundary{Capabilities: CapabilityNames(1<<41 - 1), Network: true, Swap: true}
+	bare := Boundary{Capabilities: capability.Names(1<<41 - 1), Network: true, Swap: true}
 	all := strings.Fields("capabilities no-new-privileges seccomp user memory swap cpus pids read-only-root network")
 	rapid.Check(t, func(t *rapid.T) {
 		waived := rapid.Permutation(all).Draw(t, "order")[:rapid.IntRange(0, len(all)-1).Draw(t, "count")]
@@ -77,43 +78,16 @@ func TestVerifyReportsEachGapThatIsNotWaived(t *testing.T) {
 			}
 		}
 	})
-	if err := errors.Join(bare.Verify(hardened(), all), CheckGapNames(all)); err != nil {
-		t.Error(err)
-	}
-	err := CheckGapNames([]string{"pids", "pid"})
-	if err == nil || !strings.Contains(err.Error(), `"pid"`) || !strings.Contains(err.Error(), strings.Join(all, ", ")) {
-		t.Errorf("unknown name: got %v", err)
+	if err := bare.Verify(hardened(), all); err != nil || !slices.Equal(GapNames(), all) {
+		t.Errorf("with %v waived: %v", GapNames(), err)
 	}
 }
 
 func TestJSONKeysAreStable(t *testing.T) {
-	got, err := json.Marshal([]any{Boundary{Capabilities: CapabilityNames(0)}, Gap{}})
+	got, err := json.Marshal([]any{Boundary{Capabilities: capability.Names(0)}, Gap{}})
 	const want = `[{"isolated":false,"uid":0,"gid":0,"capabilities":[],"no_new_privileges":false,"seccomp":false,"read_only_root":false,` +
 		`"network":false,"memory":0,"swap":false,"cpus":0,"pids":0},{"name":"","want":"","got":"","remedy":""}]`
 	if string(got) != want || err != nil {
 		t.Errorf("got %s, %v", got, err)
-	}
-}
-
-func TestCapabilityBitsHaveTheKernelsNames(t *testing.T) {
-	for mask, want := range map[uint64]string{
-		0xa80425fb:            "CHOWN DAC_OVERRIDE FOWNER FSETID KILL SETGID SETUID SETPCAP NET_BIND_SERVICE NET_RAW SYS_CHROOT MKNOD AUDIT_WRITE SETFCAP",
-		1<<21 | 1<<40 | 1<<63: "SYS_ADMIN CHECKPOINT_RESTORE 63",
-	} {
-		if got := CapabilityNames(mask); strings.Join(got, " ") != want || len(got) != bits.OnesCount64(mask) {
-			t.Errorf("%#x: got %q", mask, got)
-		}
-	}
-}
-
-func TestParseCapabilityTakesOneKnownName(t *testing.T) {
-	for _, name := range []string{"NET_RAW", "net_raw", "CAP_NET_RAW", "Cap_Net_Raw"} {
-		if got, err := ParseCapability(name); got != "NET_RAW" || err != nil {
-			t.Errorf("%s: got %q, %v", name, got, err)
-		}
-	}
-	for name, why := range map[string]string{"all": "ALL", "CAP_ALL": "ALL", "": "unknown", "CAP_": "unknown", "FLY": "FLY", "KILL,CHOWN": "unknown"} {
-		_, err := ParseCapability(name)
-		wantRefusal(t, err, why, "--cap-add")
 	}
 }

@@ -123,7 +123,7 @@ func TestDoctorShowsEveryGapWithItsRemedy(t *testing.T) {
 			t.Errorf("no remedy for %s in\n%s", gap.Name, r)
 		}
 	}
-	if err := security.CheckGapNames(gapNames); err != nil || len(gaps) != len(gapNames) {
-		t.Errorf("%d gaps for %d names: %v", len(gaps), len(gapNames), err)
+	if names := security.GapNames(); len(gaps) != len(names) {
+		t.Errorf("%d gaps for the names %v", len(gaps), names)
 	}
 }

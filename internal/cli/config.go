@@ -72,7 +72,7 @@ func (s *settings) addSpecFlags(cmd *cobra.Command, storage container.Storage, s
 	addGroup(cmd, "Security", func(f *pflag.FlagSet) {
 		f.BoolVar(&spec.WritableRoot, "writable-root", false, "let commands change the image's files; no container is reused")
 		f.Var(names(&spec.CapAdd, "NAME"), "cap-add", "grant a capability such as CHOWN; no container is reused")
-		f.Var(names(&spec.AllowMissing, "NAME", gapNames...), "allow-missing", "go on without a part of the boundary, such as pids")
+		f.Var(names(&spec.AllowMissing, "NAME", security.GapNames()...), "allow-missing", "go on without a part of the boundary, such as pids")
 		f.Var(names(&s.Policy.AllowImages, "PATTERN"), "allow-image", "allow only images such as 'python:*' (default $WARMPOOL_ALLOWED_IMAGES)")
 		f.StringArrayVar(&s.Policy.AllowMounts, "allow-mount", nil, "allow only mounts under `DIR`; repeatable")
 		f.StringArrayVar(&s.Policy.DenyCommands, "deny-command", nil, "refuse commands that match `REGEXP`: a tripwire, not a boundary")
@@ -80,8 +80,6 @@ func (s *settings) addSpecFlags(cmd *cobra.Command, storage container.Storage, s
 	})
 	s.addEngineFlags(cmd)
 }
-
-var gapNames = []string{"capabilities", "no-new-privileges", "seccomp", "user", "memory", "swap", "cpus", "pids", "read-only-root", "network"}
 
 func (s *settings) addPoolFlags(cmd *cobra.Command) {
 	s.MinIdle, s.Reuse = 1, pool.ReuseReset

@@ -105,7 +105,7 @@ func (a *app) examine(ctx context.Context, flags *settings, r *report) error {
 	}
 	// No command runs in this container, so every gap can be let through to be looked at.
 	waived := cfg.Spec.AllowMissing
-	cfg.Spec.AllowMissing = slices.Concat(waived, gapNames)
+	cfg.Spec.AllowMissing = slices.Concat(waived, security.GapNames())
 	cfg.MaxSize, cfg.Reuse = 1, pool.ReuseNever
 	p, err := a.openPool(ctx, cfg)
 	if err != nil {

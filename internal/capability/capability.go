@@ -1,6 +1,9 @@
-package security
+// Package capability names Linux's capabilities.
+package capability
 
 import (
+	"errors"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,10 +19,10 @@ var capabilities = []string{
 	"CHECKPOINT_RESTORE",
 }
 
-// CapabilityNames names the bits of a mask such as CapBnd in /proc/self/status,
+// Names names the bits of a mask such as CapBnd in /proc/self/status,
 // lowest first and without the CAP_ prefix. A bit that is newer than this
 // package appears as its number, so that it cannot go unnoticed.
-func CapabilityNames(mask uint64) []string {
+func Names(mask uint64) []string {
 	names := []string{} // not nil: JSON shows "none" as []
 	for bit := range 64 {
 		switch {
@@ -33,20 +36,19 @@ func CapabilityNames(mask uint64) []string {
 	return names
 }
 
-// ParseCapability returns a capability's name as [CapabilityNames] spells it.
-// It accepts any case, with or without CAP_. Unknown names and ALL are refused
-// with an error that matches [ErrRefused].
-func ParseCapability(name string) (string, error) {
-	canonical := canonicalCapability(name)
+// Parse returns a capability's name as [Names] spells it.
+// It accepts any case, with or without CAP_. Unknown names and ALL are errors.
+func Parse(name string) (string, error) {
+	canonical := Canonical(name)
 	if canonical == "ALL" {
-		return "", refuse("adding ALL capabilities would undo the container's boundary; name each one that you need, as in --cap-add CHOWN")
+		return "", errors.New("adding ALL capabilities would undo the container's boundary; name each one that you need, as in --cap-add CHOWN")
 	}
 	if !slices.Contains(capabilities, canonical) {
-		return "", refuse("unknown capability %.40q; --cap-add takes a name from capabilities(7), such as CHOWN", name)
+		return "", fmt.Errorf("unknown capability %.40q; --cap-add takes a name from capabilities(7), such as CHOWN", name)
 	}
 	return canonical, nil
 }
 
-func canonicalCapability(name string) string {
+func Canonical(name string) string {
 	return strings.TrimPrefix(strings.ToUpper(name), "CAP_")
 }
