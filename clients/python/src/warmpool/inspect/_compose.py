@@ -46,7 +46,7 @@ def resolve(config: SandboxEnvironmentConfigType | None) -> WarmpoolConfig:
             return config
         case ComposeConfig():
             return _from_compose("the ComposeConfig", config.model_dump(exclude_none=True, by_alias=True))
-        case str() if config.endswith((".yaml", ".yml")):
+        case str() if config.lower().endswith((".yaml", ".yml")):
             return _from_compose(config, _read(config))
         case str() if is_dockerfile(config):
             raise ValueError(f"{config}: {_BUILD}")
