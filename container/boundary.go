@@ -43,23 +43,28 @@ func (c *Container) withRemedies(gaps []security.Gap) []security.Gap {
 	return gaps
 }
 
-// measure sets the boundary from the guest's report, and from what the engine
-// can add about plan.
-func (c *Container) measure(ctx context.Context, r *wire.Report, plan driver.Plan) error {
-	c.boundary = security.Boundary{
-		Isolated: c.template.want.Isolated, UID: r.UID, GID: r.GID,
+// boundary reads the guest's report.
+func (b *blueprint) boundary(r *wire.Report) security.Boundary {
+	got := security.Boundary{
+		Isolated: b.want.Isolated, UID: r.UID, GID: r.GID,
 		Capabilities: capability.Names(r.Capabilities), NoNewPrivileges: r.NoNewPrivileges, Seccomp: r.Seccomp,
 		ReadOnlyRoot: r.ReadOnlyRoot, Network: r.Network,
 		Memory: r.Memory, Swap: r.Swap, CPUs: r.CPUs,
 	}
 	if r.Pids > 0 {
-		c.boundary.Pids = max(r.Pids-wire.GuestPids, 1)
+		got.Pids = max(r.Pids-wire.GuestPids, 1)
 	}
+	return got
+}
+
+// measure sets a new container's boundary, with what the engine can add to the report.
+func (c *Container) measure(ctx context.Context, r *wire.Report) error {
+	c.boundary = c.template.boundary(r)
 	surveyor, ok := c.template.driver.(driver.Surveyor)
 	if !ok {
 		return nil
 	}
-	survey, err := surveyor.Survey(ctx, c.id, &plan)
+	survey, err := surveyor.Survey(ctx, c.id, &c.template.plan)
 	if err != nil {
 		return fmt.Errorf("measure the boundary: %w", err)
 	}

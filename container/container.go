@@ -61,7 +61,7 @@ func (c *Container) connect(ctx context.Context) error {
 	c.link.Store(newLink(client))
 	c.supervisor.Go(c.supervise)
 	c.startTunnels()
-	if err := c.measure(ctx, report, c.template.plan); err != nil {
+	if err := c.measure(ctx, report); err != nil {
 		return fmt.Errorf("start a container: %w", err)
 	}
 	return c.verify()

@@ -86,15 +86,11 @@ func (t *Template) attach(ctx context.Context, id string) (*Container, error) {
 	if err == nil && reply.Report == nil {
 		err = c.violation(ErrLost, "the guest sent no report")
 	}
-	if err == nil {
-		inUse := t.plan
-		inUse.Pids = 0
-		err = c.measure(ctx, reply.Report, inUse)
-	}
 	if err != nil {
 		keptContainer{c}.Detach()
 		return nil, err
 	}
+	c.boundary = t.boundary(reply.Report) // with no survey, it may understate
 	c.startTunnels()
 	return c, nil
 }

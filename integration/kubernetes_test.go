@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -64,12 +65,16 @@ func TestPodIsRestrictedAndGetsItsOptions(t *testing.T) {
 	apply(t, `{apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: {name: plain}, handler: runc}`)
 	lease := podLease(t, kubernetes.Engine{
 		RuntimeClass: "plain", NodeSelector: map[string]string{"kubernetes.io/hostname": "node"},
-		Tolerations: []string{"a=b:NoSchedule"}, PullSecrets: []string{"login"},
+		Tolerations: []string{"a=b:NoSchedule"}, PullSecrets: []string{"login"}, Annotations: map[string]string{"a": "noted"},
 	}, container.Spec{User: "123:456", Memory: 96 << 20, CPUs: 0.5})
 
 	wantText(t, "the namespace", kubectl(t, "get", "namespace", sandboxes, "--output", `jsonpath={.metadata.labels.pod-security\.kubernetes\.io/enforce}`), "restricted")
 	wantText(t, "the pod", kubectl(t, "get", "pod", lease.ID(), "--output",
-		"jsonpath={.spec.runtimeClassName} {.spec.tolerations[0].value} {.spec.imagePullSecrets[0].name}"), "plain b login")
+		"jsonpath={.spec.runtimeClassName} {.spec.tolerations[0].value} {.spec.imagePullSecrets[0].name} {.metadata.annotations.a}"), "plain b login noted")
+	// The kubelet evicts a pod that has more in an emptyDir than its limit.
+	limit, err := strconv.Atoi(strings.TrimSuffix(kubectl(t, "get", "pod", lease.ID(), "--output", "jsonpath={.spec.volumes[1].emptyDir.sizeLimit}"), "Ki"))
+	check(t, err)
+	wantPrinted(t, lease, "df -k --output=size /workspace | tail -n 1", strconv.Itoa(limit))
 	wantPrinted(t, lease, "grep -c secrets /proc/mounts; ps -eo user= | sort -u", "0\n123")
 	got, err := lease.Boundary(t.Context())
 	check(t, err)
@@ -229,7 +234,9 @@ func TestNoNetworkIsClaimedOnlyIfItHolds(t *testing.T) {
 		controlCluster(t, "inside", "sh", "-c", "iptables-legacy -A "+rule+" -j DROP")
 		t.Cleanup(func() { controlCluster(t, "inside", "sh", "-c", "iptables-legacy -D "+rule+" -j DROP") })
 	}
-	wantGap(":10250")
+	wantGap("enforces NetworkPolicy")
+	drop("INPUT -i pods -p tcp --dport 443")
+	wantGap("firewall each node")
 	drop("INPUT -i pods")
 	wantGap("reached another pod")
 	drop("FORWARD -i pods")

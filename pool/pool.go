@@ -19,7 +19,7 @@ const (
 	shutdownGrace = 5 * time.Second
 	// maxStarting bounds the containers that start at once. More would only
 	// queue inside the engine, with their deadlines running.
-	maxStarting = 8
+	maxStarting, maxStartingOnACluster = 8, 64
 )
 
 // Pool lends out identical containers. It is safe for concurrent use.
@@ -79,9 +79,13 @@ func prepare(ctx context.Context, config Config) (*Pool, error) {
 		config.MaxSize = defaultMaxSize(template.Info(), config.MinIdle)
 	}
 
+	starts := maxStarting
+	if template.Info().CPUs == 0 {
+		starts = maxStartingOnACluster
+	}
 	p := &Pool{
 		config: config, template: template,
-		starting: make(chan struct{}, maxStarting), wake: make(chan struct{}, 1), drained: make(chan struct{}),
+		starting: make(chan struct{}, starts), wake: make(chan struct{}, 1), drained: make(chan struct{}),
 		members: map[*member]struct{}{}, leases: map[*Lease]struct{}{},
 		stats: Stats{Destroyed: map[Cause]int64{}},
 	}

@@ -39,7 +39,7 @@ type client struct {
 func newClient(e Engine) (*client, error) {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath, rules.MigrationRules = e.Kubeconfig, nil
-	overrides := &clientcmd.ConfigOverrides{CurrentContext: e.Context}
+	overrides := &clientcmd.ConfigOverrides{CurrentContext: e.KubeContext}
 	overrides.Context.Namespace = e.Namespace
 	loaded := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, overrides)
 	config, err := loaded.ClientConfig()

@@ -28,8 +28,8 @@ const (
 // Engine is a namespace of a cluster. The zero value finds it as kubectl does:
 // in $KUBECONFIG, in ~/.kube/config, or else from the pod that it runs in.
 type Engine struct {
-	// Kubeconfig is the path of the file to use, and Context one of its contexts.
-	Kubeconfig, Context string
+	// Kubeconfig is the path of the file to use, and KubeContext one of its contexts.
+	Kubeconfig, KubeContext string
 	// Namespace holds the pods. Empty means the context's.
 	Namespace string
 
@@ -41,11 +41,13 @@ type Engine struct {
 	Tolerations []string
 	// PullSecrets names the secrets with which nodes pull the images.
 	PullSecrets []string
+	// Annotations are put on each pod, as to keep a service mesh or an autoscaler off it.
+	Annotations map[string]string
 	// InitImage receives the guest in place of an image that has no shell. It
 	// needs /bin/sh, cat, chmod, mkdir, mv, sleep and uname.
 	InitImage string
 	// ScheduleTimeout is how long a pod may wait for a node to have room. Zero means
-	// 30 seconds. A negative one leaves it the two minutes that any start has.
+	// 30 seconds. Whatever it is, a start ends after two minutes.
 	ScheduleTimeout time.Duration
 }
 

@@ -63,7 +63,7 @@ func (c *cluster) bringUp(ctx context.Context, name string) (*corev1.Pod, error)
 	if _, err := c.awaitProgress(scheduling, name, func(p *corev1.Pod) bool { return p.Spec.NodeName != "" }); err != nil {
 		return nil, err
 	}
-	if _, err := c.awaitProgress(ctx, name, func(p *corev1.Pod) bool { return allRunning(p.Status.InitContainerStatuses) }); err != nil {
+	if _, err := c.awaitProgress(ctx, name, running(deliverContainer)); err != nil {
 		return nil, err
 	}
 	if err := c.deliver(ctx, name); ctx.Err() != nil {
@@ -71,7 +71,7 @@ func (c *cluster) bringUp(ctx context.Context, name string) (*corev1.Pod, error)
 	} else if err != nil {
 		return nil, fmt.Errorf("send the guest to the pod: %w", err)
 	}
-	return c.awaitProgress(ctx, name, func(p *corev1.Pod) bool { return allRunning(p.Status.ContainerStatuses) })
+	return c.awaitProgress(ctx, name, running(mainContainer, doorContainer))
 }
 
 // awaitProgress waits for a pod that is starting, and says why if it will not get there.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"slices"
 	"strings"
 
@@ -38,11 +39,19 @@ func (c *cluster) wayOut(ctx context.Context, pod *corev1.Pod) (remedy string, _
 	}
 	reached, err := c.probe(ctx, pod.Name, wire.ProbeReach, landmarkTimeout,
 		pod.Status.HostIP, kubeletPort, "$KUBERNETES_SERVICE_HOST", "$KUBERNETES_SERVICE_PORT")
-	if err != nil || reached != "" {
-		return fmt.Sprintf("%s (the pod reached %s)", enforcePolicies, strings.ReplaceAll(reached, "\n", " and ")), err
+	switch {
+	case err != nil:
+		return "", err
+	case reached == net.JoinHostPort(pod.Status.HostIP, kubeletPort):
+		return fmt.Sprintf("firewall each node from its own pods, which a NetworkPolicy need not do (the pod reached %s)", reached), nil
+	case reached != "":
+		return fmt.Sprintf("%s (the pod reached %s)", enforcePolicies, strings.ReplaceAll(reached, "\n", " and ")), nil
 	}
-	if enforced, err := c.isEnforced(ctx, pod); !enforced {
-		return enforcePolicies + " (the pod reached another pod)", err
+	switch enforced, err := c.isEnforced(ctx, pod); {
+	case err != nil:
+		return fmt.Sprintf("let warmpool %v", err), ctx.Err()
+	case !enforced:
+		return enforcePolicies + " (the pod reached another pod)", nil
 	}
 	return "", nil
 }

@@ -27,8 +27,8 @@ const (
 	// A warm pod is mostly idle, so it reserves less processor time than it may use.
 	defaultCPURequest = 0.05
 
-	helperMemory, helperMemoryRequest = 64 << 20, 8 << 20
-	helperCPUs, helperCPURequest      = 0.5, 0.005
+	helperMemory, helperMemoryRequest = 64 << 20, 16 << 20
+	helperCPUs, helperCPURequest      = 0.5, 0.01
 )
 
 var pullPolicies = map[string]corev1.PullPolicy{
@@ -73,7 +73,9 @@ func (c *cluster) manifest(plan *driver.Plan, doorArgs ...string) *corev1.Pod {
 	}
 
 	pod := &corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{Name: "warmpool-" + uuid.NewString(), Labels: map[string]string{labelNetwork: "none"}},
+		ObjectMeta: metav1.ObjectMeta{
+			Name: "warmpool-" + uuid.NewString(), Labels: map[string]string{labelNetwork: "none"}, Annotations: c.options.Annotations,
+		},
 		Spec: corev1.PodSpec{
 			InitContainers: []corev1.Container{deliver},
 			Containers:     []corev1.Container{main, door},
@@ -136,7 +138,9 @@ func emptyDir(area driver.Scratch) *corev1.EmptyDirVolumeSource {
 		dir.Medium = corev1.StorageMediumMemory
 	}
 	if area.Size > 0 {
-		dir.SizeLimit = resource.NewQuantity(area.Size, resource.BinarySI)
+		// A tmpfs rounds its size up to pages, and the kubelet would evict the pod that filled those.
+		const largestPage = 64 << 10
+		dir.SizeLimit = resource.NewQuantity(max(area.Size/largestPage, 1)*largestPage, resource.BinarySI)
 	}
 	return dir
 }

@@ -40,3 +40,13 @@ func TestEvictionByTheNodeGivesItsReason(t *testing.T) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
+
+func TestInjectedContainersHoldNoStartUp(t *testing.T) {
+	pod := &corev1.Pod{Status: corev1.PodStatus{InitContainerStatuses: []corev1.ContainerStatus{
+		{Name: "mesh-init", State: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{}}},
+		{Name: deliverContainer, State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}},
+	}}}
+	if !running(deliverContainer)(pod) || running(mainContainer)(pod) || failure(pod) != "" {
+		t.Errorf("misjudged %+v", pod.Status)
+	}
+}

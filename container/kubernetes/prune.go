@@ -24,15 +24,18 @@ func (c *cluster) collect(ctx context.Context) {
 			return
 		case <-tick:
 			limited, cancel := context.WithTimeout(ctx, collectInterval)
-			_, _ = c.Prune(limited) // what it misses is there for the next round
+			_, _ = c.prune(limited, "status.phase!=Running") // what it misses is there for the next round
 			cancel()
 		}
 	}
 }
 
-// Prune implements driver.Driver.
-func (c *cluster) Prune(ctx context.Context) (pruned driver.Pruned, _ error) {
-	options := metav1.ListOptions{LabelSelector: driver.LabelOwner, FieldSelector: "status.phase!=Running", Limit: pruneBatch}
+// Prune implements driver.Driver. Unlike collect it can afford to look at every
+// pod, and so finds those that an injected sidecar keeps running.
+func (c *cluster) Prune(ctx context.Context) (driver.Pruned, error) { return c.prune(ctx, "") }
+
+func (c *cluster) prune(ctx context.Context, fields string) (pruned driver.Pruned, _ error) {
+	options := metav1.ListOptions{LabelSelector: driver.LabelOwner, FieldSelector: fields, Limit: pruneBatch}
 	for {
 		var list corev1.PodList
 		if err := c.pods(http.MethodGet).VersionedParams(&options, c.params).Do(quiet(ctx)).Into(&list); err != nil {
@@ -40,7 +43,8 @@ func (c *cluster) Prune(ctx context.Context) (pruned driver.Pruned, _ error) {
 		}
 		for _, pod := range list.Items {
 			abandoned := pod.Status.Phase == corev1.PodPending && c.now().Sub(pod.CreationTimestamp.Time) > driver.AbandonedAfter
-			if pod.DeletionTimestamp != nil || !finished(&pod) && !abandoned {
+			ended := finished(&pod) || status(&pod, mainContainer).State.Terminated != nil
+			if pod.DeletionTimestamp != nil || !ended && !abandoned {
 				continue
 			}
 			// The cluster refuses if the pod has changed since it was listed.

@@ -11,8 +11,11 @@ import (
 	"github.com/warmpool/warmpool/internal/driver"
 )
 
-func allRunning(statuses []corev1.ContainerStatus) bool {
-	return len(statuses) > 0 && !slices.ContainsFunc(statuses, func(s corev1.ContainerStatus) bool { return s.State.Running == nil })
+// running looks only at the named containers, since a cluster may inject others.
+func running(containers ...string) func(*corev1.Pod) bool {
+	return func(pod *corev1.Pod) bool {
+		return !slices.ContainsFunc(containers, func(name string) bool { return status(pod, name).State.Running == nil })
+	}
 }
 
 // stopped is the error of [driver.Driver.Check].

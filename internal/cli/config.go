@@ -84,7 +84,7 @@ func (s *settings) addSpecFlags(cmd *cobra.Command, storage container.Storage, s
 func (s *settings) addPoolFlags(cmd *cobra.Command) {
 	s.MinIdle, s.Reuse = 1, pool.ReuseReset
 	addGroup(cmd, "Pool", func(f *pflag.FlagSet) {
-		f.Var(countLimit(&s.MaxSize, ""), "max-size", "most containers at a time, or none (default: --jobs if given, else twice the engine's CPUs)")
+		f.Var(countLimit(&s.MaxSize, ""), "max-size", "most containers at a time, or none (default: --jobs if given, else twice the engine's CPUs, or 8 on Kubernetes)")
 		f.Var(atLeast(&s.MinIdle, 0, "1"), "min-idle", "spare containers to keep warm, within --max-size")
 		f.Var(timeLimit(&s.IdleTimeout, "5m"), "idle-timeout", "destroy an unused container above --min-idle, or none")
 		f.Var(timeLimit(&s.MaxLifetime, "1h"), "max-lifetime", "replace an older container between jobs, or none")

@@ -11,6 +11,7 @@ import (
 	"github.com/docker/go-units"
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+	"github.com/rs/zerolog"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
@@ -107,7 +108,13 @@ func (a *app) examine(ctx context.Context, flags *settings, r *report) error {
 	waived := cfg.Spec.AllowMissing
 	cfg.Spec.AllowMissing = slices.Concat(waived, security.GapNames())
 	cfg.MaxSize, cfg.Reuse = 1, pool.ReuseNever
-	p, err := a.openPool(ctx, cfg)
+	cfg = a.observed(cfg)
+	cfg.Logger = cfg.Logger.Hook(zerolog.HookFunc(func(e *zerolog.Event, level zerolog.Level, _ string) {
+		if level == zerolog.WarnLevel { // it would call each gap waived, and the report has them all
+			e.Discard()
+		}
+	}))
+	p, err := start(ctx, a, func() (*pool.Pool, error) { return pool.New(ctx, cfg) })
 	if err != nil {
 		return err
 	}

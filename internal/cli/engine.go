@@ -27,6 +27,7 @@ func (s *settings) addEngineFlags(cmd *cobra.Command) {
 		f.Var(pairs(&k.NodeSelector, ""), "node-selector", "use only nodes with this label; repeatable")
 		f.Var(names(&k.Tolerations, "KEY[=VALUE][:EFFECT]"), "toleration", "use nodes with this taint too; repeatable")
 		f.Var(names(&k.PullSecrets, "NAME"), "pull-secret", "pull images with this secret; repeatable")
+		f.Var(pairs(&k.Annotations, ""), "annotation", "annotate the pods; repeatable")
 		f.StringVar(&k.InitImage, "init-image", "", "an `IMAGE` with a shell, through which the guest gets into one that has none")
 		f.Var(timeLimit(&k.ScheduleTimeout, "30s"), "schedule-timeout", "how long a pod may wait for a node")
 	})
@@ -35,7 +36,7 @@ func (s *settings) addEngineFlags(cmd *cobra.Command) {
 // defineClusterFlags defines the flags that find a namespace.
 func (s *settings) defineClusterFlags(f *pflag.FlagSet) {
 	f.StringVar(&s.cluster.Kubeconfig, "kubeconfig", "", "the kubeconfig `FILE` (default: as kubectl finds it, or the pod's own credentials)")
-	f.StringVar(&s.cluster.Context, "kube-context", "", "the `NAME` of one of its contexts (default: the current one)")
+	f.StringVar(&s.cluster.KubeContext, "kube-context", "", "the `NAME` of one of its contexts (default: the current one)")
 	f.StringVar(&s.cluster.Namespace, "namespace", "", "the `NAME` of the pods' namespace (default: the context's)")
 }
 

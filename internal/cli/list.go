@@ -113,7 +113,7 @@ func statusTable(ctx context.Context, s api.Workspaces, args []string) (any, tab
 		idle, _ := w.IdleTimeout.MarshalText()
 		lifetime, _ := w.MaxLifetime.MarshalText()
 		rows := table{
-			{"name", w.Name}, {"state", w.State}, {"pool", w.Pool}, {"image", w.Image}, {"container", fmt.Sprintf("%.12s", cmp.Or(w.Container, "-"))},
+			{"name", w.Name}, {"state", w.State}, {"pool", w.Pool}, {"image", w.Image}, {"container", cmp.Or(w.Container, "-")},
 			{"idle timeout", string(idle)}, {"max lifetime", string(lifetime)},
 			{"created", ago(w.CreatedAt)}, {"used", ago(w.UsedAt)}, {"saved", ago(w.SavedAt) + ", " + size(w.SavedBytes)},
 		}

@@ -6,7 +6,7 @@ import "context"
 // ways that the guest cannot read from the kernel.
 type Surveyor interface {
 	// Survey establishes what it can of the plan's network and pids limit. To
-	// find that limit it may run into it, so Plan.Pids must be 0 once commands run.
+	// find that limit it may run into it, so no command may have started.
 	Survey(ctx context.Context, id string, plan *Plan) (Survey, error)
 }
 

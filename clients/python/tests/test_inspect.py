@@ -60,6 +60,13 @@ def test_the_tools_that_inspect_injects_work(tmp_path):
     evaluate(tmp_path, ("warmpool", IMAGE), samples, "text_editor", command="view", path="/workspace/notes")
 
 
+@pytest.mark.parametrize(
+    ("command", "told"), [("echo \0", "null byte"), ("#" * 200_000, "too long")], ids=["NUL", "long"]
+)
+def test_a_command_that_cannot_start_is_the_models_problem(tmp_path, command, told):
+    evaluate(tmp_path, ("warmpool", IMAGE), [Sample(input="go", target=told)], command=command)
+
+
 def test_samples_may_have_configs_of_their_own(tmp_path):
     def sample(n):
         service = ComposeService(image=IMAGE, working_dir=f"/w{n}", command="tail -f /dev/null")

@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 
 import pytest
 import warmpool
-from support import BUSYBOX, TOKEN, serve
+from support import BUSYBOX, TOKEN, eventually, serve
 
 
 def test_a_job_takes_files_and_input_and_gives_back_exact_bytes(client):
@@ -44,6 +44,9 @@ def test_failures_are_results_until_checked(client):
         failed.check()
     assert pickle.loads(pickle.dumps(raised.value)).result == failed
 
+    with pytest.raises(warmpool.CommandError, match="step 2 exited with 4"):
+        client.run("true", steps=[{"cmd": "true"}, {"cmd": "exit 4"}]).check()
+
     late = client.run("sleep 60", timeout=timedelta(milliseconds=50))
     assert late.status == "timeout"
     with pytest.raises(TimeoutError):
@@ -65,6 +68,7 @@ def test_output_is_streamed_to_its_callback_and_the_rest_is_kept(client):
         ({"cmd": "true", "timeout": math.nan}, ValueError, "JSON"),
         ({"cmd": "true", "privileged": True}, ValueError, "privileged"),
         ({"cmd": "true", "stdin": "\ud800"}, ValueError, "surrogate"),
+        ({"cmd": "true", "files": {"a": PurePosixPath("b")}}, TypeError, "read_bytes"),
         ({"cmd": "true", "stdin": object()}, TypeError, "object"),
         ({"cmd": "true", "stdin": "x" * (65 << 20)}, ValueError, "too large"),
         ({"cmd": "true", "pool": "absent"}, LookupError, "absent"),
@@ -91,6 +95,28 @@ def test_map_reads_only_as_far_as_it_needs(client):
     assert [result.stdout for result in itertools.islice(results, 3)] == ["0\n", "1\n", "2\n"]
     results.close()
     assert next(numbers) < 50
+
+
+def test_map_gives_what_is_due_before_the_error_of_its_input(client):
+    def jobs():
+        yield from ["true"] * 5
+        raise KeyError
+
+    results = []
+    with pytest.raises(KeyError):
+        results.extend(client.map(jobs()))
+    assert [result.status for result in results] == ["ok"] * 5
+
+
+def test_leaving_map_ends_its_jobs(client):
+    def leased():
+        return sum(pool["leased"] for pool in client.status()["pools"])
+
+    results = client.map(["sleep 0.3", *[{"cmd": "sleep 600", "timeout": math.inf}] * 4], concurrency=3)
+    assert next(results).ok
+    assert leased() > 0
+    results.close()
+    eventually(lambda: leased() == 0)
 
 
 def test_map_waits_for_a_busy_server():

@@ -2,6 +2,7 @@ import asyncio
 import errno
 import io
 import random
+import signal
 import subprocess
 
 import anyio
@@ -55,12 +56,13 @@ def test_a_background_process_is_fed_followed_and_signalled(place):
     output = cat.follow()
     assert next(output) == b"one\n"
     cat.write(b"\xff", end=True)
-    assert b"".join(output) == cat.output(4) == b"\xff"
+    assert b"".join(output) == cat.output(4).data == b"\xff"
     assert cat.info.exit_code == 0
 
     sleeper = place.start("sleep 600")
     assert [each.info.status for each in place.processes()] == ["ok", "running"]
-    sleeper.signal()
+    assert (cat.output().end, cat.output().done) == (5, True)
+    sleeper.signal(signal.SIGTERM)
     assert "TERM" in sleeper.wait().signal
 
 
@@ -126,11 +128,39 @@ def test_a_workspace_is_stopped_copied_and_restored(client, workspace):
     for copy in [workspace.fork("fork"), client.workspace("restored", snapshot="base")]:
         assert copy.read("notes") == b"kept"
         copy.delete()
+    with pytest.raises(FileExistsError):
+        client.workspace(workspace.info.name, snapshot="base")
     client.delete_snapshot("base")
     assert [each.info.name for each in client.workspaces()] == [workspace.info.name]
 
 
-@pytest.mark.parametrize("name", ["..", "../status", "a/b", "a?b", "a b"])
+@pytest.mark.parametrize("name", ["", "..", "../status", "a/b", "a?b", "a b"])
 def test_a_name_never_becomes_part_of_the_route(client, name):
     with pytest.raises(ValueError, match="name"):
         client.workspace(name)
+
+
+def test_a_process_of_an_earlier_container_is_not_taken_for_a_new_one(workspace):
+    old = workspace.start("sleep 600")
+    workspace.stop()
+    assert workspace.start("sleep 600").info.id == old.info.id
+    with pytest.raises(warmpool.NotFoundError):
+        old.signal()
+
+
+@pytest.mark.anyio
+async def test_a_lease_is_given_back_wherever_its_task_is_cancelled():
+    async def borrow():
+        async with client.lease():
+            pass
+
+    async with warmpool.AsyncClient(warmpool.Private(max_size=2), image=IMAGE) as client:
+        await borrow()
+        for turns in range(200):
+            task = asyncio.create_task(borrow())
+            for _ in range(turns):
+                await asyncio.sleep(0)
+            task.cancel()
+            await asyncio.wait([task])
+        async with client.lease() as one, client.lease() as other:
+            assert one.container != other.container

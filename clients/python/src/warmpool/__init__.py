@@ -11,6 +11,7 @@ from ._errors import (
     CommandTimeoutError,
     Error,
     ExhaustedError,
+    ExistsError,
     InvalidError,
     LostError,
     NotFoundError,
@@ -20,10 +21,11 @@ from ._errors import (
     UnavailableError,
 )
 from ._lease import AsyncLease
-from ._place import AsyncPlace, AsyncProcess
+from ._place import AsyncPlace
 from ._private import Private
-from ._requests import Job, Step
-from ._results import FileInfo, ProcessInfo, Result, ScriptResult, Snapshot, Usage, WorkspaceInfo
+from ._process import AsyncProcess
+from ._requests import Cmd, ExecOptions, Job, JobOptions, ScriptOptions, Step, WorkspaceOptions
+from ._results import FileInfo, Output, ProcessInfo, Result, ScriptResult, Snapshot, Usage, WorkspaceInfo
 from ._sync import Client, Lease, Place, Process, Workspace
 from ._workspace import AsyncWorkspace
 
@@ -34,16 +36,21 @@ __all__ = [
     "AsyncProcess",
     "AsyncWorkspace",
     "Client",
+    "Cmd",
     "CommandError",
     "CommandTimeoutError",
     "Error",
+    "ExecOptions",
     "ExhaustedError",
+    "ExistsError",
     "FileInfo",
     "InvalidError",
     "Job",
+    "JobOptions",
     "Lease",
     "LostError",
     "NotFoundError",
+    "Output",
     "Place",
     "Private",
     "Process",
@@ -51,6 +58,7 @@ __all__ = [
     "RefusedError",
     "Result",
     "ScriptError",
+    "ScriptOptions",
     "ScriptResult",
     "ScriptTimeoutError",
     "Snapshot",
@@ -59,4 +67,5 @@ __all__ = [
     "Usage",
     "Workspace",
     "WorkspaceInfo",
+    "WorkspaceOptions",
 ]

@@ -2,18 +2,18 @@
 
 import os
 from collections import deque
-from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Mapping
+from collections.abc import AsyncGenerator, Iterable, Mapping
 from contextlib import AbstractAsyncContextManager
 from functools import partial
 from typing import Any, ClassVar, Self, Unpack
 
-from ._errors import Error, ExhaustedError, InvalidError, UnavailableError
+from ._errors import Error, ExhaustedError, ExistsError, InvalidError, UnavailableError
 from ._http import Connection, segment
 from ._lease import AsyncLease, borrow
 from ._private import Private, Server
 from ._requests import Cmd, Job, JobOptions, PooledScriptOptions, Sink, Source, WorkspaceOptions
 from ._results import Result, ScriptResult, Snapshot, parse, parse_result
-from ._runtime import Asyncio, Runtime
+from ._runtime import Asyncio, Pending, Runtime
 from ._scripts import run_script
 from ._workspace import AsyncWorkspace, workspace_path
 
@@ -68,28 +68,24 @@ class AsyncClient:
             concurrency = int(status["cpus"] or max(status["max_containers"], 1))  # a cluster counts no CPUs
         if concurrency < 1:
             raise InvalidError(f"concurrency {concurrency}: want at least 1")
-        pending: deque[Callable[[], Awaitable[Result]]] = deque()
-        async with self._runtime.workers(concurrency) as start:
-            for job in jobs:
-                pending.append(
-                    start(partial(self._attempt, self._placed(job if isinstance(job, Mapping) else {"cmd": job})))
-                )
-                if len(pending) >= concurrency * _LOOKAHEAD:
-                    yield await pending.popleft()()
+        pending: deque[Pending] = deque()
+        failure = None
+        async with self._connection.aside() as connection, self._runtime.workers(concurrency) as start:
+            source = iter(jobs)
+            while True:
+                try:
+                    job = next(source)
+                except Exception as error:  # noqa: BLE001 - it is raised after the results that are due
+                    failure = None if isinstance(error, StopIteration) else error
+                    break
+                placed = self._placed(job if isinstance(job, Mapping) else {"cmd": job})
+                pending.append(start(partial(_attempt, connection, placed)))
+                while pending and (pending[0].done() or len(pending) >= concurrency * _LOOKAHEAD):
+                    yield await self._runtime.wait(pending.popleft())
             while pending:
-                yield await pending.popleft()()
-
-    async def _attempt(self, job: Mapping[str, Any]) -> Result:
-        while True:
-            try:
-                return parse_result(await self._connection.call("POST", "/v1/jobs", job))
-            except ExhaustedError:
-                await self._runtime.sleep(0.1)
-            except (Error, OSError, TypeError) as error:
-                if isinstance(error, UnavailableError) or getattr(error, "code", None) == "unauthorized":
-                    raise
-                kind = getattr(error, "kind", None) or "invalid"
-                return Result(status="error", error=str(error), error_kind=kind, id=job.get("id"), meta=job.get("meta"))
+                yield await self._runtime.wait(pending.popleft())
+        if failure:
+            raise failure
 
     async def run_script(self, source: str, **options: Unpack[PooledScriptOptions]) -> ScriptResult:
         """Runs a script in a clean container. Raises `ScriptError` unless it returns a value."""
@@ -102,7 +98,9 @@ class AsyncClient:
     async def workspace(
         self, name: str, *, snapshot: str | None = None, **options: Unpack[WorkspaceOptions]
     ) -> AsyncWorkspace:
-        """Gets a workspace, or makes it: empty, or with the files of a snapshot."""
+        """Gets a workspace, or makes it with these options. With a `snapshot`, it must not exist yet."""
+        if snapshot and any(each.info.name == name for each in await self.workspaces()):
+            raise ExistsError(f"workspace {name} exists, so it cannot start from a snapshot: delete it first")
         body = {"from": snapshot, **options} if snapshot else self._placed(options)
         return AsyncWorkspace(self._connection, await self._connection.call("PUT", workspace_path(name), body))
 
@@ -127,3 +125,16 @@ class AsyncClient:
         if request.get("pool") or request.get("image"):
             return dict(request)
         return {**request, "image": self._image}
+
+
+async def _attempt(connection: Connection, job: Mapping[str, Any]) -> Result:
+    while True:
+        try:
+            return parse_result(await connection.call("POST", "/v1/jobs", job))
+        except ExhaustedError:
+            await connection.runtime.sleep(0.1)
+        except (Error, OSError, TypeError) as error:
+            if isinstance(error, UnavailableError) or getattr(error, "code", None) == "unauthorized":
+                raise
+            kind = getattr(error, "kind", None) or "invalid"
+            return Result(status="error", error=str(error), error_kind=kind, id=job.get("id"), meta=job.get("meta"))

@@ -32,6 +32,10 @@ class NotFoundError(Error, LookupError):
     """There is no such workspace, snapshot, pool, lease or process."""
 
 
+class ExistsError(Error, FileExistsError):
+    """A workspace or a snapshot has that name already."""
+
+
 class ExhaustedError(Error, TimeoutError):
     """No container came free in time. Nothing ran."""
 
@@ -72,6 +76,7 @@ _CLASSES: dict[str, type[Error]] = {
     **dict.fromkeys(["not_found", "no_process"], NotFoundError),
     **dict.fromkeys(["engine_unavailable", "closed"], UnavailableError),
     **dict.fromkeys(["container_lost", "workspace_lost", "released", "expired"], LostError),
+    "exists": ExistsError,
     "exhausted": ExhaustedError,
 }
 

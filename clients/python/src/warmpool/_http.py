@@ -28,12 +28,21 @@ Query = Mapping[str, str | int | bool] | None
 
 def segment(name: str) -> str:
     """Makes a name one segment of a path. Dots are escaped too, or ".." would be resolved."""
+    if not name:
+        raise InvalidError("the name is empty")
     return quote(name, safe="").replace(".", "%2E")
+
+
+def _is_host(text: str) -> bool:
+    try:
+        return text.startswith(_UNIX) or text.startswith(("http://", "https://")) and bool(httpx.URL(text).host)
+    except httpx.InvalidURL:
+        return False
 
 
 class Connection:
     def __init__(self, runtime: Runtime, server: str | Server, token: str | None) -> None:
-        if isinstance(server, str) and not server.startswith((_UNIX, "http://", "https://")):
+        if isinstance(server, str) and not _is_host(server):
             raise InvalidError(f"host {server!r}: want unix://PATH, http://HOST:PORT or https://HOST:PORT")
         if token and not (token.isascii() and token.isprintable()):
             raise InvalidError("the token holds a line break or another character that is not printable ASCII")
@@ -42,6 +51,18 @@ class Connection:
         self._transport: Any = None
         self._pid = 0
         self._closed = False
+
+    @asynccontextmanager
+    async def aside(self) -> AsyncIterator["Connection"]:
+        """Gives another connection to the same server, whose calls end with the block."""
+        await self._connect()
+        other = Connection(self.runtime, self.server, self.token)
+        other._host = self._host
+        try:
+            await other._connect()
+            yield other
+        finally:
+            await other.close()
 
     async def close(self) -> None:
         self._closed = True

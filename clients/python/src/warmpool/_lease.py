@@ -3,26 +3,36 @@
 import threading
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from typing import Any
 
-from ._errors import Error, NotFoundError, UnavailableError
+from ._errors import Error
 from ._http import Connection, segment
 from ._place import AsyncPlace
 from ._runtime import Blocking, finish
+
+
+def _path(answer: Mapping[str, Any]) -> str:
+    return f"/v1/leases/{segment(answer['id'])}"
 
 
 class AsyncLease(AsyncPlace):
     """A clean container that is the caller's alone, until its `with` block ends."""
 
     def __init__(self, connection: Connection, answer: Mapping[str, Any]) -> None:
-        super().__init__(connection, f"/v1/leases/{segment(answer['id'])}")
+        super().__init__(connection, _path(answer))
         self.container: str = answer["container"]
         self.workdir: str = answer["workdir"]
 
 
 @asynccontextmanager
 async def borrow(connection: Connection, source: Mapping[str, Any]) -> AsyncIterator[AsyncLease]:
-    answer = await connection.call("POST", "/v1/leases", source)
+    async def release(answer: Mapping[str, Any]) -> None:
+        with suppress(Error):  # then it has ended already, or will by its idle timeout
+            await connection.call("DELETE", _path(answer))
+
+    runtime = connection.runtime
+    answer = await runtime.surely(partial(connection.call, "POST", "/v1/leases", source), undo=release)
     lease = AsyncLease(connection, answer)
     released = threading.Event()
     try:
@@ -32,9 +42,8 @@ async def borrow(connection: Connection, source: Mapping[str, Any]) -> AsyncIter
         yield lease
     finally:
         released.set()
-        # A lease that cannot be given back has ended already, or will by its idle timeout.
-        with connection.runtime.shield(), suppress(NotFoundError, UnavailableError):
-            await connection.call("DELETE", lease._path)
+        with runtime.shield():
+            await runtime.surely(partial(release, answer))
 
 
 def _keep_alive(shared: Connection, path: str, interval: float, released: threading.Event) -> None:

@@ -3,51 +3,17 @@
 import errno
 import io
 import os
-from collections.abc import AsyncGenerator, Iterable
+from collections.abc import Iterable
 from functools import partial
 from typing import IO, Unpack
 
 from ._http import Connection
+from ._process import AsyncProcess, list_processes
 from ._requests import Cmd, ExecOptions, Path, ScriptOptions, Sink
-from ._results import FileInfo, ProcessInfo, Result, ScriptResult, parse, parse_bytes, parse_file, parse_result
+from ._results import FileInfo, ProcessInfo, Result, ScriptResult, parse, parse_file, parse_result
 from ._scripts import run_script
 
 _CHUNK = 256 * 1024
-
-
-class AsyncProcess:
-    """A background process. Its stdout and stderr are one stream."""
-
-    def __init__(self, connection: Connection, place: str, info: ProcessInfo) -> None:
-        self._connection, self._path = connection, f"{place}/processes/{info.id}"
-        self.info = info
-        """As of its start, or of the last `wait` or finished `follow`."""
-
-    async def output(self, offset: int = 0) -> bytes:
-        """Returns what the container still holds of its output from `offset` on, without waiting for more."""
-        page = await self._connection.call("GET", f"{self._path}/output", query={"offset": offset})
-        return parse_bytes(page["data"])
-
-    async def follow(self, offset: int = 0) -> AsyncGenerator[bytes]:
-        """Yields its output as it comes, until it has ended. To stop early leaves it running."""
-        async with self._connection.events("GET", f"{self._path}/output", None, {"offset": offset}) as events:
-            async for event in events:
-                if event["type"] == "output":
-                    yield parse_bytes(event["data"])
-        self.info = parse(ProcessInfo, event["result"])
-
-    async def write(self, data: str | bytes, *, end: bool = False) -> None:
-        """Writes to its stdin, and with `end` closes that."""
-        await self._connection.call("POST", f"{self._path}/stdin", {"data": data, "end": end})
-
-    async def signal(self, name: str = "TERM") -> None:
-        """Signals it and all that it started."""
-        await self._connection.call("POST", f"{self._path}/signal", {"signal": name})
-
-    async def wait(self) -> ProcessInfo:
-        """Waits until it has ended."""
-        self.info = parse(ProcessInfo, await self._connection.call("GET", f"{self._path}/wait"))
-        return self.info
 
 
 class AsyncPlace:
@@ -74,8 +40,8 @@ class AsyncPlace:
 
     async def processes(self) -> list[AsyncProcess]:
         """Lists the background processes, running or ended."""
-        answer = await self._connection.call("GET", f"{self._path}/processes")
-        return [AsyncProcess(self._connection, self._path, parse(ProcessInfo, each)) for each in answer["processes"]]
+        listed = await list_processes(self._connection, self._path)
+        return [AsyncProcess(self._connection, self._path, each) for each in listed]
 
     async def read(self, path: Path, *, limit: int = 64 << 20) -> bytes:
         """Returns a file's contents. Raises an `OSError` with `EFBIG` if it has more than `limit` bytes."""
@@ -94,7 +60,7 @@ class AsyncPlace:
         await self._connection.download(f"{self._path}/file", _at(path), file.write)
 
     async def write(self, path: Path, contents: str | bytes | IO[bytes], *, mode: int | None = None) -> None:
-        """Writes a file, and makes the folders above it."""
+        """Writes a file in place, and makes the folders above it. A failure may leave a part of it."""
         query = _at(path) if mode is None else _at(path) | {"mode": f"{mode:03o}"}
         await self._connection.upload(f"{self._path}/file", query, _content(contents))
 
@@ -129,6 +95,6 @@ def _content(contents: str | bytes | IO[bytes]) -> bytes | Iterable[bytes]:
         return contents.encode()
     if isinstance(contents, bytes | bytearray | memoryview):
         return bytes(contents)
-    if isinstance(contents, io.TextIOBase):
-        raise TypeError('the file is open for text; open it with "rb"')
+    if isinstance(contents, io.TextIOBase) or not hasattr(contents, "read"):
+        raise TypeError(f'want str, bytes or a file opened with "rb", not {contents!r:.80}')
     return iter(partial(contents.read, _CHUNK), b"")

@@ -42,7 +42,7 @@ def _arguments(settings: Private) -> list[str]:
     arguments: list[str] = []
     for field in fields(settings):
         value = getattr(settings, field.name)
-        values = value if isinstance(value, list | tuple) else [value]
+        values = value if isinstance(value, list | tuple | set | frozenset) else [value]
         if field.name == "flags":
             arguments += values
         else:

@@ -26,7 +26,7 @@ class Limits(TypedDict, total=False):
     env: Mapping[str, str] | None
     cwd: Path | None
     timeout: Duration | None
-    max_output: int | None
+    max_output: int | str | None
     keep: Literal["head", "tail", "both"] | None
 
 
@@ -56,7 +56,7 @@ class JobOptions(CommandOptions, Source, total=False):
 class Job(JobOptions, total=False):
     """A dict with the keys of a line of `warmpool batch`. Contents may also be `bytes`."""
 
-    cmd: Cmd
+    cmd: Required[Cmd]
 
 
 class ExecOptions(CommandOptions, total=False):
@@ -99,6 +99,8 @@ def _prepare(request: Mapping[str, Any]) -> dict[str, Any]:
     for key in ("timeout", "idle_timeout", "max_lifetime"):
         if prepared.get(key) == math.inf:
             prepared[key] = "none"
+    if isinstance(cwd := prepared.get("cwd"), os.PathLike):
+        prepared["cwd"] = os.fspath(cwd)
     if isinstance(steps := prepared.get("steps"), list | tuple):
         prepared["steps"] = [_prepare(step) if isinstance(step, Mapping) else step for step in steps]
     return prepared
@@ -111,7 +113,7 @@ def _convert(value: object) -> object:
         case timedelta():
             return value.total_seconds()
         case os.PathLike():
-            return os.fspath(value)
+            raise TypeError(f"{value!r} could mean its name or its contents: pass str(path) or path.read_bytes()")
         case Mapping():
             return dict(value)
     raise TypeError(f"a {type(value).__name__} has no JSON form")

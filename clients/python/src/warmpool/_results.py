@@ -56,12 +56,18 @@ class Result:
         """Returns the result if it is ok. Raises `CommandError` if not, which for a timeout is a `TimeoutError`."""
         if self.ok:
             return self
+        what = "the command"
+        culprit: Result = self
+        for number, step in enumerate(self.steps, 1):
+            if not step.ok:
+                what, culprit = f"step {number}", step
+                break
         error: CommandError
-        if self.status == "timeout":
-            error = CommandTimeoutError(f"the command timed out after {self.duration_ms / 1000:.3g} s")
+        if culprit.status == "timeout":
+            error = CommandTimeoutError(f"{what} timed out after {culprit.duration_ms / 1000:.3g} s")
         else:
-            cause = "ran out of memory" if self.status == "oom" else f"exited with {self.exit_code}"
-            error = CommandError(self.error or f"the command {cause}: {self.stderr[-500:].strip()}".rstrip(": "))
+            cause = "ran out of memory" if culprit.status == "oom" else f"exited with {culprit.exit_code}"
+            error = CommandError(culprit.error or f"{what} {cause}: {culprit.stderr[-500:].strip()}".rstrip(": "))
         error.result, error.kind = self, self.error_kind
         raise error
 
@@ -105,6 +111,21 @@ class ProcessInfo:
     started_at: datetime
     output_bytes: int
     notice: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Output:
+    """A part of a background process's output."""
+
+    data: bytes
+    offset: int
+    """Where `data` starts. It is later than was asked for if the container no longer holds that."""
+    done: bool
+
+    @property
+    def end(self) -> int:
+        """The offset to ask for next."""
+        return self.offset + len(self.data)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,11 +6,12 @@ suspends them, so `finish` runs one to its end with no event loop.
 
 import asyncio
 import inspect
+import socket
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractAsyncContextManager, AbstractContextManager, asynccontextmanager, nullcontext
-from functools import partial
+import weakref
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractAsyncContextManager, AbstractContextManager, asynccontextmanager, nullcontext, suppress
 from typing import Any, Protocol, TypeVar, cast
 
 import anyio
@@ -21,8 +22,9 @@ T = TypeVar("T")
 
 Work = Callable[[], Coroutine[Any, Any, Any]]
 
-Start = Callable[[Work], Callable[[], Awaitable[Any]]]
-"""Starts some work, and returns the function that waits for its value."""
+Pending = Future[Any] | asyncio.Future[Any]
+
+Start = Callable[[Work], Pending]
 
 
 class Runtime(Protocol):
@@ -48,6 +50,11 @@ class Runtime(Protocol):
     def shield(self) -> AbstractContextManager[object]:
         """Lets clean-up run in a scope that has been cancelled."""
 
+    async def surely(self, work: Work, undo: Callable[[Any], Coroutine[Any, Any, Any]] | None = None) -> Any:
+        """Sees work through even if the caller is cancelled, and then gives its value to `undo`."""
+
+    async def wait(self, pending: Pending) -> Any: ...
+
     def workers(self, limit: int) -> AbstractAsyncContextManager[Start]:
         """Runs work side by side. What is unfinished at the exit is given up."""
 
@@ -64,13 +71,38 @@ def finish(coroutine: Coroutine[Any, Any, T]) -> T:
     raise RuntimeError("a blocking call tried to suspend")
 
 
-async def _call(function: Callable[[], T]) -> T:
-    return function()
+class _Transport(httpx.HTTPTransport):
+    """Its `close` also ends the requests that other threads are waiting for."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self._sockets: weakref.WeakSet[socket.socket] = weakref.WeakSet()
+        self._closed = False
+
+    def handle_request(self, request: httpx.Request) -> httpx.Response:
+        request.extensions["trace"] = self._trace
+        return super().handle_request(request)
+
+    def _trace(self, event: str, details: dict[str, Any]) -> None:
+        if event.endswith(("connect_tcp.complete", "connect_unix_socket.complete", "start_tls.complete")):
+            self._sockets.add(details["return_value"].get_extra_info("socket"))
+            if self._closed:
+                self._shut_down()
+
+    def _shut_down(self) -> None:
+        for each in self._sockets.copy():
+            with suppress(OSError):
+                each.shutdown(socket.SHUT_RDWR)
+
+    def close(self) -> None:
+        self._closed = True
+        self._shut_down()
+        super().close()
 
 
 class Blocking:
     def transport(self, **options: Any) -> httpx.HTTPTransport:
-        return httpx.HTTPTransport(**options)
+        return _Transport(**options)
 
     async def send(self, transport: httpx.HTTPTransport, request: httpx.Request) -> httpx.Response:
         return transport.handle_request(request)
@@ -101,21 +133,43 @@ class Blocking:
     def shield(self) -> AbstractContextManager[object]:
         return nullcontext()
 
+    async def surely(self, work: Work, undo: Callable[[Any], Coroutine[Any, Any, Any]] | None = None) -> Any:
+        return await work()
+
+    async def wait(self, pending: Pending) -> Any:
+        return pending.result()
+
     @asynccontextmanager
     async def workers(self, limit: int) -> AsyncIterator[Start]:
         threads = ThreadPoolExecutor(limit, "warmpool")
         try:
-            yield lambda work: partial(_call, threads.submit(lambda: finish(work())).result)
+            yield lambda work: threads.submit(lambda: finish(work()))
         finally:
             threads.shutdown(wait=False, cancel_futures=True)
 
     @asynccontextmanager
     async def callbacks(self) -> AsyncIterator[Start]:
-        def start(work: Work) -> Callable[[], Awaitable[Any]]:
-            value = finish(work())
-            return partial(_call, lambda: value)
+        def start(work: Work) -> Pending:
+            done: Future[Any] = Future()
+            done.set_result(finish(work()))
+            return done
 
         yield start
+
+
+_unattended: set[asyncio.Task[Any]] = set()  # a loop keeps only weak references
+
+
+def _spawn(work: Coroutine[Any, Any, Any], running: set[asyncio.Task[Any]]) -> asyncio.Task[Any]:
+    def ended(task: asyncio.Task[Any]) -> None:
+        running.discard(task)
+        if not task.cancelled():
+            task.exception()  # or asyncio would log an error that no one waited for
+
+    task = asyncio.create_task(work)
+    running.add(task)
+    task.add_done_callback(ended)
+    return task
 
 
 class Asyncio:
@@ -149,6 +203,23 @@ class Asyncio:
     def shield(self) -> AbstractContextManager[object]:
         return anyio.CancelScope(shield=True)
 
+    async def surely(self, work: Work, undo: Callable[[Any], Coroutine[Any, Any, Any]] | None = None) -> Any:
+        task = _spawn(work(), _unattended)
+
+        async def undo_later() -> None:
+            value = await task
+            if undo:
+                await undo(value)
+
+        try:
+            return await asyncio.shield(task)
+        except asyncio.CancelledError:
+            _spawn(undo_later(), _unattended)
+            raise
+
+    async def wait(self, pending: Pending) -> Any:
+        return await cast(asyncio.Future[Any], pending)
+
     @asynccontextmanager
     async def workers(self, limit: int) -> AsyncIterator[Start]:
         # Not a task group, whose scope must not span the yields of a generator such as `map`.
@@ -159,19 +230,8 @@ class Asyncio:
             async with turns:
                 return await work()
 
-        def ended(task: asyncio.Task[Any]) -> None:
-            running.discard(task)
-            if not task.cancelled():
-                task.exception()  # or asyncio would log the errors that follow the one that was raised
-
-        def start(work: Work) -> Callable[[], Awaitable[Any]]:
-            task = asyncio.create_task(in_turn(work))
-            running.add(task)
-            task.add_done_callback(ended)
-            return lambda: task
-
         try:
-            yield start
+            yield lambda work: _spawn(in_turn(work), running)
         finally:
             for task in running:
                 task.cancel()

@@ -15,6 +15,8 @@ async def run_script(connection: Connection, path: str, source: str, options: Ma
     body = {"language": "python", **options, "source": source}
     tools, on_usage = body.pop("tools", None) or {}, body.pop("on_usage", None)
     on_stdout, on_stderr = body.pop("on_stdout", None), body.pop("on_stderr", None)
+    if not isinstance(tools, Mapping):
+        raise TypeError("tools maps each name to its function")
     body |= {"tools": list(tools), "report_usage": on_usage is not None}
     call_back = connection.runtime.call_back
     stopped_by: Exception | None = None

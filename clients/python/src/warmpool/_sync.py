@@ -7,8 +7,9 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
 
 from ._client import AsyncClient
 from ._lease import AsyncLease
-from ._place import AsyncPlace, AsyncProcess
+from ._place import AsyncPlace
 from ._private import Private
+from ._process import AsyncProcess
 from ._requests import Cmd, ExecOptions, Job, Source, WorkspaceOptions
 from ._results import ProcessInfo, Result, WorkspaceInfo
 from ._runtime import Blocking, finish

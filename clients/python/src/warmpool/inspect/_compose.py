@@ -97,6 +97,8 @@ def _translate(key: str, value: Any) -> Mapping[str, Any]:
     match key, value:
         case _, str() if "$" in value:
             raise ValueError("variables are not substituted")
+        case "pids_limit", -1:
+            return {"flags": ["--pids-limit=none"]}
         case _ if key in _SAME:
             return {_SAME[key]: value}
         case "user", str() | int():
@@ -108,8 +110,8 @@ def _translate(key: str, value: Any) -> Mapping[str, Any]:
         case "environment", dict() | list():
             return {"env": _environment(value)}
         case "deploy", {"resources": {"limits": dict(limits), **more}, **rest} if not (more or rest):
-            if limits.keys() <= {"memory", "cpus"}:
-                return limits
+            if limits.keys() <= {"memory", "cpus", "pids"}:
+                return {"pids_limit" if name == "pids" else name: limit for name, limit in limits.items()}
         case "command" | "entrypoint", str() | list():
             if " ".join(shlex.split(value) if isinstance(value, str) else map(str, value)) in _IDLE:
                 return {}

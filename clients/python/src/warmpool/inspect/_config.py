@@ -45,6 +45,8 @@ def server_of(config: WarmpoolConfig) -> str | Private:
         return host
     if config.pool:
         raise ValueError(f"pool {config.pool!r} needs a server: set WARMPOOL_HOST")
-    if not config.writable_root:  # Inspect keeps its own tools there
-        settings["flags"] = ["--scratch=/var/tmp", *config.flags]
+    # Inspect bounds the samples at a time. With --no-sandbox-cleanup it returns no container, and would wait for ever.
+    size = [] if config.max_size else ["--max-size=none"]
+    tools = [] if config.writable_root else ["--scratch=/var/tmp"]  # where Inspect puts its own
+    settings["flags"] = [*size, *tools, *config.flags]
     return Private(**settings)

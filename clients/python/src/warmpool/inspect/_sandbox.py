@@ -54,7 +54,7 @@ def _clients() -> Clients:
 class WarmpoolSandbox(SandboxEnvironment):
     """A clean container for one sample.
 
-    The pool bounds their number. A `default_concurrency` would have Inspect sleep up to a second before each sample.
+    It has no `default_concurrency`, which would have Inspect sleep up to a second before each sample.
     """
 
     def __init__(self, lease: AsyncLease, env: dict[str, str], held: AsyncExitStack) -> None:
@@ -98,8 +98,9 @@ class WarmpoolSandbox(SandboxEnvironment):
                 try:
                     lease = await held.enter_async_context(client.lease(pool=resolved.pool))
                     return {"default": cls(lease, resolved.env, held.pop_all())}
-                except ExhaustedError:  # other samples hold every container
-                    await asyncio.sleep(0.1)
+                except ExhaustedError as error:
+                    logger.warning("a sample is still waiting for a container: %s", error)
+                    await asyncio.sleep(1)
 
     @classmethod
     async def sample_cleanup(
@@ -123,17 +124,25 @@ class WarmpoolSandbox(SandboxEnvironment):
         timeout_retry: bool = True,
         concurrency: bool = True,
     ) -> ExecResult[str]:
-        with _translated(user):
-            result = await self._lease.exec(
-                cmd,
-                stdin=input,
-                cwd=cwd or None,
-                env=self._env | (env or {}),
-                user=user,
-                timeout=timeout or math.inf,
-                max_output=min(SandboxEnvironmentLimits.MAX_EXEC_OUTPUT_SIZE, 64 << 20),
-                keep="tail",
-            )
+        env = self._env | (env or {})
+        if any("\0" in text for text in [*cmd, *env.values(), cwd or ""]):
+            raise ValueError("embedded null byte")  # Inspect tells the model of an error with these words
+        try:
+            with _translated(user):
+                result = await self._lease.exec(
+                    cmd,
+                    stdin=input,
+                    cwd=cwd or None,
+                    env=env,
+                    user=user,
+                    timeout=timeout or math.inf,
+                    max_output=min(SandboxEnvironmentLimits.MAX_EXEC_OUTPUT_SIZE, 64 << 20),
+                    keep="tail",
+                )
+        except Error as error:
+            if isinstance(error, RefusedError) or error.kind not in ("not_run", "invalid"):
+                raise
+            return ExecResult(False, 126, "", str(error))  # as for a missing cwd: a model's mistake ends no eval
         if result.status == "timeout":
             output = result.stdout + result.stderr
             raise SandboxTimeoutError(f"Command timed out after {timeout} seconds", output or None, reason="command")

@@ -1,0 +1,55 @@
+"""A background process."""
+
+from collections.abc import AsyncGenerator
+from signal import Signals
+
+from ._errors import NotFoundError
+from ._http import Connection
+from ._results import Output, ProcessInfo, parse, parse_bytes
+
+
+async def list_processes(connection: Connection, place: str) -> list[ProcessInfo]:
+    return [parse(ProcessInfo, each) for each in (await connection.call("GET", f"{place}/processes"))["processes"]]
+
+
+class AsyncProcess:
+    """A background process. Its stdout and stderr are one stream, of which the container holds the last MiB."""
+
+    def __init__(self, connection: Connection, place: str, info: ProcessInfo) -> None:
+        self._connection, self._place = connection, place
+        self.info = info
+        """As of its start, or of the last `wait` or finished `follow`."""
+
+    async def output(self, offset: int = 0) -> Output:
+        """Returns its output from `offset` on, without waiting for more."""
+        page = await self._connection.call("GET", await self._route("output"), query={"offset": offset})
+        return parse(Output, page, data=parse_bytes(page["data"]))
+
+    async def follow(self, offset: int = 0) -> AsyncGenerator[bytes]:
+        """Yields its output as it comes, until it has ended. To stop early leaves it running."""
+        async with self._connection.events("GET", await self._route("output"), None, {"offset": offset}) as events:
+            async for event in events:
+                if event["type"] == "output":
+                    yield parse_bytes(event["data"])
+        self.info = parse(ProcessInfo, event["result"])
+
+    async def write(self, data: str | bytes, *, end: bool = False) -> None:
+        """Writes to its stdin, and with `end` closes that."""
+        await self._connection.call("POST", await self._route("stdin"), {"data": data, "end": end})
+
+    async def signal(self, signal: str | Signals = "TERM") -> None:
+        """Signals it and all that it started."""
+        name = signal.name if isinstance(signal, Signals) else signal
+        await self._connection.call("POST", await self._route("signal"), {"signal": name})
+
+    async def wait(self) -> ProcessInfo:
+        """Waits until it has ended."""
+        self.info = parse(ProcessInfo, await self._connection.call("GET", await self._route("wait")))
+        return self.info
+
+    async def _route(self, action: str) -> str:
+        """Ids start again in a workspace's next container, so this one's may have passed to another process."""
+        known = {(each.id, each.started_at) for each in await list_processes(self._connection, self._place)}
+        if (self.info.id, self.info.started_at) not in known:
+            raise NotFoundError(f"process {self.info.id} ended with its container, or has been forgotten")
+        return f"{self._place}/processes/{self.info.id}/{action}"
