@@ -11,7 +11,6 @@ import (
 	"testing"
 
 	dockerapi "github.com/docker/docker/api/types/container"
-	"github.com/docker/docker/api/types/image"
 	"github.com/google/uuid"
 )
 
@@ -94,12 +93,11 @@ func imageWithCheckout(t *testing.T) string {
 	case err := <-failed:
 		t.Fatal(err)
 	}
+	imageStore.Lock()
+	defer imageStore.Unlock()
 	_, err = engine.ContainerCommit(ctx, created.ID, dockerapi.CommitOptions{Reference: name, Config: &dockerapi.Config{}})
 	check(t, err)
-	t.Cleanup(func() {
-		_, err := engine.ImageRemove(ctx, name, image.RemoveOptions{})
-		check(t, err)
-	})
+	removeImageWithTest(t, engine, name)
 	return name
 }
 

@@ -3,6 +3,7 @@ package integration
 import (
 	"context"
 	"io"
+	"strings"
 	"testing"
 
 	"github.com/containerd/errdefs"
@@ -37,7 +38,9 @@ func exists(t testing.TB, id string) bool {
 		return len(listPods(t, "--field-selector", "metadata.name="+id)) > 0
 	}
 	_, err := engine.ContainerInspect(t.Context(), id)
-	if !errdefs.IsNotFound(err) {
+	if errdefs.IsInternal(err) && strings.Contains(err.Error(), "no such container") { // Podman, as it removes it
+		return false
+	} else if !errdefs.IsNotFound(err) {
 		check(t, err)
 	}
 	return err == nil

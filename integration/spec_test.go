@@ -8,6 +8,7 @@ import (
 	"io"
 	"reflect"
 	"strings"
+	"sync"
 	"testing"
 	"testing/fstest"
 
@@ -41,6 +42,8 @@ func buildOnBusybox(t *testing.T, api *client.Client, instructions ...string) st
 	w := tar.NewWriter(&files)
 	check(t, cmp.Or(w.AddFS(fstest.MapFS{"Dockerfile": {Data: []byte(dockerfile), Mode: 0o644}}), w.Close()))
 	name := "docker.io/warmpool-test/derived:" + uuid.NewString()
+	imageStore.Lock()
+	defer imageStore.Unlock()
 	built, err := api.ImageBuild(t.Context(), &files, build.ImageBuildOptions{Tags: []string{name}, NoCache: true, Remove: true, ForceRemove: true})
 	check(t, err)
 	defer built.Body.Close()
@@ -49,11 +52,20 @@ func buildOnBusybox(t *testing.T, api *client.Client, instructions ...string) st
 	if _, err := api.ImageInspect(t.Context(), name); err != nil {
 		t.Fatalf("%v, after %s", err, log)
 	}
+	removeImageWithTest(t, api, name)
+	return name
+}
+
+// imageStore keeps the tests' builds and removals apart: on Podman, a removal can fail another image's.
+var imageStore sync.Mutex
+
+func removeImageWithTest(t *testing.T, api *client.Client, name string) {
 	t.Cleanup(func() {
+		imageStore.Lock()
+		defer imageStore.Unlock()
 		_, err := api.ImageRemove(context.Background(), name, image.RemoveOptions{PruneChildren: true})
 		check(t, err)
 	})
-	return name
 }
 
 func TestDefaultContainerIsHardened(t *testing.T) {

@@ -36,7 +36,10 @@ func (c *conn) pin(ctx context.Context, req driver.ImageRequest) (driver.Image, 
 	if req.Platform, _, err = guestbin.ParsePlatform(req.Platform); err != nil {
 		return driver.Image{}, err
 	}
-	found, err := c.api.ImageInspect(ctx, req.Ref)
+	imageInspect := func(ctx context.Context, ref string) (image.InspectResponse, error) {
+		return c.api.ImageInspect(ctx, ref)
+	}
+	found, err := inspect(ctx, imageInspect, req.Ref)
 	if err != nil && !errdefs.IsNotFound(err) {
 		return driver.Image{}, c.explain(err)
 	}
@@ -45,7 +48,7 @@ func (c *conn) pin(ctx context.Context, req driver.ImageRequest) (driver.Image, 
 		if err := c.pull(ctx, req); err != nil {
 			return driver.Image{}, fmt.Errorf("pull: %w", err)
 		}
-		found, err = c.api.ImageInspect(ctx, req.Ref)
+		found, err = inspect(ctx, imageInspect, req.Ref)
 	}
 	switch {
 	case errdefs.IsNotFound(err):

@@ -93,7 +93,7 @@ func (c *conn) ownVolumes(ctx context.Context, id string, plan *driver.Plan) err
 
 // Check implements driver.Driver.
 func (c *conn) Check(ctx context.Context, id string) error {
-	found, err := c.api.ContainerInspect(ctx, id)
+	found, err := inspect(ctx, c.api.ContainerInspect, id)
 	switch {
 	case errdefs.IsNotFound(err):
 		return fmt.Errorf("%w: it has exited or was removed", driver.ErrStopped)
