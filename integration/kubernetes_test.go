@@ -9,11 +9,12 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
+
+	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/warmpool/warmpool/container"
 	"github.com/warmpool/warmpool/container/kubernetes"
@@ -72,9 +73,9 @@ func TestPodIsRestrictedAndGetsItsOptions(t *testing.T) {
 	wantText(t, "the pod", kubectl(t, "get", "pod", lease.ID(), "--output",
 		"jsonpath={.spec.runtimeClassName} {.spec.tolerations[0].value} {.spec.imagePullSecrets[0].name} {.metadata.annotations.a}"), "plain b login noted")
 	// The kubelet evicts a pod that has more in an emptyDir than its limit.
-	limit, err := strconv.Atoi(strings.TrimSuffix(kubectl(t, "get", "pod", lease.ID(), "--output", "jsonpath={.spec.volumes[1].emptyDir.sizeLimit}"), "Ki"))
+	limit, err := resource.ParseQuantity(kubectl(t, "get", "pod", lease.ID(), "--output", "jsonpath={.spec.volumes[1].emptyDir.sizeLimit}"))
 	check(t, err)
-	wantPrinted(t, lease, "df -k --output=size /workspace | tail -n 1", strconv.Itoa(limit))
+	wantPrinted(t, lease, "df -B1 --output=size /workspace | tail -n 1", fmt.Sprint(limit.Value()))
 	wantPrinted(t, lease, "grep -c secrets /proc/mounts; ps -eo user= | sort -u", "0\n123")
 	got, err := lease.Boundary(t.Context())
 	check(t, err)

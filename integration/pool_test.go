@@ -7,6 +7,8 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"runtime/debug"
+	"runtime/pprof"
 	"strings"
 	"sync"
 	"testing"
@@ -39,8 +41,19 @@ func wantErrorIs(t *testing.T, what string, err error, targets ...error) {
 func acquireLater(t *testing.T, p *pool.Pool, then func(*pool.Lease, error)) {
 	t.Helper()
 	before := p.Stats().Waiting
-	go func() { then(p.Acquire(t.Context())) }()
-	eventually(t, "the caller waits", func() bool { return p.Stats().Waiting > before })
+	caller := make(chan string, 1)
+	go func() {
+		name, _, _ := strings.Cut(string(debug.Stack()), "[")
+		caller <- name
+		then(p.Acquire(t.Context()))
+	}()
+	// Waiting counts a caller just before it joins the queue. Only its goroutine shows that it has.
+	queued := <-caller + "[select"
+	eventually(t, "the caller waits", func() bool {
+		var goroutines strings.Builder
+		check(t, pprof.Lookup("goroutine").WriteTo(&goroutines, 2))
+		return p.Stats().Waiting > before && strings.Contains(goroutines.String(), queued)
+	})
 }
 
 func TestPoolRetiresAContainerThatIsBack(t *testing.T) {
