@@ -4,6 +4,8 @@ package integration
 
 import (
 	"bufio"
+	"bytes"
+	"fmt"
 	"io"
 	"os"
 	"os/exec"
@@ -106,6 +108,17 @@ func TestPruneRemovesOnlyWhatNoHostUses(t *testing.T) {
 
 func TestStoppedHostLosesNothing(t *testing.T) {
 	t.Parallel()
+	pause := time.Minute // longer than any wait of the guest's or the host's
+	if onCluster {
+		pause = 35 * time.Second // see TestHostStoppedForOverAMinuteReportsWhatItLoses
+	}
+	check(t, stopHostFor(t, pause))
+}
+
+// stopHostFor stops the CLI in the middle of a command's output, and returns how it then ends.
+// Whatever output it gives must be right, and all of it if it succeeds.
+func stopHostFor(t *testing.T, pause time.Duration) error {
+	t.Helper()
 	const lines = 2_000_000 // more than all the buffers on the way hold
 	cmd := cliCommand(t, "run", "--timeout", "10m", "--", "seq", strconv.Itoa(lines))
 	var stderr strings.Builder
@@ -118,7 +131,7 @@ func TestStoppedHostLosesNothing(t *testing.T) {
 	check(t, err)
 
 	check(t, cmd.Process.Signal(syscall.SIGSTOP))
-	time.Sleep(time.Minute) // the fault itself, longer than any wait of the guest's or the host's
+	time.Sleep(pause) // the fault itself
 	check(t, cmd.Process.Signal(syscall.SIGCONT))
 
 	got, err := io.ReadAll(stdout)
@@ -127,7 +140,12 @@ func TestStoppedHostLosesNothing(t *testing.T) {
 	for n := range int64(lines) {
 		want = append(strconv.AppendInt(want, n+1, 10), '\n')
 	}
-	if err := cmd.Wait(); err != nil || !slices.Equal(got, want) {
-		t.Errorf("error %v, %d bytes of %d: %s", err, len(got), len(want), &stderr)
+	err = cmd.Wait()
+	if !bytes.HasPrefix(want, got) || err == nil && len(got) < len(want) {
+		t.Errorf("the output is wrong or silently short: %d bytes of %d", len(got), len(want))
 	}
+	if err != nil {
+		return fmt.Errorf("%w: %s", err, &stderr)
+	}
+	return nil
 }

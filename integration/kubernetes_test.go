@@ -200,6 +200,15 @@ func TestKilledHostLeavesNoPod(t *testing.T) {
 	eventually(t, "its pod is collected", func() bool { return len(marked(t, mark)) == 0 })
 }
 
+// client-go drops a WebSocket 61 s after its last pong, unless the host wakes to one in time.
+func TestHostStoppedForOverAMinuteReportsWhatItLoses(t *testing.T) {
+	t.Parallel()
+	if err := stopHostFor(t, 65*time.Second); err != nil {
+		t.Log(err)
+		wantErrorNaming(t, err, "outcome is unknown")
+	}
+}
+
 func TestPidsLimitIsTheNodes(t *testing.T) {
 	t.Parallel()
 	config := testConfig(t, pool.Config{Engine: kubernetes.Engine{}, Spec: container.Spec{Network: container.NetworkFull}})
