@@ -4,10 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/http/httptest"
 	"testing"
-
-	"github.com/docker/docker/client"
 
 	"github.com/warmpool/warmpool/internal/driver"
 )
@@ -15,20 +12,14 @@ import (
 // stumbling returns an engine that fails so many requests, then gives the status and the body.
 func stumbling(t *testing.T, failures, status int, body string) *conn {
 	t.Helper()
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+	return fakeEngine(t, func(w http.ResponseWriter, _ *http.Request) {
 		if failures--; failures >= 0 {
 			http.Error(w, "image not known", http.StatusInternalServerError)
 			return
 		}
 		w.WriteHeader(status)
 		fmt.Fprint(w, body)
-	}))
-	t.Cleanup(server.Close)
-	api, err := client.NewClientWithOpts(client.WithHost("tcp://" + server.Listener.Addr().String()))
-	if err != nil {
-		t.Fatal(err)
-	}
-	return &conn{api: api}
+	})
 }
 
 func TestInspectionOutlastsARemoval(t *testing.T) {

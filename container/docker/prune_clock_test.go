@@ -3,13 +3,10 @@ package docker
 import (
 	"fmt"
 	"net/http"
-	"net/http/httptest"
 	"path"
 	"slices"
 	"testing"
 	"time"
-
-	"github.com/docker/docker/client"
 
 	"github.com/warmpool/warmpool/internal/driver"
 )
@@ -18,7 +15,7 @@ func TestPruneJudgesAgeByTheEnginesClock(t *testing.T) {
 	for _, skew := range []time.Duration{-time.Hour, time.Hour} {
 		now := time.Now().Add(skew)
 		var removed []string
-		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		engine := fakeEngine(t, func(w http.ResponseWriter, r *http.Request) {
 			switch last := path.Base(r.URL.Path); {
 			case r.Method == http.MethodDelete:
 				removed = append(removed, last)
@@ -28,13 +25,8 @@ func TestPruneJudgesAgeByTheEnginesClock(t *testing.T) {
 				fmt.Fprintf(w, `[{"Id": "new", "State": "created", "Created": %d}, {"Id": "old", "State": "created", "Created": %d}]`,
 					now.Unix(), now.Add(-2*driver.AbandonedAfter).Unix())
 			}
-		}))
-		api, err := client.NewClientWithOpts(client.WithHost("tcp://" + server.Listener.Addr().String()))
-		if err != nil {
-			t.Fatal(err)
-		}
-		_, err = (&conn{api: api}).pruneContainers(t.Context())
-		server.Close()
+		})
+		_, err := engine.pruneContainers(t.Context())
 		if err != nil || !slices.Equal(removed, []string{"old"}) {
 			t.Errorf("with the engine %v ahead: removed %v, with the error %v", skew, removed, err)
 		}
