@@ -91,15 +91,6 @@ func (c *children) start(path string, args []string, attr *syscall.ProcAttr) (*p
 	return p, nil
 }
 
-func setTag(tag uint64) error {
-	var limit unix.Rlimit
-	if err := unix.Getrlimit(unix.RLIMIT_LOCKS, &limit); err != nil {
-		return err
-	}
-	limit.Cur = tag
-	return unix.Setrlimit(unix.RLIMIT_LOCKS, &limit)
-}
-
 // reap collects every child that has exited, and reports whether any is left.
 func (c *children) reap() bool {
 	c.mu.Lock()

@@ -66,18 +66,6 @@ func (c *children) signal(tree *process, sig unix.Signal) int {
 	return count
 }
 
-// includes reports whether pid descends from p. The tag survives a double
-// fork, setsid and an emptied environment; the session covers a process that
-// has reset its limits or changed its user.
-func (p *process) includes(pid int) bool {
-	var limit unix.Rlimit
-	if unix.Prlimit(pid, unix.RLIMIT_LOCKS, nil, &limit) == nil && limit.Cur == p.tag {
-		return true
-	}
-	session, err := unix.Getsid(pid)
-	return err == nil && session == p.pid
-}
-
 // owns reports whether the guest may signal pid. A guest that is not PID 1
 // shares its namespace with strangers, and signals only its descendants.
 func (c *children) owns(pid int) bool {

@@ -1,0 +1,33 @@
+package wire
+
+// Setup is the first call that a guest gets.
+type Setup struct {
+	// Workdir is empty for the guest's own working directory.
+	Workdir string
+	// Home is saved with the workdir. Empty means the guest's own HOME.
+	Home string
+	// Env is set over the guest's own environment, which is the image's, and
+	// EnvDefaults under it.
+	Env, EnvDefaults map[string]string
+	// Reset asks the guest to record the state that OpReset brings back.
+	Reset bool
+	// Scratch lists the mounts that the host made for jobs to write in, and
+	// Mounts those of the user, which a reset must never enter.
+	Scratch, Mounts []string
+	// Listen lists the ports of the loopback whose connections go to the host.
+	Listen []int `cbor:",omitempty"`
+}
+
+// Report is what the guest measured from the inside. A limit of 0 is none.
+type Report struct {
+	UID, GID        int
+	Capabilities    uint64 // the bounding set
+	NoNewPrivileges bool
+	Seccomp         bool
+	ReadOnlyRoot    bool
+	Network         bool
+	Swap            bool
+	Memory          int64
+	CPUs            float64
+	Pids            int
+}
