@@ -28,7 +28,7 @@ func TestBadUsageNamesItsCauseAndExits125(t *testing.T) {
 		"run --cpus NaN x":            "want a number of cores",
 		"run --network host x":        "want none or full",
 		"run --engine lxc x":          "want docker",
-		"run -e TOKEN x":              "nothing comes from the host",
+		"run -e =1 x":                 "want KEY=VALUE or KEY",
 		"run -v data x":               "want SRC:DST",
 		"run -v a:/b:z x":             `unknown option "z"`,
 		"run --keep tail x":           "need --json",

@@ -50,7 +50,7 @@ func (s *settings) addSpecFlags(cmd *cobra.Command, storage container.Storage, s
 		f.StringVar(&spec.Image, "image", "", "the `IMAGE` to run (default $WARMPOOL_IMAGE, or "+container.DefaultImage+")")
 		f.Var(oneOf(&spec.Pull, container.PullMissing, container.PullAlways, container.PullNever), "pull", "when to pull the image")
 		f.StringVar(&spec.Platform, "platform", "", "the image's `OS/ARCH` (default: the engine's)")
-		f.VarP(envPairs(&spec.Env), "env", "e", "set an environment variable; repeatable")
+		defineEnvFlags(f, &spec.Env, "for every command")
 		f.VarP(mounts(&spec.Mounts), "volume", "v", "mount a host file or folder, read-only unless rw; repeatable")
 		f.StringVarP(&spec.Workdir, "workdir", "w", container.DefaultWorkdir, "the scratch `DIR` where commands start")
 		f.StringVarP(&spec.User, "user", "u", "", "run as `USER[:GROUP]` (default: your uid:gid; 1000:1000 for root)")

@@ -65,7 +65,7 @@ The exit code is the command's, 124 after a timeout, or 125 if warmpool itself f
 		f.BoolVarP(&flags.tty, "tty", "t", false, "give the command a terminal, and no timeout by default")
 		f.BoolVarP(&flags.detach, "detach", "d", false, "run it in the background, with no timeout by default, and print its ID")
 		f.BoolVar(&flags.shell, "shell", false, "start with the directory and exports that the last --shell command ended with")
-		f.VarP(envPairs(&flags.command.Env), "env", "e", "set a variable for this command; repeatable")
+		defineEnvFlags(f, &flags.command.Env, "for this command")
 		f.StringVar((*string)(&flags.command.Cwd), "cwd", "", "the `DIR` where it starts")
 	})
 	return cmd

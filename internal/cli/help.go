@@ -71,7 +71,7 @@ func printUsage(cmd *cobra.Command) error {
 // where a path belongs.
 func completeFlags(cmd *cobra.Command) {
 	cmd.LocalFlags().VisitAll(func(f *pflag.Flag) {
-		if slices.Contains([]string{"output", "volume", "allow-mount"}, f.Name) {
+		if slices.Contains([]string{"output", "env-file", "volume", "allow-mount"}, f.Name) {
 			return
 		}
 		var choices []string

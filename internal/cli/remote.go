@@ -14,9 +14,23 @@ import (
 	"github.com/warmpool/warmpool/internal/client"
 )
 
-// operatorGroups hold the flags that a client cannot pass to a server, but for
-// --image and --env.
-var operatorGroups = []string{"Container", "Limit", "Security", "Engine", "Pool"}
+// clientFlags are the only flags about containers that a request can carry.
+var clientFlags = []string{"image", "env", "env-file"}
+
+// refuseOperatorFlags fails if any other flag about pools or containers was given.
+func refuseOperatorFlags(given *pflag.FlagSet) error {
+	var s settings
+	operator := new(cobra.Command)
+	s.addPoolFlags(operator)
+	s.addContainerFlags(operator)
+	var refused error
+	given.Visit(func(f *pflag.Flag) {
+		if operator.Flags().Lookup(f.Name) != nil && !slices.Contains(clientFlags, f.Name) {
+			refused = errors.Join(refused, fmt.Errorf("--%s is the server's to set: give it to `warmpool serve`, or unset WARMPOOL_HOST", f.Name))
+		}
+	})
+	return refused
+}
 
 // connect returns a client of the server at WARMPOOL_HOST, or else at the default socket.
 func (a *app) connect() (*client.Client, error) {
@@ -61,14 +75,8 @@ func (a *app) chosenServer(cmd *cobra.Command, s *settings) (*remote, error) {
 
 // server refuses the flags that a server cannot honour.
 func (a *app) server(cmd *cobra.Command, s *settings) (*remote, error) {
-	var refused error
-	cmd.Flags().Visit(func(f *pflag.Flag) {
-		if group := f.Annotations[groupAnnotation]; len(group) > 0 && slices.Contains(operatorGroups, group[0]) && f.Name != "image" && f.Name != "env" {
-			refused = fmt.Errorf("--%s is the server's to set: give it to `warmpool serve`, or unset WARMPOOL_HOST", f.Name)
-		}
-	})
 	image, err := a.imageUnless(s.serverPool, s.Spec.Image)
-	if err := cmp.Or(refused, err); err != nil {
+	if err := cmp.Or(refuseOperatorFlags(cmd.Flags()), err); err != nil {
 		return nil, err
 	}
 	c, err := a.connect()

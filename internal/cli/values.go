@@ -128,10 +128,6 @@ func pairs(target *map[string]string, advice string) *value {
 	}}
 }
 
-func envPairs(target *map[string]string) *value {
-	return pairs(target, `; nothing comes from the host, so pass a variable as -e KEY="$KEY"`)
-}
-
 // names is a repeatable flag that also takes a list with commas.
 func names(target *[]string, kind string, choices ...string) *value {
 	return &value{kind: kind, choices: choices, repeatable: true, set: func(text string) error {

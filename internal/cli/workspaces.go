@@ -98,7 +98,7 @@ func (a *app) createCommand() *cobra.Command {
 		f.StringVar(&o.Pool, "pool", "", "take its containers from the pool of this `NAME`")
 		f.StringVar(&o.Image, "image", "", "an `IMAGE` that the server allows (default $WARMPOOL_IMAGE, or the server's)")
 		f.StringVar(&o.From, "from", "", "start with the files of this `SNAPSHOT`")
-		f.VarP(envPairs(&o.Env), "env", "e", "set a variable for all its commands; repeatable")
+		defineEnvFlags(f, &o.Env, "for all its commands")
 		f.Var(timeLimit((*time.Duration)(&o.IdleTimeout), ""), "idle-timeout", "stop it when unused for so long, or none (default: the server's)")
 		f.Var(timeLimit((*time.Duration)(&o.MaxLifetime), ""), "max-lifetime", "stop it so long after each start, or none (default: the server's)")
 	})

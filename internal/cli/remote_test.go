@@ -1,0 +1,81 @@
+package cli
+
+import (
+	"bytes"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/spf13/pflag"
+)
+
+// executeAt runs a command line with WARMPOOL_HOST set to a server that handler is.
+func executeAt(t *testing.T, handler http.HandlerFunc, stdin string, args ...string) (stdout, stderr string, code int) {
+	server := httptest.NewServer(handler)
+	defer server.Close()
+	var out, errOut bytes.Buffer
+	a := &app{stdin: strings.NewReader(stdin), stdout: &out, stderr: &console{w: &errOut}, getenv: environment{"WARMPOOL_HOST": server.URL}.get}
+	code = a.execute(t.Context(), args)
+	return out.String(), errOut.String(), code
+}
+
+// A new flag of these commands fails this test until it is refused or listed.
+func TestWithAServerEveryFlagIsHonouredOrRefused(t *testing.T) {
+	const everywhere = "pool image env env-file "
+	honoured := map[string]string{
+		"run":    everywhere + "interactive json timeout max-output keep",
+		"batch":  everywhere + "jobs output resume force keep-order engine-wait timeout max-output keep",
+		"script": everywhere + "input language workspace json timeout max-output keep",
+		"mcp":    everywhere + "name",
+	}
+	operands := map[string][]string{"run": {"true"}, "batch": {"-"}, "script": {"--language=python", "-"}}
+	for _, cmd := range new(app).rootCommand().Commands() {
+		if cmd.Flags().Lookup("pool") == nil || cmd.GroupID == workspaceGroup {
+			continue
+		}
+		cmd.Flags().VisitAll(func(f *pflag.Flag) {
+			if slices.Contains(strings.Fields(honoured[cmd.Name()]), f.Name) {
+				return
+			}
+			args := append([]string{cmd.Name(), "--" + f.Name + "=" + validValue(t, f)}, operands[cmd.Name()]...)
+			_, stderr, code := executeAt(t, func(http.ResponseWriter, *http.Request) { t.Errorf("%s called the server", args) }, "", args...)
+			if code != 125 || !strings.Contains(stderr, "--"+f.Name+" is the server's to set") {
+				t.Errorf("%s: exit %d, %s", args, code, stderr)
+			}
+		})
+	}
+}
+
+func validValue(t *testing.T, f *pflag.Flag) string {
+	candidates := []string{"true", "2", "a=b", "a:/b"}
+	if v, ok := f.Value.(*value); ok {
+		candidates = append(candidates, v.choices...)
+	}
+	i := slices.IndexFunc(candidates, func(text string) bool { return f.Value.Set(text) == nil })
+	if i < 0 {
+		t.Fatalf("--%s takes none of %q", f.Name, candidates)
+	}
+	return candidates[i]
+}
+
+func TestAServerGetsTheValuesOfTheCallersVariables(t *testing.T) {
+	t.Setenv("MINE", "m")
+	file := envFile(t, "FILED=f")
+	for _, line := range []string{"run --json true", "exec --json w true", "exec -d w true", "create w", "script --language python -"} {
+		var mu sync.Mutex
+		var sent bytes.Buffer
+		executeAt(t, func(w http.ResponseWriter, r *http.Request) {
+			mu.Lock()
+			defer mu.Unlock()
+			_, _ = io.Copy(&sent, r.Body)
+			w.WriteHeader(http.StatusTeapot)
+		}, "", slices.Insert(strings.Fields(line), 1, "-e", "MINE", "--env-file", file)...)
+		if got := sent.String(); !strings.Contains(got, `"MINE":"m"`) || !strings.Contains(got, `"FILED":"f"`) {
+			t.Errorf("%s sent %s", line, got)
+		}
+	}
+}
