@@ -24,11 +24,12 @@ type Process struct {
 	Args    []string
 	Started time.Time
 
-	// Status is [StatusRunning] until the first process exits. Then it, ExitCode
-	// and Signal are as in a [Result].
+	// Status is [StatusRunning] until the first process exits. Then it, ExitCode,
+	// Signal and Limit are as in a [Result].
 	Status   Status
 	ExitCode int
 	Signal   string
+	Limit    Limit
 
 	// OutputBytes counts all that it has written.
 	OutputBytes int64
@@ -136,6 +137,6 @@ func describeProcess(p wire.Process) Process {
 	}
 	return Process{
 		ID: p.ID, Args: p.Args, Started: time.Unix(0, p.Started), OutputBytes: p.OutputBytes,
-		Status: res.Status, ExitCode: res.ExitCode, Signal: res.Signal,
+		Status: res.Status, ExitCode: res.ExitCode, Signal: res.Signal, Limit: res.Limit,
 	}
 }

@@ -123,6 +123,7 @@ type Limit string
 
 // The values of [Result.Limit].
 const (
+	LimitMemory    Limit = "memory"    // a process was killed for memory, and the status is not StatusOOM
 	LimitProcesses Limit = "processes" // Spec.PidsLimit
 	LimitScratch   Limit = "scratch"   // the bytes or files of the workdir, /tmp, HOME or /dev/shm
 )

@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"github.com/warmpool/warmpool/internal/driver"
+	"github.com/warmpool/warmpool/internal/wire"
 )
 
 // An error from running a command matches one of these two, unless the caller
@@ -25,6 +26,10 @@ var (
 	// ErrNotReusable is returned by [Container.Reset] for a container that
 	// cannot be brought back to its first state.
 	ErrNotReusable = errors.New("the container cannot be reused")
+	// ErrDirGone means that the folder of [Cmd.State] is missing or cannot be
+	// entered. It comes with [ErrNotRun], but do not repeat the command unseen:
+	// the state that follows starts in the workdir.
+	ErrDirGone = wire.ErrDirGone
 	// ErrTooLarge is returned by [Container.ReadFile] for a file above [MaxReadFile].
 	ErrTooLarge = errors.New("file too large to read into memory")
 )

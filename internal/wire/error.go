@@ -21,13 +21,16 @@ var ErrTooLarge = errors.New("file too large")
 // ErrNoProcess is the cause when [Request.Process] is not known.
 var ErrNoProcess = errors.New("no such background process")
 
+// ErrDirGone is the cause when the folder of [Exec.State] cannot be entered.
+var ErrDirGone = errors.New("the shell's working directory is gone")
+
 var causes = map[string]error{
 	"EACCES": syscall.EACCES, "EAGAIN": syscall.EAGAIN, "E2BIG": syscall.E2BIG,
 	"EBUSY": syscall.EBUSY, "EEXIST": syscall.EEXIST, "EINVAL": syscall.EINVAL,
 	"EISDIR": syscall.EISDIR, "ELOOP": syscall.ELOOP, "ENAMETOOLONG": syscall.ENAMETOOLONG,
 	"ENOENT": syscall.ENOENT, "ENOSPC": syscall.ENOSPC, "ENOTDIR": syscall.ENOTDIR,
 	"ENOTEMPTY": syscall.ENOTEMPTY, "EPERM": syscall.EPERM, "EROFS": syscall.EROFS,
-	"ECONNREFUSED": syscall.ECONNREFUSED, "limit": ErrTooLarge, "process": ErrNoProcess,
+	"ECONNREFUSED": syscall.ECONNREFUSED, "limit": ErrTooLarge, "process": ErrNoProcess, "dir": ErrDirGone,
 }
 
 // Fail returns the reply for a call that ended with err, which may be nil.
