@@ -4,6 +4,8 @@
 scripts=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 state=${WARMPOOL_DEV_STATE:-/var/tmp/warmpool-dev}
 cache=${WARMPOOL_DEV_CACHE:-${XDG_CACHE_HOME:-${HOME:-/var/tmp}/.cache}/warmpool-dev}
+programs=/opt/warmpool-dev
+kinds='docker podman docker-new podman-new podman-rootless'
 
 say() { echo "${0##*/}: $*" >&2; }
 
@@ -11,6 +13,11 @@ die() {
   say "$@"
   exit 1
 }
+
+check_kind() { [[ " $kinds " = *" $1 "* ]] || die "unknown engine '$1': choose one of $kinds"; }
+
+# rootless_user prints who runs a rootless engine: the caller, or for root an account that is made for it.
+rootless_user() { if [ "${SUDO_UID:-0}" = 0 ]; then echo warmpool-test; else id -un "$SUDO_UID"; fi; }
 
 is_debian() { grep -qsx 'ID=debian' /etc/os-release; }
 is_debian_family() { grep -qsE '^ID(_LIKE)?=.*(debian|ubuntu)' /etc/os-release; }
