@@ -25,7 +25,7 @@ func executeAt(t *testing.T, handler http.HandlerFunc, stdin string, args ...str
 
 // A new flag of these commands fails this test until it is refused or listed.
 func TestWithAServerEveryFlagIsHonouredOrRefused(t *testing.T) {
-	const everywhere = "pool image env env-file "
+	const everywhere = "log-level pool image env env-file "
 	honoured := map[string]string{
 		"run":    everywhere + "interactive json timeout max-output keep",
 		"batch":  everywhere + "jobs output resume force keep-order engine-wait timeout max-output keep",
