@@ -32,6 +32,11 @@ When it ends it saves the workspaces and leaves them running, for the next serve
   WARMPOOL_TOKEN=$(openssl rand -hex 32) warmpool serve --listen 127.0.0.1:7070`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if flags.stdinFlags {
+				if err := readFlags(a.stdin, cmd.Flags()); err != nil {
+					return usageError(cmd, err)
+				}
+			}
 			if err := flags.readFile(cmd.Flags()); err != nil {
 				return err
 			}

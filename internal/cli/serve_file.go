@@ -75,7 +75,7 @@ func (s *serveFlags) parseFile(data []byte, flags *pflag.FlagSet) error {
 		case key.Value == "pools":
 			pools = val
 			return nil
-		case flag == nil || key.Value == "config":
+		case flag == nil || key.Value == "config" || key.Value == "stdin-flags":
 			return unknownKey(key, losers.Flags())
 		case !flags.Changed(key.Value):
 			flag = flags.Lookup(key.Value)

@@ -4,10 +4,31 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/spf13/pflag"
 )
+
+// readFlags parses one JSON array of strings as if it ended the command line,
+// which every user can read. It does not wait for the end of r.
+func readFlags(r io.Reader, flags *pflag.FlagSet) error {
+	var args []string
+	if err := json.UnmarshalDecode(jsontext.NewDecoder(r), &args); err != nil {
+		return fmt.Errorf("--stdin-flags: want a JSON array of strings: %w", err)
+	}
+	if err := flags.Parse(args); err != nil {
+		return err
+	}
+	if flags.NArg() > 0 {
+		return fmt.Errorf("--stdin-flags: %.40q is not a flag", flags.Arg(0))
+	}
+	return nil
+}
 
 // servePrivately serves the program that started this one, and leaves nothing
 // running. However that program ends, the system closes its end of stdin.
