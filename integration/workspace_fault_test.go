@@ -119,8 +119,12 @@ func TestDamagedSaveIsAnErrorNotAnEmptyWorkspace(t *testing.T) {
 		"no file":       func() error { return os.Remove(saves[0]) },
 	} {
 		check(t, errors.Join(os.WriteFile(saves[0], whole, 0o600), damage()))
-		if err := w.KeepAlive(t.Context()); err == nil || !strings.Contains(err.Error(), saves[0]) {
-			t.Fatalf("%s: got %v, want an error that names the file", name, err)
+		want := pool.ErrSaveDamaged
+		if name == "no file" {
+			want = pool.ErrSaveMissing
+		}
+		if err := w.KeepAlive(t.Context()); !errors.Is(err, want) || errors.Is(err, os.ErrNotExist) || strings.Contains(err.Error(), config.StateDir) {
+			t.Fatalf("%s: got %v, want %v", name, err, want)
 		}
 	}
 	check(t, os.WriteFile(saves[0], whole, 0o600))

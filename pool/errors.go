@@ -1,6 +1,10 @@
 package pool
 
-import "errors"
+import (
+	"errors"
+
+	"github.com/warmpool/warmpool/internal/store"
+)
 
 var (
 	// ErrExhausted means that no slot became free within [Config.AcquireTimeout].
@@ -25,4 +29,16 @@ var (
 	// ErrStopped means that a call was ended because its workspace was stopped,
 	// or its Manager closed.
 	ErrStopped = errors.New("it was stopped during the call")
+)
+
+// The failures of the state folder. Their text names no path, so it can be shown
+// to whoever uses the workspace; [ManagerConfig.Logger] gets the path and the cause.
+var (
+	// ErrSaveMissing means that a workspace or a snapshot was saved, and that the
+	// save is gone.
+	ErrSaveMissing = store.ErrSaveMissing
+	// ErrSaveDamaged means that a save cannot be read to its end, or fails its checksum.
+	ErrSaveDamaged = store.ErrSaveDamaged
+	// ErrStateFolder is any other failure to read or write it, such as a full disk.
+	ErrStateFolder = store.ErrFailed
 )

@@ -73,6 +73,7 @@ func (m *Manager) start(ctx context.Context) (err error) {
 		if m.store, err = store.Open(m.config.StateDir); err != nil {
 			return err
 		}
+		m.store.Log = m.config.Logger
 	}
 	for _, name := range slices.Sorted(maps.Keys(m.config.Pools)) {
 		p, err := m.preparePool(ctx, name, m.config.Pools[name])

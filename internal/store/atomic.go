@@ -13,16 +13,16 @@ import (
 func (s *Store) replace(name string, write func(io.Writer) error) error {
 	temp, err := os.CreateTemp(filepath.Join(s.dir, tempDir), "")
 	if err != nil {
-		return err
+		return s.failed(err)
 	}
 	defer os.Remove(temp.Name())
-	if err = write(temp); err == nil {
-		err = temp.Sync()
+	if err = write(reportingWriter{temp, s}); err == nil {
+		err = s.failed(temp.Sync())
 	}
-	if err := cmp.Or(err, temp.Close()); err != nil {
+	if err := cmp.Or(err, s.failed(temp.Close())); err != nil {
 		return err
 	}
-	return rename(temp.Name(), name)
+	return s.failed(rename(temp.Name(), name))
 }
 
 func (s *Store) writeJSON(name string, value any) error {

@@ -99,7 +99,7 @@ func (s *Store) List(kind Kind) ([]Record, error) {
 func (e Entry) Create(r Record, from Entry) error {
 	temp := Entry{e.store, filepath.Join(e.store.dir, tempDir, uuid.NewString())}
 	if err := errors.Join(os.Mkdir(temp.dir, 0o700), os.MkdirAll(filepath.Dir(e.dir), 0o700)); err != nil {
-		return err
+		return e.store.failed(err)
 	}
 	defer os.RemoveAll(temp.dir)
 	// A save is never changed in place, so two entries can share one.
@@ -111,17 +111,20 @@ func (e Entry) Create(r Record, from Entry) error {
 	if err := temp.Write(r); err != nil {
 		return err
 	}
-	return rename(temp.dir, e.dir)
+	return e.store.failed(rename(temp.dir, e.dir))
 }
 
 func (e Entry) copyFiles(from Entry) error {
 	source, err := os.Open(from.files())
 	if err != nil {
-		return err
+		return e.store.unreadable(err)
 	}
 	defer source.Close()
 	return e.store.replace(e.files(), func(w io.Writer) error {
 		_, err := io.Copy(w, source)
+		if err != nil && !errors.Is(err, ErrFailed) {
+			return e.store.failed(err) // the source's
+		}
 		return err
 	})
 }
@@ -149,12 +152,12 @@ func (e Entry) Save(write func(io.Writer) error) error {
 func (e Entry) Load(read func(io.Reader) error) error {
 	file, err := os.Open(e.files())
 	if err != nil {
-		return err
+		return e.store.unreadable(err)
 	}
 	defer file.Close()
 	decompressor, err := zstd.NewReader(file, zstd.WithDecoderConcurrency(1))
 	if err != nil {
-		return err
+		return e.store.failed(err)
 	}
 	defer decompressor.Close()
 
@@ -176,7 +179,7 @@ func (e Entry) Load(read func(io.Reader) error) error {
 	}
 	r.Close()
 	if err := <-copied; err != nil && !errors.Is(err, io.ErrClosedPipe) {
-		return fmt.Errorf("%s is damaged: %w", e.files(), err)
+		return e.store.report(ErrSaveDamaged, fmt.Errorf("%s: %w", e.files(), err))
 	}
 	return readErr
 }
@@ -194,7 +197,7 @@ func (e Entry) Stat() (time.Time, int64) {
 func (e Entry) Delete() error {
 	temp := filepath.Join(e.store.dir, tempDir, uuid.NewString())
 	if err := os.Rename(e.dir, temp); err != nil {
-		return err
+		return e.store.failed(err)
 	}
-	return errors.Join(syncDir(filepath.Dir(e.dir)), os.RemoveAll(temp))
+	return e.store.failed(errors.Join(syncDir(filepath.Dir(e.dir)), os.RemoveAll(temp)))
 }

@@ -14,6 +14,7 @@ import (
 	"path/filepath"
 
 	"github.com/gofrs/flock"
+	"github.com/rs/zerolog"
 )
 
 // Version is the format that this release writes, and the newest that it reads.
@@ -30,6 +31,9 @@ var ErrInUse = errors.New("it is in use by another process")
 
 // Store is an open state folder. Calls about one entry must not overlap.
 type Store struct {
+	// Log gets the causes of an entry's errors, with their paths.
+	Log zerolog.Logger
+
 	dir  string
 	lock *flock.Flock
 }
