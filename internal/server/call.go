@@ -28,6 +28,8 @@ type call struct {
 	status int // 0 until the answer has begun
 	// failLate reports a problem once the answer has begun, if its format can.
 	failLate func(*api.Problem) error
+	// open begins an answer that is made of events, before it has one.
+	open func() error
 	// announce sends a script's call to the client, if the answer is made of events.
 	announce func(api.Call) error
 	gone     bool // the client is

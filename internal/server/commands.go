@@ -2,8 +2,6 @@ package server
 
 import (
 	"math"
-	"net/http"
-	"sync"
 
 	"github.com/warmpool/warmpool/internal/api"
 )
@@ -106,8 +104,7 @@ func streamed[In, Out any](run runner[In, Out]) handler {
 	}
 }
 
-// orEvents has do answer the clients of rt that accept events. The answer begins
-// with the first event, so that a failure before it has a status of its own.
+// orEvents has do answer the clients of rt that accept events.
 func orEvents[Out any](rt *route, do func(c *call, emit func(api.Event[Out]) error) (Out, error)) {
 	rt.returns[api.MediaEvents] = typeOf[api.Event[Out]]()
 	plain := rt.handle
@@ -115,20 +112,20 @@ func orEvents[Out any](rt *route, do func(c *call, emit func(api.Event[Out]) err
 		if !c.accepts(api.MediaEvents) {
 			return plain(c)
 		}
-		var writing sync.Mutex
+		// A client may refuse an empty line or an unknown type, but not a space before JSON.
+		events := c.newStream(api.MediaEvents, []byte(" "))
+		c.open = func() error { return events.write(nil) }
 		emit := func(event api.Event[Out]) error {
 			line, err := api.Line(event)
 			if err != nil {
 				return err
 			}
-			writing.Lock()
-			defer writing.Unlock()
-			c.begin(http.StatusOK, api.MediaEvents)
-			return c.write(line)
+			return events.write(line)
 		}
 		c.failLate = func(p *api.Problem) error { return emit(api.Event[Out]{Type: api.EventError, Error: p}) }
 		c.announce = func(call api.Call) error { return emit(api.Event[Out]{Type: api.EventCall, Call: &call}) }
 		out, err := do(c, emit)
+		events.stopHeartbeat()
 		if err != nil {
 			return err
 		}

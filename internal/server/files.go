@@ -64,9 +64,15 @@ func (s holder) download(media string, read func(api.Containers, context.Context
 			if !c.r.ProtoAtLeast(1, 1) {
 				return invalid(api.ErrBadRequest, "in HTTP/1.0 a broken download looks whole; use HTTP/1.1")
 			}
-			media, write := media, c.write
+			media, write := media, func(p []byte) error {
+				c.begin(http.StatusOK, media)
+				return c.write(p)
+			}
+			stopHeartbeat := func() {}
 			if c.accepts(api.MediaFrames) {
-				media, write = api.MediaFrames, func(p []byte) error { return c.write(frame(api.StreamStdout, p)) }
+				frames := c.newStream(api.MediaFrames, frame(api.StreamStdout, nil))
+				media, stopHeartbeat = api.MediaFrames, frames.stopHeartbeat
+				write = func(p []byte) error { return frames.write(frame(api.StreamStdout, p)) }
 				c.failLate = func(problem *api.Problem) error {
 					line, err := api.Line(problem)
 					if err != nil {
@@ -75,10 +81,8 @@ func (s holder) download(media string, read func(api.Containers, context.Context
 					return c.write(frame(api.StreamStderr, line))
 				}
 			}
-			err := read(s.svc, c.ctx(), c.name(), c.text(pathParam), writerFunc(func(p []byte) error {
-				c.begin(http.StatusOK, media)
-				return write(p)
-			}))
+			err := read(s.svc, c.ctx(), c.name(), c.text(pathParam), writerFunc(write))
+			stopHeartbeat()
 			if err == nil {
 				c.begin(http.StatusOK, media) // an empty file
 			}

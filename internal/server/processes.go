@@ -1,8 +1,6 @@
 package server
 
 import (
-	"net/http"
-
 	"github.com/warmpool/warmpool/internal/api"
 )
 
@@ -55,8 +53,7 @@ func (s holder) follow(c *call, emit func(api.Event[api.Process]) error) (api.Pr
 		case len(out.Data) > 0:
 			err = emit(api.Event[api.Process]{Type: api.EventOutput, Offset: &out.Offset, Data: out.Data})
 		default:
-			c.begin(http.StatusOK, api.MediaEvents)
-			err = c.write(nil)
+			err = c.open()
 		}
 		if err != nil {
 			return api.Process{}, err

@@ -163,7 +163,7 @@ func (s *socket) receive() error {
 }
 
 func (s *socket) keepAlive() error {
-	ticker := time.NewTicker(s.stall / 4)
+	ticker := time.NewTicker(heartbeatInterval)
 	defer ticker.Stop()
 	for {
 		select {
