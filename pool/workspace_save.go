@@ -90,19 +90,33 @@ func (l *limitedWriter) Write(p []byte) (int, error) {
 	return l.w.Write(p)
 }
 
-// Snapshot saves the workspace, and keeps that save under a name of its own for
-// [WorkspaceOptions.From]. It refuses a name that is taken, and a mounted workdir.
-func (w *Workspace) Snapshot(ctx context.Context, name string) (snapshot Snapshot, err error) {
+// Snapshot saves the workspace, and keeps those files under a name of their own
+// for [WorkspaceOptions.From]. It leaves out the variables and the shell state,
+// which may hold secrets. It refuses a name that is taken, and a mounted workdir.
+func (w *Workspace) Snapshot(ctx context.Context, name string) (Snapshot, error) {
+	return w.snapshot(ctx, name, false)
+}
+
+// SnapshotWithEnv is like Snapshot, but every workspace that is made from it also
+// gets this one's variables and shell state.
+func (w *Workspace) SnapshotWithEnv(ctx context.Context, name string) (Snapshot, error) {
+	return w.snapshot(ctx, name, true)
+}
+
+func (w *Workspace) snapshot(ctx context.Context, name string, withEnv bool) (snapshot Snapshot, err error) {
 	err = w.copyAs(ctx, "snapshot", name, func(r store.Record) error {
+		if !withEnv {
+			r.Env, r.Shell = nil, store.Shell{}
+		}
 		snapshot, err = w.manager.addSnapshot(r, w.entry)
 		return err
 	})
 	return snapshot, err
 }
 
-// Fork returns a new workspace, running, with a copy of this one's files and
-// settings. It refuses a name that is taken, and a mounted workdir. If the copy
-// was made but cannot start, it stays, stopped.
+// Fork returns a new workspace, running, with a copy of this one's files, settings,
+// variables and shell state. It refuses a name that is taken, and a mounted
+// workdir. If the copy was made but cannot start, it stays, stopped.
 func (w *Workspace) Fork(ctx context.Context, name string) (*Workspace, error) {
 	var fork *Workspace
 	err := w.copyAs(ctx, "workspace", name, func(r store.Record) (err error) {

@@ -6,7 +6,8 @@ import (
 	"io/fs"
 )
 
-// Containers are used by name: they are the workspaces, or the leases.
+// Containers are used by name: they are the workspaces, or the leases. Paths
+// and the names of files are as [EscapeName] gives them.
 type Containers interface {
 	Scripts
 

@@ -62,7 +62,7 @@ const MaxInputMessage = 64 << 10
 // StallTimeout is how long a client may leave a read, a write or a ping waiting.
 const StallTimeout = time.Minute
 
-// NewName names a fork or a snapshot.
+// NewName names a fork.
 type NewName struct {
 	Name string `json:"name"`
 }

@@ -87,10 +87,11 @@ func (j Job) Validate() error {
 		if err := checkFileName(name); err != nil {
 			return fmt.Errorf("files[%.80q]: %w", name, err)
 		}
-		if other, ok := spelled[path.Clean(name)]; ok {
+		file := path.Clean(UnescapeName(name))
+		if other, ok := spelled[file]; ok {
 			return fmt.Errorf("files: %.80q and %.80q are the same file", other, name)
 		}
-		spelled[path.Clean(name)] = name
+		spelled[file] = name
 	}
 	for i, name := range j.Collect {
 		if err := checkFileName(name); err != nil {

@@ -25,6 +25,7 @@ type Result struct {
 	ID jsontext.Value `json:"id,omitzero"`
 	Outcome
 	Container string               `json:"container,omitzero"`
+	ImageID   string               `json:"image_id,omitzero" doc:"The id of the container's image, if the engine tells it."`
 	Steps     []Outcome            `json:"steps,omitempty"`
 	Files     map[string]Collected `json:"files,omitzero"`
 	Meta      jsontext.Value       `json:"meta,omitzero"`

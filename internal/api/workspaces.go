@@ -28,7 +28,7 @@ type Workspaces interface {
 	Resume(ctx context.Context, name string) (Workspace, error)
 	Delete(ctx context.Context, name string) error
 	Fork(ctx context.Context, name, newName string) (Workspace, error)
-	Snapshot(ctx context.Context, name, snapshot string) (Snapshot, error)
+	Snapshot(ctx context.Context, name string, options SnapshotOptions) (Snapshot, error)
 	Snapshots(ctx context.Context) ([]Snapshot, error)
 	DeleteSnapshot(ctx context.Context, snapshot string) error
 }
@@ -60,6 +60,12 @@ type Workspace struct {
 	SaveError string `json:"save_error,omitzero"`
 	// Notice says, once, what did not survive a restore. Create, Resume and Fork set it.
 	Notice string `json:"notice,omitzero"`
+}
+
+// SnapshotOptions describe a new snapshot.
+type SnapshotOptions struct {
+	Name    string `json:"name"`
+	WithEnv bool   `json:"with_env,omitzero" doc:"Copy the variables and the shell state too, secrets included."`
 }
 
 // Snapshot describes a saved copy of a workspace's files.
@@ -95,7 +101,7 @@ type ExecResult struct {
 
 // FileInfo describes a file in a workspace.
 type FileInfo struct {
-	Name    string    `json:"name"`
+	Name    string    `json:"name" doc:"A byte that is not UTF-8 is U+FFFD, x and two hex digits, as in any path."`
 	Type    string    `json:"type"` // "file", "dir", "symlink" or "other"
 	Size    int64     `json:"size"`
 	Mode    string    `json:"mode"` // octal, such as "644"
@@ -140,6 +146,7 @@ type Status struct {
 type PoolStatus struct {
 	Name           string           `json:"name"`
 	Image          string           `json:"image"`
+	ImageID        string           `json:"image_id,omitzero"`
 	Size           int              `json:"size"`
 	Idle           int              `json:"idle"`
 	Leased         int              `json:"leased"`

@@ -76,7 +76,7 @@ func (a *app) workspaceCommands() []*cobra.Command {
 			return a.noticed(s.Fork(ctx, args[0], args[1]))
 		}),
 		a.serverCommand("snapshot NAME SNAPSHOT", "Keep a copy of a workspace's files", func(ctx context.Context, s api.Workspaces, args []string) error {
-			_, err := s.Snapshot(ctx, args[0], args[1])
+			_, err := s.Snapshot(ctx, args[0], api.SnapshotOptions{Name: args[1]})
 			return err
 		}),
 	}

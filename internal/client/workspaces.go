@@ -71,8 +71,8 @@ func (c *Client) Fork(ctx context.Context, name, newName string) (api.Workspace,
 }
 
 // Snapshot implements [api.Workspaces].
-func (c *Client) Snapshot(ctx context.Context, name, snapshot string) (api.Snapshot, error) {
-	return call[api.Snapshot](ctx, c, http.MethodPost, workspace(name, "/snapshot"), api.NewName{Name: snapshot})
+func (c *Client) Snapshot(ctx context.Context, name string, options api.SnapshotOptions) (api.Snapshot, error) {
+	return call[api.Snapshot](ctx, c, http.MethodPost, workspace(name, "/snapshot"), options)
 }
 
 // Snapshots implements [api.Workspaces].

@@ -25,7 +25,7 @@ func collect(ctx context.Context, l lease, names []string, limit int) (map[strin
 			continue
 		}
 		buf := boundedBuffer{limit: room}
-		err := l.ReadTo(ctx, name, &buf)
+		err := escapePath(l.ReadTo(ctx, api.UnescapeName(name), &buf))
 		if errors.Is(err, container.ErrLost) {
 			return nil, fmt.Errorf("collect: %w", err)
 		}

@@ -39,7 +39,8 @@ func describePool(name string, p *pool.Pool) api.PoolStatus {
 		destroyed[string(cause)] = count
 	}
 	return api.PoolStatus{
-		Name: name, Image: p.Info().Spec.Image, Size: stats.Size, Idle: stats.Idle, Leased: stats.Leased, Waiting: stats.Waiting,
+		Name: name, Image: p.Info().Spec.Image, ImageID: p.Info().ImageID,
+		Size: stats.Size, Idle: stats.Idle, Leased: stats.Leased, Waiting: stats.Waiting,
 		Acquired: stats.Acquired, Created: stats.Created, CreateFailures: stats.CreateFailures,
 		Destroyed: destroyed, Error: errorText(stats.CreateErr),
 	}
@@ -70,7 +71,7 @@ func describeFile(info fs.FileInfo) api.FileInfo {
 		kind = "symlink"
 	}
 	return api.FileInfo{
-		Name: info.Name(), Type: kind, Size: info.Size(),
+		Name: api.EscapeName(info.Name()), Type: kind, Size: info.Size(),
 		Mode: fmt.Sprintf("%03o", uint32(info.Mode().Perm())), ModTime: info.ModTime().UTC(),
 	}
 }

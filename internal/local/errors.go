@@ -3,6 +3,7 @@ package local
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 
 	"github.com/warmpool/warmpool/container"
 	"github.com/warmpool/warmpool/internal/api"
@@ -17,6 +18,14 @@ func invalid(err error) error {
 
 // notRun gives its kind to an error that came before any command.
 func notRun(err error) error { return withKind(err, api.KindNotRun) }
+
+// escapePath makes the error of a file call name its file as a listing does.
+func escapePath(err error) error {
+	if e, ok := err.(*fs.PathError); ok { //nolint:errorlint // only the outermost is the call's own
+		return &fs.PathError{Op: e.Op, Path: api.EscapeName(e.Path), Err: e.Err}
+	}
+	return err
+}
 
 // classify gives an error of Exec or Start its kind.
 func classify(err error) error {

@@ -36,6 +36,19 @@ type lease interface {
 	WriteFile(ctx context.Context, name string, data []byte, perm fs.FileMode) error
 	ReadTo(ctx context.Context, name string, w io.Writer) error
 	Release()
+	imageID() string
+}
+
+type poolLease struct {
+	*pool.Lease
+	from *pool.Pool
+}
+
+func (l poolLease) imageID() string { return l.from.Info().ImageID }
+
+func acquireFrom(ctx context.Context, p *pool.Pool) (lease, error) {
+	l, err := p.Acquire(ctx)
+	return poolLease{l, p}, err
 }
 
 // New returns a service on p, which remains the caller's to close. It refuses a
@@ -45,7 +58,7 @@ func New(p *pool.Pool) *Service {
 		if job.Pool != "" || job.Image != "" {
 			return nil, invalid(errors.New("there is only one pool here: leave out the keys pool and image"))
 		}
-		return p.Acquire(ctx)
+		return acquireFrom(ctx, p)
 	}}
 }
 
@@ -72,8 +85,8 @@ func (s *Service) try(ctx context.Context, job api.Job, streams api.Streams) (ap
 	defer l.Release()
 
 	for _, name := range slices.Sorted(maps.Keys(job.Files)) {
-		if err := l.WriteFile(ctx, name, job.Files[name].Data, job.Files[name].Mode); err != nil {
-			return api.Result{}, &api.Error{Kind: api.KindNotRun, Err: fmt.Errorf("files: %w", err)}
+		if err := l.WriteFile(ctx, api.UnescapeName(name), job.Files[name].Data, job.Files[name].Mode); err != nil {
+			return api.Result{}, &api.Error{Kind: api.KindNotRun, Err: fmt.Errorf("files: %w", escapePath(err))}
 		}
 	}
 	cmd := command(job.Command, streams)
@@ -83,7 +96,7 @@ func (s *Service) try(ctx context.Context, job api.Job, streams api.Streams) (ap
 		return api.Result{}, classify(err)
 	}
 	result := api.NewResult(job, api.Verdict(first))
-	result.Container = first.ContainerID
+	result.Container, result.ImageID = first.ContainerID, l.imageID()
 	if cmd.Last {
 		return result, nil
 	}
@@ -121,7 +134,7 @@ func command(c api.Command, streams api.Streams) container.Cmd {
 	cmd := container.Cmd{
 		Args:      c.Cmd,
 		Env:       c.Env,
-		Dir:       string(c.Cwd),
+		Dir:       api.UnescapeName(string(c.Cwd)),
 		Stdin:     streams.Stdin,
 		Stdout:    streams.Stdout,
 		Stderr:    streams.Stderr,

@@ -33,6 +33,7 @@ func (f *fakeLease) Exec(_ context.Context, cmd container.Cmd) (container.Result
 }
 
 func (f *fakeLease) WriteFile(context.Context, string, []byte, fs.FileMode) error { return f.writeErr }
+func (f *fakeLease) imageID() string                                              { return "" }
 func (f *fakeLease) Release()                                                     { f.released++ }
 
 func (f *fakeLease) ReadTo(_ context.Context, name string, w io.Writer) error {

@@ -27,7 +27,7 @@ func NewWorkspaces(m *pool.Manager) api.Workspaces {
 		if err != nil {
 			return nil, err
 		}
-		return p.Acquire(ctx)
+		return acquireFrom(ctx, p)
 	}
 	return s
 }
@@ -102,8 +102,13 @@ func (s *workspaces) Fork(ctx context.Context, name, newName string) (api.Worksp
 	return withNotice(ask(s.manager.Lookup, name, func(w *pool.Workspace) (*pool.Workspace, error) { return w.Fork(ctx, newName) }))
 }
 
-func (s *workspaces) Snapshot(ctx context.Context, name, snapshot string) (api.Snapshot, error) {
-	made, err := ask(s.manager.Lookup, name, func(w *pool.Workspace) (pool.Snapshot, error) { return w.Snapshot(ctx, snapshot) })
+func (s *workspaces) Snapshot(ctx context.Context, name string, o api.SnapshotOptions) (api.Snapshot, error) {
+	made, err := ask(s.manager.Lookup, name, func(w *pool.Workspace) (pool.Snapshot, error) {
+		if o.WithEnv {
+			return w.SnapshotWithEnv(ctx, o.Name)
+		}
+		return w.Snapshot(ctx, o.Name)
+	})
 	return describeSnapshot(made), err
 }
 

@@ -45,7 +45,7 @@ func newSchemas() huma.Registry {
 // requests are the types that clients send. Only these refuse unknown keys.
 var requests = []reflect.Type{
 	typeOf[api.Job](), typeOf[api.Command](), typeOf[api.Exec](), typeOf[api.WorkspaceOptions](),
-	typeOf[api.LeaseOptions](), typeOf[api.Script](), typeOf[api.Answer](),
+	typeOf[api.LeaseOptions](), typeOf[api.Script](), typeOf[api.Answer](), typeOf[api.SnapshotOptions](),
 	typeOf[api.NewName](), typeOf[api.Input](), typeOf[api.Signal](), typeOf[api.Control](), typeOf[container.TerminalSize](),
 }
 
@@ -78,6 +78,7 @@ func refine(r huma.Registry) {
 		}
 	}
 	r.Map()["NewName"].Properties["name"].Pattern = namePattern
+	r.Map()["SnapshotOptions"].Properties["name"].Pattern = namePattern
 }
 
 // define makes schema a component, under the name of T.

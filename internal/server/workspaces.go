@@ -37,8 +37,8 @@ func (s *server) workspaceRoutes() []route {
 				return s.svc.Fork(c.ctx(), c.name(), to.Name)
 			})),
 		named("snapshot", "POST "+workspacePath+"/snapshot", "Copy a workspace's files to a new snapshot",
-			exchange(maxSmallBody, func(c *call, to api.NewName) (api.Snapshot, error) {
-				return s.svc.Snapshot(c.ctx(), c.name(), to.Name)
+			exchange(maxSmallBody, func(c *call, options api.SnapshotOptions) (api.Snapshot, error) {
+				return s.svc.Snapshot(c.ctx(), c.name(), options)
 			})),
 		route{id: "listSnapshots", at: "GET /v1/snapshots", summary: "List the snapshots"}.
 			with(answer(func(c *call) (list api.SnapshotList, err error) {
