@@ -1,0 +1,48 @@
+package local
+
+import (
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/warmpool/warmpool/container"
+	"github.com/warmpool/warmpool/container/docker"
+	"github.com/warmpool/warmpool/container/kubernetes"
+	"github.com/warmpool/warmpool/pool"
+)
+
+// A new field of the Spec fails this test until it is described or listed.
+func TestEveryFieldOfTheSpecShowsInTheSettingsOrIsFree(t *testing.T) {
+	free := []string{"Pull", "Labels"}
+	samples := []any{
+		"x", true, 2, []string{"x"}, []int{2}, map[string]string{"A": "private"},
+		[]container.Mount{{Source: "/private", Target: "/in"}},
+	}
+	plain := describeSettings(pool.Config{}, container.Info{})
+	for field := range reflect.TypeFor[container.Spec]().Fields() {
+		i := slices.IndexFunc(samples, func(sample any) bool { return reflect.TypeOf(sample).ConvertibleTo(field.Type) })
+		if i < 0 {
+			t.Fatalf("there is no sample for %s", field.Name)
+		}
+		var info container.Info
+		reflect.ValueOf(&info.Spec).Elem().FieldByIndex(field.Index).Set(reflect.ValueOf(samples[i]).Convert(field.Type))
+		got := describeSettings(pool.Config{}, info)
+		if reflect.DeepEqual(got, plain) != slices.Contains(free, field.Name) || strings.Contains(fmt.Sprint(got), "private") {
+			t.Errorf("%s: %v", field.Name, got)
+		}
+	}
+	for _, engine := range []container.Engine{docker.Engine{Runtime: "runsc"}, kubernetes.Engine{RuntimeClass: "runsc"}} {
+		if got := describeSettings(pool.Config{Engine: engine}, container.Info{}); got.Flags["runtime"] != "runsc" {
+			t.Errorf("%T: %v", engine, got)
+		}
+	}
+}
+
+func TestTheOrderOfAListIsNoSetting(t *testing.T) {
+	got := describeSettings(pool.Config{}, container.Info{Spec: container.Spec{AllowHosts: []string{"b", "a", "b"}}})
+	if got.Flags["allow-host"] != "a,b" {
+		t.Errorf("got %v", got)
+	}
+}
