@@ -82,6 +82,7 @@ var Classes = []Class{
 	{"engine_unavailable", http.StatusServiceUnavailable, container.ErrUnavailable},
 	{"container_lost", http.StatusBadGateway, container.ErrLost},
 	{"unknown_outcome", http.StatusBadGateway, container.ErrUnknownOutcome},
+	{"directory_gone", http.StatusConflict, container.ErrDirGone},
 	{"no_process", http.StatusNotFound, container.ErrNoProcess},
 	{"file_too_large", http.StatusUnprocessableEntity, container.ErrTooLarge},
 

@@ -35,7 +35,7 @@ type Call struct {
 // Answer is an HTTP client's answer to a [Call].
 type Answer struct {
 	Value jsontext.Value `json:"value,omitzero"`
-	Error *string        `json:"error,omitzero" doc:"Thrown in the script, or for a report of usage, stops it."`
+	Error *string        `json:"error,omitzero" doc:"Thrown in the script, which can read it: send nothing secret. For a report of usage, it stops the script."`
 }
 
 func (a Answer) validate() error {

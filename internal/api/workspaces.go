@@ -117,6 +117,7 @@ type Process struct {
 	Status      container.Status `json:"status"`
 	ExitCode    *int             `json:"exit_code,omitzero"` // nil while it runs
 	Signal      string           `json:"signal,omitzero"`
+	Limit       container.Limit  `json:"limit,omitzero"`
 	OutputBytes int64            `json:"output_bytes"`
 	// Notice is as in [ExecResult]. Start sets it.
 	Notice string `json:"notice,omitzero"`

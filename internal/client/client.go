@@ -79,6 +79,9 @@ type awayError struct{ error }
 
 func (e awayError) Is(target error) bool { return target == api.ErrUnavailable }
 
+// gatewayError is the failure of something in front of the server, such as a proxy.
+type gatewayError struct{ error }
+
 // broken classifies a failure of the connection.
 func (c *Client) broken(ctx context.Context, err error) error {
 	if ctx.Err() != nil {
@@ -163,7 +166,11 @@ func (c *Client) send(ctx context.Context, method string, r route, media, accept
 func (c *Client) refusal(response *http.Response) error {
 	var problem api.Problem
 	if err := json.UnmarshalRead(io.LimitReader(response.Body, maxProblemBytes), &problem); err != nil || problem.Code == "" {
-		return fmt.Errorf("%s answered %.80q, and not as a warmpool server does", c.host, response.Status)
+		err := fmt.Errorf("%s answered %.80q, and not as a warmpool server does", c.host, response.Status)
+		if response.StatusCode >= http.StatusInternalServerError {
+			return gatewayError{err}
+		}
+		return err
 	}
 	return problem.Err()
 }

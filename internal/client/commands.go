@@ -3,10 +3,11 @@ package client
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
-	"net/http"
 	"time"
 
+	"github.com/warmpool/warmpool/container"
 	"github.com/warmpool/warmpool/internal/api"
 	"github.com/warmpool/warmpool/pool"
 )
@@ -45,13 +46,25 @@ func (c *Client) Forward(ctx context.Context, name string, port int, in io.Reade
 	return err
 }
 
-// command is one plain request, unless it has streams.
+// command is one request, or with streams a WebSocket.
 func command[Out any](ctx context.Context, c *Client, r route, request any, streams api.Streams) (Out, error) {
 	if streams.Stdin == nil && streams.Stdout == nil && streams.Stderr == nil {
-		return call[Out](ctx, c, http.MethodPost, r, request)
+		return mayHaveRun(postForEvents[Out](ctx, c, r, request, streams, nil))
 	}
 	r.path += "/attach"
-	return attach[Out](ctx, c, r.with("stdin", streams.Stdin != nil).capturing(streams), request, streams)
+	return mayHaveRun(attach[Out](ctx, c, r.with("stdin", streams.Stdin != nil).capturing(streams), request, streams))
+}
+
+// mayHaveRun adds [container.ErrUnknownOutcome] to the error of a command that was
+// sent, if its answer was lost or the server ended the call.
+func mayHaveRun[Out any](out Out, err error) (Out, error) {
+	_, away := errors.AsType[awayError](err)
+	_, gateway := errors.AsType[gatewayError](err)
+	lost := away || gateway || errors.Is(err, api.ErrStalled) || errors.Is(err, pool.ErrClosed)
+	if lost && api.KindOf(err) == api.KindUnknown && !errors.Is(err, container.ErrUnknownOutcome) {
+		err = fmt.Errorf("%w: %w", container.ErrUnknownOutcome, err)
+	}
+	return out, err
 }
 
 // capturing asks the server to keep the streams that have no writer.

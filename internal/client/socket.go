@@ -90,7 +90,11 @@ func (c *Client) openSocket(ctx context.Context, r route, request any) (*socket,
 	if err != nil {
 		if response != nil && response.StatusCode != http.StatusSwitchingProtocols {
 			defer response.Body.Close()
-			return nil, c.refusal(response)
+			err := c.refusal(response)
+			if _, ok := errors.AsType[gatewayError](err); ok { // the request has not been sent
+				err = &api.Error{Kind: api.KindNotRun, Err: err}
+			}
+			return nil, err
 		}
 		return nil, &api.Error{Kind: api.KindNotRun, Err: c.broken(ctx, err)}
 	}

@@ -88,7 +88,7 @@ func (c *Client) DeleteSnapshot(ctx context.Context, snapshot string) error {
 
 // Start implements [api.Workspaces].
 func (c *Client) Start(ctx context.Context, name string, cmd api.Exec) (api.Process, error) {
-	return call[api.Process](ctx, c, http.MethodPost, workspace(name, "/processes"), cmd)
+	return mayHaveRun(call[api.Process](ctx, c, http.MethodPost, workspace(name, "/processes"), cmd))
 }
 
 // Processes implements [api.Workspaces].

@@ -52,7 +52,8 @@ func describeExec(res container.Result) api.ExecResult {
 
 func describeProcess(p container.Process) api.Process {
 	described := api.Process{
-		ID: p.ID, Cmd: p.Args, StartedAt: p.Started.UTC(), Status: p.Status, Signal: p.Signal, OutputBytes: p.OutputBytes,
+		ID: p.ID, Cmd: p.Args, StartedAt: p.Started.UTC(), Status: p.Status, Signal: p.Signal, Limit: p.Limit,
+		OutputBytes: p.OutputBytes,
 	}
 	if p.Status != container.StatusRunning {
 		described.ExitCode = &p.ExitCode

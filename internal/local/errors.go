@@ -35,9 +35,11 @@ func classify(err error) error {
 	return withKind(err, api.KindUnknown)
 }
 
-// withKind gives err the kind, unless trying again as it is cannot help.
+// withKind gives err the kind, unless trying again as it is cannot help. With its
+// shell's folder gone, it would do harm: the command would run in another.
 func withKind(err error, kind api.ErrorKind) error {
-	if errors.Is(err, security.ErrRefused) || errors.Is(err, pool.ErrInvalid) || errors.Is(err, pool.ErrNotFound) {
+	if errors.Is(err, security.ErrRefused) || errors.Is(err, pool.ErrInvalid) || errors.Is(err, pool.ErrNotFound) ||
+		errors.Is(err, container.ErrDirGone) {
 		kind = api.KindInvalid
 	}
 	return &api.Error{Kind: kind, Err: err}

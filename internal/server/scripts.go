@@ -10,6 +10,7 @@ import (
 
 	"github.com/warmpool/warmpool/internal/api"
 	"github.com/warmpool/warmpool/pool"
+	"github.com/warmpool/warmpool/script"
 )
 
 var callParam = textParam("call", "The id in a call event.", `^[A-Z2-7]{1,64}$`, "the id in a call event").ofPath()
@@ -54,7 +55,7 @@ func (s *server) askClient(ctx context.Context, c *call, question api.Call) (jso
 	select {
 	case answer := <-answers:
 		if answer.Error != nil {
-			return nil, errors.New(*answer.Error)
+			return nil, &script.ToolError{Message: *answer.Error}
 		}
 		return answer.Value, nil
 	case <-ctx.Done():
