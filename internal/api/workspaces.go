@@ -17,6 +17,8 @@ type Workspaces interface {
 	Containers
 
 	Status(ctx context.Context) (Status, error)
+	// Settings describes the pool that a job with this pool or image would run in, and starts it if need be.
+	Settings(ctx context.Context, of LeaseOptions) (PoolSettings, error)
 	List(ctx context.Context) ([]Workspace, error)
 	Get(ctx context.Context, name string) (Workspace, error)
 	// Create returns the workspace of that name, and makes it if there is none.

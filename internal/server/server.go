@@ -198,6 +198,8 @@ func (s *server) serviceRoutes() []route {
 		},
 		route{id: "status", at: "GET /v1/status", summary: "Describe the engine and the pools"}.
 			with(answer(func(c *call) (api.Status, error) { return s.svc.Status(c.ctx()) })),
+		route{id: "settings", at: "POST /v1/settings", summary: "Get the settings of a pool that can change a job's result"}.
+			with(exchange(maxSmallBody, func(c *call, of api.LeaseOptions) (api.PoolSettings, error) { return s.svc.Settings(c.ctx(), of) })),
 	}
 }
 
