@@ -17,9 +17,10 @@ func Parse[T any](text []byte) (T, error) {
 	var err error
 	if jsontext.Value(text).Kind() != '{' {
 		err = errors.New("want a JSON object")
-	} else if err = json.Unmarshal(text, &value, strict); err != nil {
-		err = explain(err)
-	} else if v, ok := any(value).(interface{ validate() error }); ok {
+	} else {
+		err = unmarshal(text, &value)
+	}
+	if v, ok := any(value).(interface{ validate() error }); ok && err == nil {
 		err = v.validate()
 	}
 	if err != nil {

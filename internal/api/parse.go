@@ -34,9 +34,7 @@ func ParseJob(text []byte) (Job, error) {
 	var err error
 	if jsontext.Value(text).Kind() != '{' {
 		err = fmt.Errorf(`want a JSON object such as {"cmd": "echo hi"}, got %.40q`, bytes.TrimSpace(text))
-	} else if err = json.Unmarshal(text, &job, strict); err != nil {
-		err = explain(err)
-	} else {
+	} else if err = unmarshal(text, &job); err == nil {
 		err = job.Validate()
 	}
 	if err != nil {
@@ -48,6 +46,13 @@ func ParseJob(text []byte) (Job, error) {
 	return job, err
 }
 
+func unmarshal(text []byte, into any) error {
+	if err := checkEntries(text); err != nil {
+		return err
+	}
+	return explain(json.Unmarshal(text, into, strict))
+}
+
 // salvage reads what lets a caller recognise a bad job, up to the first
 // fault of syntax.
 func salvage(text []byte) Job {
@@ -57,13 +62,17 @@ func salvage(text []byte) Job {
 	}
 	_ = json.Unmarshal(text, &own, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 	var job Job
-	if own.ID.IsValid() {
+	if isSound("id", own.ID) {
 		job.ID = own.ID
 	}
-	if own.Meta.IsValid() {
+	if isSound("meta", own.Meta) {
 		job.Meta = own.Meta
 	}
 	return job
+}
+
+func isSound(key string, value jsontext.Value) bool {
+	return checkEntries(fmt.Appendf(nil, "{%q:%s}", key, []byte(value))) == nil && value.IsValid()
 }
 
 // explain restates the library's error in the terms of the job format.

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -63,8 +64,8 @@ func (d *Data) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
 		*d, err = decodeBase64(*form.Base64)
 		return err
 	default:
-		text, err := decodeString(dec, errWantData)
-		*d = Data(text)
+		text, err := decodeBytes(dec, errWantData)
+		*d = text
 		return err
 	}
 }
@@ -96,8 +97,8 @@ var errWantFile = errors.New(`want a string, or an object with either "text" or 
 func (f *File) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
 	f.Mode = 0o644
 	if dec.PeekKind() != '{' {
-		text, err := decodeString(dec, errWantFile)
-		f.Data = []byte(text)
+		text, err := decodeBytes(dec, errWantFile)
+		f.Data = text
 		return err
 	}
 	var form fileForm
@@ -146,15 +147,23 @@ func (m mode) MarshalText() ([]byte, error) { return fmt.Appendf(nil, "%03o", ui
 
 // decodeString reads a string, and returns wrongType for any other value.
 func decodeString(dec *jsontext.Decoder, wrongType error) (string, error) {
+	if dec.PeekKind() != '"' {
+		return "", cmp.Or(dec.SkipValue(), wrongType)
+	}
+	token, err := dec.ReadToken()
+	return token.String(), err
+}
+
+// decodeBytes is decodeString without a second copy.
+func decodeBytes(dec *jsontext.Decoder, wrongType error) ([]byte, error) {
 	value, err := dec.ReadValue()
 	if err != nil {
-		return "", err
+		return nil, err
 	}
 	if value.Kind() != '"' {
-		return "", wrongType
+		return nil, wrongType
 	}
-	text, err := jsontext.AppendUnquote(nil, value)
-	return string(text), err
+	return jsontext.AppendUnquote([]byte{}, value)
 }
 
 func decodeBase64(text string) ([]byte, error) {
