@@ -8,6 +8,7 @@ import (
 	"io"
 
 	"github.com/warmpool/warmpool/container"
+	"github.com/warmpool/warmpool/internal/spool"
 )
 
 // Service runs jobs. It is safe for concurrent use.
@@ -28,6 +29,9 @@ type Streams struct {
 	Stdout, Stderr io.Writer
 	// Resize delivers the later sizes of an [Exec.Terminal].
 	Resize <-chan container.TerminalSize
+	// Spool, if set, keeps large data out of memory. The request's stdin and files
+	// may then be its stand-ins, and so may the result's output and files.
+	Spool *spool.Spool
 }
 
 // ErrUnavailable means that what runs the jobs is away, and may come back.

@@ -15,6 +15,7 @@ import (
 
 	"github.com/warmpool/warmpool/internal/local"
 	"github.com/warmpool/warmpool/internal/server"
+	"github.com/warmpool/warmpool/internal/store"
 	"github.com/warmpool/warmpool/pool"
 )
 
@@ -75,6 +76,7 @@ func (a *app) serve(ctx context.Context, flags *serveFlags) error {
 	}
 	handler := server.New(local.NewWorkspaces(manager), local.NewLeases(manager, config.Pools), server.Options{
 		Token: entrance.token, Logger: config.Logger, Ping: manager.Pools()[pool.DefaultPool].Ping,
+		MaxBuffered: flags.maxBuffered, SpillDir: store.TempDir(config.StateDir),
 	})
 
 	config.Logger.Info().Str("host", entrance.host).Str("state", config.StateDir).Msg("serving")

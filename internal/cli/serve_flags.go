@@ -24,6 +24,7 @@ type serveFlags struct {
 
 	file                string
 	private, stdinFlags bool
+	maxBuffered         int64
 	grace               time.Duration
 	logLevel, logFormat string
 }
@@ -36,6 +37,7 @@ func (s *serveFlags) addTo(cmd *cobra.Command) {
 		f.StringVar(&m.StateDir, "state-dir", "", "keep workspaces in `DIR` (default $WARMPOOL_STATE_DIR, or ~/.local/state/warmpool)")
 		f.BoolVar(&s.private, "private", false, "end when stdin does and leave nothing running; the socket and the state default to a temporary folder")
 		f.BoolVar(&s.stdinFlags, "stdin-flags", false, "read more flags from stdin, as a JSON array of strings, which keeps their values out of ps")
+		f.Var(sizeLimit(&s.maxBuffered, "1g"), "max-buffered", "most memory for requests and results together, beyond which they wait or go to disk, or none")
 		f.Var(timeLimit(&s.grace, "10s"), "shutdown-grace", "how long calls may go on after a signal, or none for ever")
 		f.Var(oneOf(&s.logLevel, "debug", "info", "warn", "error", "disabled"), "log-level", "what to log on stderr")
 		f.Var(oneOf(&s.logFormat, "text", "json"), "log-format", "how to log")

@@ -36,11 +36,11 @@ func (s containers) Exec(ctx context.Context, name string, e api.Exec, streams a
 	if e.KeepShell {
 		exec = w.ExecShell
 	}
-	res, err := exec(ctx, cmd)
+	out := newOutput(streams.Spool, &cmd)
+	result, err := out.describe(exec(ctx, cmd))
 	if err != nil {
-		return api.ExecResult{}, classify(err)
+		return api.ExecResult{}, err
 	}
-	result := describeExec(res)
 	result.Notice = w.Notice()
 	return result, nil
 }

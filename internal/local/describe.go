@@ -46,10 +46,6 @@ func describePool(name string, p *pool.Pool) api.PoolStatus {
 	}
 }
 
-func describeExec(res container.Result) api.ExecResult {
-	return api.ExecResult{Outcome: api.Verdict(res), StdoutDropped: res.StdoutDropped, StderrDropped: res.StderrDropped}
-}
-
 func describeProcess(p container.Process) api.Process {
 	described := api.Process{
 		ID: p.ID, Cmd: p.Args, StartedAt: p.Started.UTC(), Status: p.Status, Signal: p.Signal, Limit: p.Limit,

@@ -3,7 +3,6 @@
 package local
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -18,6 +17,7 @@ import (
 
 	"github.com/warmpool/warmpool/container"
 	"github.com/warmpool/warmpool/internal/api"
+	"github.com/warmpool/warmpool/internal/spool"
 	"github.com/warmpool/warmpool/pool"
 )
 
@@ -33,7 +33,7 @@ type Service struct {
 // lease is the part of [pool.Lease] that a job needs.
 type lease interface {
 	Exec(ctx context.Context, cmd container.Cmd) (container.Result, error)
-	WriteFile(ctx context.Context, name string, data []byte, perm fs.FileMode) error
+	WriteFrom(ctx context.Context, name string, r io.Reader, perm fs.FileMode) error
 	ReadTo(ctx context.Context, name string, w io.Writer) error
 	Release()
 	imageID() string
@@ -85,26 +85,28 @@ func (s *Service) try(ctx context.Context, job api.Job, streams api.Streams) (ap
 	defer l.Release()
 
 	for _, name := range slices.Sorted(maps.Keys(job.Files)) {
-		if err := l.WriteFile(ctx, api.UnescapeName(name), job.Files[name].Data, job.Files[name].Mode); err != nil {
+		if err := l.WriteFrom(ctx, api.UnescapeName(name), streams.Spool.Open(job.Files[name].Data), job.Files[name].Mode); err != nil {
 			return api.Result{}, &api.Error{Kind: api.KindNotRun, Err: fmt.Errorf("files: %w", escapePath(err))}
 		}
 	}
 	cmd := command(job.Command, streams)
 	cmd.Last = len(job.Steps) == 0 && len(job.Collect) == 0
+	out := newOutput(streams.Spool, &cmd)
 	first, err := l.Exec(ctx, cmd)
+	ended, err := out.describe(first, err)
 	if err != nil {
-		return api.Result{}, classify(err)
+		return api.Result{}, err
 	}
-	result := api.NewResult(job, api.Verdict(first))
+	result := api.NewResult(job, ended.Outcome)
 	result.Container, result.ImageID = first.ContainerID, l.imageID()
 	if cmd.Last {
 		return result, nil
 	}
 
 	if first.Status == container.StatusOK {
-		runSteps(ctx, l, job, &result)
+		runSteps(ctx, l, job, &result, streams.Spool, out.size)
 	}
-	if result.Files, err = collect(ctx, l, job.Collect, api.MaxCollectBytes); result.Status == api.StatusError {
+	if result.Files, err = collect(ctx, l, job.Collect, api.MaxCollectBytes, streams.Spool); result.Status == api.StatusError {
 		err = nil // a step has told of the loss already
 	}
 	if err := cmp.Or(ctx.Err(), err); err != nil {
@@ -114,17 +116,21 @@ func (s *Service) try(ctx context.Context, job api.Job, streams api.Streams) (ap
 	return result, nil
 }
 
-func runSteps(ctx context.Context, l lease, job api.Job, result *api.Result) {
-	captured := len(result.Stdout) + len(result.Stderr)
+// runSteps follows a first command that has captured so many bytes.
+func runSteps(ctx context.Context, l lease, job api.Job, result *api.Result, s *spool.Spool, captured int64) {
 	for _, step := range job.Steps {
 		if captured >= api.MaxJobCaptureBytes {
 			result.AddStep(api.NoVerdict(notRun(errTooMuchOutput)))
-		} else if ended, err := l.Exec(ctx, command(step.Inherit(job.Command), api.Streams{})); err != nil {
-			result.AddStep(api.NoVerdict(classify(err)))
-		} else {
-			result.AddStep(api.Verdict(ended))
-			captured += len(ended.Stdout) + len(ended.Stderr)
+			continue
 		}
+		cmd := command(step.Inherit(job.Command), api.Streams{Spool: s})
+		out := newOutput(s, &cmd)
+		ended, err := out.describe(l.Exec(ctx, cmd))
+		if err != nil {
+			ended.Outcome = api.NoVerdict(err)
+		}
+		result.AddStep(ended.Outcome)
+		captured += out.size
 	}
 }
 
@@ -145,7 +151,7 @@ func command(c api.Command, streams api.Streams) container.Cmd {
 		cmd.MaxOutput = int(c.MaxOutput)
 	}
 	if cmd.Stdin == nil && len(c.Stdin) > 0 {
-		cmd.Stdin = bytes.NewReader(c.Stdin)
+		cmd.Stdin = streams.Spool.Open(c.Stdin)
 	}
 	if c.Keep != nil {
 		cmd.Keep = *c.Keep

@@ -32,9 +32,11 @@ func (f *fakeLease) Exec(_ context.Context, cmd container.Cmd) (container.Result
 	return container.Result{Status: container.Status(cmd.Args[0])}, f.execErr
 }
 
-func (f *fakeLease) WriteFile(context.Context, string, []byte, fs.FileMode) error { return f.writeErr }
-func (f *fakeLease) imageID() string                                              { return "" }
-func (f *fakeLease) Release()                                                     { f.released++ }
+func (f *fakeLease) WriteFrom(context.Context, string, io.Reader, fs.FileMode) error {
+	return f.writeErr
+}
+func (f *fakeLease) imageID() string { return "" }
+func (f *fakeLease) Release()        { f.released++ }
 
 func (f *fakeLease) ReadTo(_ context.Context, name string, w io.Writer) error {
 	_, err := io.WriteString(w, f.files[name])
@@ -110,7 +112,7 @@ func TestAStepInheritsAllButStdin(t *testing.T) {
 
 func TestAFileThatDoesNotFitLeavesRoomForOthers(t *testing.T) {
 	l := &fakeLease{files: map[string]string{"a": "123", "b": "456", "c": "78"}}
-	got, err := collect(t.Context(), l, []string{"a", "a", "b", "c"}, 5)
+	got, err := collect(t.Context(), l, []string{"a", "a", "b", "c"}, 5, nil)
 	if err != nil || string(got["a"].Data) != "123" || !strings.Contains(got["b"].Error, "too large") || string(got["c"].Data) != "78" {
 		t.Errorf("got %+v", got)
 	}

@@ -22,7 +22,8 @@ func (s *workspaces) RunScript(ctx context.Context, name string, request api.Scr
 	if err != nil {
 		return api.ScriptResult{}, notRun(err)
 	}
-	return describeScript(script.Run(ctx, p, newScript(request, streams, host)))
+	prepared, out := newScript(request, streams, host)
+	return out.describeScript(script.Run(ctx, p, prepared))
 }
 
 func (s containers) RunScript(ctx context.Context, name string, request api.Script, streams api.Streams, host api.Host) (api.ScriptResult, error) {
@@ -36,15 +37,17 @@ func (s containers) RunScript(ctx context.Context, name string, request api.Scri
 	if err != nil {
 		return api.ScriptResult{}, notRun(err)
 	}
-	result, err := describeScript(script.RunIn(ctx, w, newScript(request, streams, host)))
+	prepared, out := newScript(request, streams, host)
+	result, err := out.describeScript(script.RunIn(ctx, w, prepared))
 	if err == nil {
 		result.Process.Notice = w.Notice()
 	}
 	return result, err
 }
 
-func newScript(r api.Script, streams api.Streams, host api.Host) script.Script {
+func newScript(r api.Script, streams api.Streams, host api.Host) (script.Script, *output) {
 	cmd := command(api.Command{Env: r.Env, Cwd: r.Cwd, Timeout: r.Timeout, MaxOutput: r.MaxOutput, Keep: r.Keep}, streams)
+	out := newOutput(streams.Spool, &cmd)
 	s := script.Script{
 		Source: r.Source, Language: r.Language, Name: r.Name, Input: json.RawMessage(r.Input), Tools: map[string]script.Tool{},
 		Env: cmd.Env, Dir: cmd.Dir, Timeout: cmd.Timeout,
@@ -62,12 +65,12 @@ func newScript(r api.Script, streams api.Streams, host api.Host) script.Script {
 			return err
 		}
 	}
-	return s
+	return s, out
 }
 
-func describeScript(res script.Result, err error) (api.ScriptResult, error) {
+func (o *output) describeScript(res script.Result, err error) (api.ScriptResult, error) {
 	described := api.ScriptResult{
-		Value: jsontext.Value(res.Value), Process: describeExec(res.Process), Calls: res.Calls, Usage: res.Usage,
+		Value: jsontext.Value(res.Value), Calls: res.Calls, Usage: res.Usage,
 		Runtime: res.Runtime, Boundary: res.Boundary, Restrictions: res.Restrictions,
 	}
 	if failure, ok := errors.AsType[*script.Error](err); ok {
@@ -75,5 +78,6 @@ func describeScript(res script.Result, err error) (api.ScriptResult, error) {
 	} else if err != nil {
 		return api.ScriptResult{}, classify(err)
 	}
-	return described, nil
+	described.Process, err = o.describe(res.Process, nil)
+	return described, err
 }

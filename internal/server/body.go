@@ -54,11 +54,12 @@ func tooLarge(limit int64) error {
 	return invalid(api.ErrBodyTooLarge, "the limit is %s", units.BytesSize(float64(limit)))
 }
 
-func (b *body) readAll(limit int64) ([]byte, error) {
+func (b *body) discard(limit int64) error {
 	if err := b.restrict(limit); err != nil || b.ended.Load() {
-		return nil, err
+		return err
 	}
-	return io.ReadAll(b)
+	_, err := io.Copy(io.Discard, b)
+	return err
 }
 
 func (b *body) Read(p []byte) (int, error) {

@@ -8,9 +8,11 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/warmpool/warmpool/internal/api"
+	"github.com/warmpool/warmpool/internal/spool"
 )
 
 // writeChunk is how much a client must take within the stall timeout.
@@ -25,6 +27,11 @@ type call struct {
 	query   url.Values
 	body    *body
 
+	budget *spool.Budget
+	// spool has what is large in the request and in its result.
+	spool       *spool.Spool
+	reservation atomic.Pointer[spool.Reservation]
+
 	status int // 0 until the answer has begun
 	// failLate reports a problem once the answer has begun, if its format can.
 	failLate func(*api.Problem) error
@@ -36,10 +43,16 @@ type call struct {
 	broken   bool // the answer must not end as a whole one does
 }
 
-func newCall(w http.ResponseWriter, r *http.Request, stall time.Duration) *call {
-	c := &call{r: r, w: w, control: http.NewResponseController(w), stall: stall}
+func newCall(w http.ResponseWriter, r *http.Request, stall time.Duration, budget *spool.Budget) *call {
+	c := &call{r: r, w: w, control: http.NewResponseController(w), stall: stall, budget: budget, spool: budget.New()}
 	c.body = newBody(r, c.control, stall)
 	return c
+}
+
+func (c *call) close() {
+	c.release()
+	c.spool.Close()
+	c.body.close()
 }
 
 func (c *call) ctx() context.Context { return c.r.Context() }
@@ -110,7 +123,22 @@ func (c *call) sendJSON(status int, media string, value any) error {
 	if err != nil {
 		return err
 	}
-	return c.send(status, media, line)
+	if c.spool.IsPlain(line) {
+		return c.send(status, media, line)
+	}
+	return c.writeLine(status, media, line)
+}
+
+// writeLine sends a line of JSON, with what its stand-ins stand for.
+func (c *call) writeLine(status int, media string, line []byte) error {
+	write := func(p []byte) error {
+		c.begin(status, media)
+		return c.write(p)
+	}
+	if c.spool.IsPlain(line) {
+		return write(line)
+	}
+	return c.spool.Expand(writerFunc(write), line)
 }
 
 // fail tells the client of a problem, in whichever way is still open.

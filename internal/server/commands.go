@@ -77,6 +77,7 @@ func checkCapture(cmd api.Command, streams api.Streams) error {
 
 // outputs returns the streams that the client did not ask to have captured.
 func (c *call) outputs(stdout, stderr writerFunc) (streams api.Streams) {
+	streams.Spool = c.spool
 	capture := c.text(captureParam)
 	if capture == "" || capture == "stderr" {
 		streams.Stdout = stdout
@@ -90,9 +91,9 @@ func (c *call) outputs(stdout, stderr writerFunc) (streams api.Streams) {
 // streamed answers with the result or, on request, with events.
 func streamed[In, Out any](run runner[In, Out]) handler {
 	return func(rt *route) {
-		exchange(maxLargeBody, func(c *call, in In) (Out, error) { return run(c, in, api.Streams{}) })(rt)
+		exchange(maxLargeBody, func(c *call, in In) (Out, error) { return run(c, in, api.Streams{Spool: c.spool}) })(rt)
 		orEvents(rt, func(c *call, emit func(api.Event[Out]) error) (out Out, err error) {
-			in, err := readJSON[In](c, maxLargeBody)
+			in, err := readJSON[In](c)
 			if err != nil {
 				return out, err
 			}
@@ -120,7 +121,7 @@ func orEvents[Out any](rt *route, do func(c *call, emit func(api.Event[Out]) err
 			if err != nil {
 				return err
 			}
-			return events.write(line)
+			return events.writeLine(line)
 		}
 		c.failLate = func(p *api.Problem) error { return emit(api.Event[Out]{Type: api.EventError, Error: p}) }
 		c.announce = func(call api.Call) error { return emit(api.Event[Out]{Type: api.EventCall, Call: &call}) }
@@ -139,12 +140,12 @@ func attached[In, Out any](run runner[In, Out]) handler {
 		rt.socket = &socketDoc{request: typeOf[In](), event: typeOf[api.Event[Out]]()}
 		rt.handle = func(c *call) error {
 			return withSocket(c, func(s *socket) (out Out, err error) {
-				text, err := s.readRequest()
+				req, err := s.readRequest(c)
 				if err != nil {
 					return out, err
 				}
 				s.listen()
-				in, err := parse[In](text)
+				in, err := decode[In](c, req)
 				if err != nil {
 					return out, err
 				}

@@ -53,3 +53,9 @@ func (s *stream) write(piece []byte) error {
 	s.c.begin(http.StatusOK, s.media)
 	return s.c.write(piece)
 }
+
+func (s *stream) writeLine(line []byte) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.c.writeLine(http.StatusOK, s.media, line)
+}

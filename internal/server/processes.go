@@ -1,6 +1,8 @@
 package server
 
 import (
+	"io"
+
 	"github.com/warmpool/warmpool/internal/api"
 )
 
@@ -32,7 +34,7 @@ func (s holder) processRoutes() []route {
 		output,
 		route{id: "writeStdin", at: "POST " + one + "/stdin", summary: "Write to a process's stdin", params: []param{nameParam, idParam}}.
 			with(exchange(maxLargeBody, func(c *call, in api.Input) (none, error) {
-				return none{}, s.svc.WriteStdin(c.ctx(), c.name(), c.id(), in.Data, in.End)
+				return none{}, s.writeStdin(c, in)
 			})),
 		route{id: "signal", at: "POST " + one + "/signal", summary: "Signal a process and all that it started", params: []param{nameParam, idParam}}.
 			with(exchange(maxSmallBody, func(c *call, in api.Signal) (none, error) {
@@ -40,6 +42,20 @@ func (s holder) processRoutes() []route {
 			})),
 		route{id: "wait", at: "GET " + one + "/wait", summary: "Wait until a process has ended", params: []param{nameParam, idParam}}.
 			with(answer(func(c *call) (api.Process, error) { return s.svc.Wait(c.ctx(), c.name(), c.id()) })),
+	}
+}
+
+// writeStdin passes the input on in pieces, since the process may be slow to read it.
+func (s holder) writeStdin(c *call, in api.Input) error {
+	for data := c.spool.Open(in.Data); ; {
+		piece, err := io.ReadAll(io.LimitReader(data, writeChunk))
+		if err != nil {
+			return err
+		}
+		last := len(piece) < writeChunk
+		if err := s.svc.WriteStdin(c.ctx(), c.name(), c.id(), piece, in.End && last); err != nil || last {
+			return err
+		}
 	}
 }
 

@@ -45,7 +45,7 @@ func (rt route) run(c *call) error {
 	}
 	if rt.takes == nil {
 		// net/http notices a closed connection only once the body has been read.
-		if _, err := c.body.readAll(maxSmallBody); err != nil {
+		if err := c.body.discard(maxSmallBody); err != nil {
 			return err
 		}
 	} else if err := c.body.restrict(rt.limit); err != nil {
@@ -91,27 +91,11 @@ func exchange[In, Out any](limit int64, do func(*call, In) (Out, error)) handler
 	return func(rt *route) {
 		rt.takes, rt.limit = content{api.MediaJSON: typeOf[In]()}, limit
 		answer(func(c *call) (out Out, err error) {
-			in, err := readJSON[In](c, limit)
+			in, err := readJSON[In](c)
 			if err != nil {
 				return out, err
 			}
 			return do(c, in)
 		})(rt)
 	}
-}
-
-func readJSON[T any](c *call, limit int64) (value T, err error) {
-	text, err := c.body.readAll(limit)
-	if err != nil {
-		return value, err
-	}
-	return parse[T](text)
-}
-
-func parse[T any](text []byte) (T, error) {
-	value, err := api.Parse[T](text)
-	if err != nil {
-		err = invalid(api.ErrBadRequest, "%w", err)
-	}
-	return value, err
 }

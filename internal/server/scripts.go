@@ -45,6 +45,7 @@ func (s *server) askClient(ctx context.Context, c *call, question api.Call) (jso
 		ctx, cancel = context.WithTimeoutCause(ctx, s.stall, errors.New("the client did not answer a report of usage"))
 		defer cancel()
 	}
+	c.release() // the tool may call this server, and must not wait for the script's memory
 	question.ID = rand.Text()
 	answers := make(chan api.Answer, 1)
 	s.unanswered.Store(question.ID, answers)

@@ -6,6 +6,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -21,6 +22,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/warmpool/warmpool/internal/api"
+	"github.com/warmpool/warmpool/internal/spool"
 	"github.com/warmpool/warmpool/pool"
 )
 
@@ -32,6 +34,8 @@ const (
 	maxCapture   = 64 << 20        // a stream that the server holds for a result
 
 	pingTimeout = 5 * time.Second // for Options.Ping
+
+	defaultMaxBuffered = 1 << 30
 )
 
 // ErrShutdown is passed on to the client if it is the cause of a request's context.
@@ -45,12 +49,17 @@ type Options struct {
 	Logger zerolog.Logger
 	// Ping, if set, decides what /healthz answers.
 	Ping func(context.Context) error
+	// MaxBuffered bounds the memory of all requests and results: 1 GiB if it is
+	// zero, and none if it is negative. What does not fit goes to files in SpillDir.
+	MaxBuffered int64
+	SpillDir    string
 }
 
 type server struct {
 	Options
 	svc     api.Workspaces
 	metrics *metrics
+	budget  *spool.Budget
 	stall   time.Duration
 	// document is the OpenAPI document, as JSON.
 	document func() ([]byte, error)
@@ -66,6 +75,7 @@ func New(svc api.Workspaces, leases api.Leases, options Options) http.Handler {
 
 func newHandler(svc api.Workspaces, leases api.Leases, options Options, stall time.Duration) http.Handler {
 	s := &server{Options: options, svc: svc, metrics: newMetrics(svc), stall: stall}
+	s.budget = spool.NewBudget(cmp.Or(options.MaxBuffered, defaultMaxBuffered), options.SpillDir)
 	mux := http.NewServeMux()
 	routes := slices.Concat(s.serviceRoutes(), s.jobRoutes(), s.scriptRoutes(),
 		s.workspaceRoutes(), s.containerRoutes(holder{svc, workspacePath, ""}),
@@ -112,8 +122,8 @@ func (s *server) serve(rt route, w http.ResponseWriter, r *http.Request) {
 	start := time.Now()
 	s.metrics.inFlight.Inc()
 	defer s.metrics.inFlight.Dec()
-	c := newCall(w, r, s.stall)
-	defer c.body.close()
+	c := newCall(w, r, s.stall, s.budget)
+	defer c.close()
 
 	err := s.admit(rt, c)
 	if err == nil {

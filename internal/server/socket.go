@@ -13,6 +13,7 @@ import (
 
 	"github.com/warmpool/warmpool/container"
 	"github.com/warmpool/warmpool/internal/api"
+	"github.com/warmpool/warmpool/internal/spool"
 )
 
 // inputWindow is how many messages of input wait for the command. A client that
@@ -24,6 +25,7 @@ const inputWindow = 16
 type socket struct {
 	conn  *websocket.Conn
 	stall time.Duration
+	spool *spool.Spool
 	// ctx ends when the client has gone or has broken the protocol.
 	ctx     context.Context
 	cancel  context.CancelCauseFunc
@@ -52,7 +54,7 @@ func withSocket[Out any](c *call, do func(*socket) (Out, error)) error {
 	}
 	c.status = http.StatusSwitchingProtocols
 	s := &socket{
-		conn: conn, stall: c.stall, owed: inputWindow,
+		conn: conn, stall: c.stall, spool: c.spool, owed: inputWindow,
 		input: make(chan []byte, inputWindow), resize: make(chan container.TerminalSize, 1),
 	}
 	s.ctx, s.cancel = context.WithCancelCause(c.ctx())
@@ -87,28 +89,49 @@ func (s *socket) close() {
 	s.workers.Wait()
 }
 
-func (s *socket) readRequest() ([]byte, error) {
+func (s *socket) readRequest(c *call) (req request, err error) {
 	ctx, cancel := context.WithTimeout(s.ctx, s.stall)
 	defer cancel()
-	_, text, err := s.read(ctx, maxLargeBody)
+	_, r, err := s.next(ctx, maxLargeBody)
+	if err == nil {
+		req, err = c.receive(r)
+	}
 	if err != nil && !errors.Is(err, api.ErrBodyTooLarge) {
 		s.cancel(err)
 	}
-	return text, err
+	return req, err
 }
 
-// read applies the limit itself, since the library would close with no event.
 func (s *socket) read(ctx context.Context, limit int64) (websocket.MessageType, []byte, error) {
+	kind, r, err := s.next(ctx, limit)
+	if err != nil {
+		return kind, nil, err
+	}
+	message, err := io.ReadAll(r)
+	return kind, message, err
+}
+
+// next applies the limit itself, since the library would close with no event.
+func (s *socket) next(ctx context.Context, limit int64) (websocket.MessageType, io.Reader, error) {
 	s.conn.SetReadLimit(-1)
 	kind, r, err := s.conn.Reader(ctx)
-	if err != nil {
-		return kind, nil, gone(err)
+	return kind, &messageReader{r: r, limit: limit}, gone(err)
+}
+
+type messageReader struct {
+	r           io.Reader
+	read, limit int64
+}
+
+func (m *messageReader) Read(p []byte) (int, error) {
+	n, err := m.r.Read(p)
+	if m.read += int64(n); m.read > m.limit {
+		return 0, tooLarge(m.limit)
 	}
-	message, err := io.ReadAll(io.LimitReader(r, limit+1))
-	if int64(len(message)) > limit {
-		return kind, nil, tooLarge(limit)
+	if err != io.EOF { //nolint:errorlint // a wrapped one is the connection's end, not the message's
+		err = gone(err)
 	}
-	return kind, message, gone(err)
+	return n, err
 }
 
 // gone hides err's class: an EOF here is not the end of the input.
@@ -222,7 +245,30 @@ func (s *socket) send(event any) error {
 	if err != nil {
 		return err
 	}
-	return s.write(websocket.MessageText, line)
+	if s.spool.IsPlain(line) {
+		return s.write(websocket.MessageText, line)
+	}
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	stalled := time.AfterFunc(s.stall, cancel)
+	defer stalled.Stop()
+	w, err := s.conn.Writer(ctx, websocket.MessageText)
+	if err == nil {
+		err = s.spool.Expand(writerFunc(func(p []byte) error {
+			stalled.Reset(s.stall)
+			_, err := w.Write(p)
+			return err
+		}), line)
+	}
+	if err == nil { // a message that is cut short must not end as a whole one
+		err = w.Close()
+	}
+	if err = gone(err); err != nil {
+		s.cancel(err)
+	}
+	return err
 }
 
 func (s *socket) write(kind websocket.MessageType, message []byte) error {

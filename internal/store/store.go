@@ -26,6 +26,9 @@ const (
 	tempDir    = "tmp" // what is half written or half deleted
 )
 
+// TempDir returns the folder within the state folder dir that each start empties.
+func TempDir(dir string) string { return filepath.Join(dir, tempDir) }
+
 // ErrInUse means that another process has the folder.
 var ErrInUse = errors.New("it is in use by another process")
 
