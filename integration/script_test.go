@@ -51,9 +51,12 @@ func eachRuntime(t *testing.T, test func(t *testing.T, p *pool.Pool, runtime str
 	}
 }
 
+var errNoLuck = &script.ToolError{Message: "no luck"}
+
 var testTools = map[string]script.Tool{
 	"echo":  func(_ context.Context, args json.RawMessage) (any, error) { return args, nil },
-	"fail":  func(context.Context, json.RawMessage) (any, error) { return nil, errors.New("no luck") },
+	"fail":  func(context.Context, json.RawMessage) (any, error) { return nil, errNoLuck },
+	"id":    func(context.Context, json.RawMessage) (any, error) { return []int64{1234567890123456789}, nil },
 	"large": func(context.Context, json.RawMessage) (any, error) { return strings.Repeat("x", 1<<20), nil },
 	"hang":  func(ctx context.Context, _ json.RawMessage) (any, error) { <-ctx.Done(); return nil, ctx.Err() },
 }
@@ -89,7 +92,7 @@ func TestJavaScriptEndings(t *testing.T) {
 			{source: "#!/bin/node\nreturn await callTool('echo', input.n) + 1 // a comment", want: "21"},
 			{source: "return require('path').sep + 'export default'", want: `"/export default"`},
 			{source: "module.exports = (input) => input.n", want: "20"},
-			{source: "setInterval(() => {}, 1000); callTool('hang')", want: "null"},
+			{source: "setInterval(() => {}, 1000); callTool('hang'); return", want: "null"},
 			{source: "return Promise.allSettled(['fail', 'absent', 'large'].map((t) => callTool(t))).then((r) => r.map((x) => x.reason.message.slice(0, 17)))",
 				want: `["no luck","there is no tool ","the tool's answer"]`},
 			{source: "try { await callTool('echo', 'x'.repeat(1 << 20)) } catch (e) { return e instanceof ToolError }", want: "true"},
@@ -293,7 +296,7 @@ func TestAnHTTPClientAnswersAScriptsCalls(t *testing.T) {
 		return [sum, caught]`}
 	host := func(_ context.Context, call api.Call) (jsontext.Value, error) {
 		if call.Tool == "fail" || call.Usage != nil && call.Usage.InputTokens > 10 {
-			return nil, errors.New("no luck")
+			return nil, errNoLuck
 		}
 		return call.Args, nil
 	}

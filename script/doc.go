@@ -2,8 +2,9 @@
 // the tools that it calls are answered by the host.
 //
 // A JavaScript or TypeScript script is a module whose default export takes the
-// input. JavaScript may also be a bare function body with a global input. A
-// Python script defines main(input). It runs with the image's node, bun or python3.
+// input. JavaScript may also be a bare function body with a global input, which
+// must reach a return statement. A Python script defines main(input). It runs with
+// the image's node, bun or python3.
 //
 // Tools are Go functions, so the keys that they hold never enter the container:
 //

@@ -1,13 +1,16 @@
 package script
 
 import (
+	"archive/zip"
 	"context"
 	_ "embed"
+	"encoding/hex"
 	"encoding/json"
 	"fmt"
 	"io"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/warmpool/warmpool/container"
 )
@@ -19,7 +22,20 @@ var (
 	jsRunner string
 	//go:embed runner.py
 	pythonRunner string
+	//go:embed worker.py
+	pythonWorker string
 )
+
+// workerArchive returns, in hex, a zip file in which Python finds worker.py as
+// the module "script". It is not compressed, so Python needs no zlib.
+var workerArchive = sync.OnceValue(func() string {
+	var text strings.Builder // it takes every write, so nothing below can fail
+	archive := zip.NewWriter(hex.NewEncoder(&text))
+	file, _ := archive.CreateHeader(&zip.FileHeader{Name: "script.py", Method: zip.Store})
+	_, _ = io.WriteString(file, pythonWorker)
+	_ = archive.Close()
+	return text.String()
+})
 
 type interpreter struct{ name, option, runner string }
 

@@ -3,7 +3,6 @@ package script
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"unicode/utf8"
@@ -51,7 +50,7 @@ func notRun(err error) error { return fmt.Errorf("%w: %w", container.ErrNotRun, 
 func (s *Script) prepare() ([]byte, error) {
 	s.MaxMessage, s.MaxCalls = cmp.Or(s.MaxMessage, DefaultMaxMessage), cmp.Or(s.MaxCalls, DefaultMaxCalls)
 	s.Name = cmp.Or(s.Name, "<script>")
-	input, err := s.encode("the input", s.Input)
+	input, err := encode("the input", s.Input)
 	switch {
 	case interpreters[s.Language] == nil:
 		err = fmt.Errorf("language %.40q: want javascript, typescript or python", s.Language)
@@ -59,29 +58,21 @@ func (s *Script) prepare() ([]byte, error) {
 		err = fmt.Errorf("the source is above the limit of %d MiB", maxSource>>20)
 	case !utf8.ValidString(s.Source):
 		err = errors.New("the source is not UTF-8")
+	case err == nil:
+		err = s.checkValue("the input", input)
 	}
 	if err != nil {
 		return nil, notRun(fmt.Errorf("%w: %w", pool.ErrInvalid, err))
 	}
-	return line(opening{
+	first := opening{
 		Source: s.Source, Name: s.Name, TypeScript: s.Language == TypeScript, Input: input,
 		MaxMessage: s.MaxMessage, Window: window,
-	})
-}
-
-// encode returns a value that is on its way to the script.
-func (s *Script) encode(what string, value any) (json.RawMessage, error) {
-	text, err := line(value)
-	if err != nil {
-		return nil, fmt.Errorf("%s is not JSON: %w", what, err)
 	}
-	if text = text[:len(text)-1]; s.exceeds(len(text)) {
-		return nil, fmt.Errorf("%s is %d bytes of JSON, above the limit of %d", what, len(text), s.MaxMessage)
+	if s.Language == Python {
+		first.Worker = workerArchive()
 	}
-	return text, nil
+	return line(first)
 }
-
-func (s *Script) exceeds(size int) bool { return s.MaxMessage >= 0 && size > s.MaxMessage }
 
 // run tries the language's interpreters in turn. One that is passed over has run
 // nothing of the script.
@@ -122,18 +113,26 @@ func (s *Script) runWith(ctx context.Context, place Place, program interpreter, 
 	process, err := place.Exec(talk.running, cmd)
 	talk.finish()
 	res.Process, res.Runtime, res.Calls, res.Usage = process, talk.runtime, talk.calls, talk.usage
+	res.ToolErrors = talk.toolErrors
+	if talk.panicked != nil {
+		return res, errors.Join(talk.panicked, err)
+	}
 	switch halted := talk.halted(); {
 	case halted != nil:
-		return res, halted
+		err = halted
 	case err != nil:
 		return res, err
 	case talk.failure != nil:
-		return res, talk.failure
+		err = talk.failure
 	case talk.value == nil:
-		return res, s.explain(res)
+		err = s.explain(res)
+	default:
+		res.Value = talk.value
 	}
-	res.Value = talk.value
-	return res, nil
+	if failure, ok := errors.AsType[*Error](err); ok {
+		failure.toolErrors = res.ToolErrors
+	}
+	return res, err
 }
 
 // explain says why a process has ended with no verdict.

@@ -45,19 +45,42 @@
     }
   }
 
+  const tagOf = (object) => Object.prototype.toString.call(object).slice(8, -1);
+
+  // loss says what item is, if its JSON would not stand for it. Before its toJSON, it was original.
+  function loss(item, original) {
+    if (typeof item === "function" || typeof item === "symbol") return `a ${typeof item}`;
+    if (typeof item === "number") {
+      if (!Number.isFinite(item)) return `${item}`;
+      // From 1e21 on it is written with an exponent, and claims no exact digits.
+      const rounded = Math.abs(item) > Number.MAX_SAFE_INTEGER && Math.abs(item) < 1e21;
+      return rounded && `an integer that may have been rounded (use a BigInt or a string), ${item}`;
+    }
+    if (typeof item !== "object") return false;
+    if (item === null) return original instanceof Date && "an invalid Date";
+    // Only bun gives these a toJSON.
+    if (item !== original && ["URLSearchParams", "Headers", "FormData"].includes(tagOf(original))) item = original;
+    if (Array.isArray(item)) return false;
+    // JSON shows an object's own fields. What is built in or iterable, or is of a class and has none, keeps its content elsewhere.
+    const prototype = Object.getPrototypeOf(item);
+    const plain = prototype === null || Object.getPrototypeOf(prototype) === null;
+    if (tagOf(item) !== "Object") return `an instance of ${tagOf(item)}`;
+    if (Symbol.iterator in item || Symbol.asyncIterator in item) return "an iterable that is no array";
+    return !plain && Object.keys(item).length === 0 && `an instance of ${item.constructor?.name || "a class"} with no fields of its own`;
+  }
+
+  // stringify writes no BigInt, so one passes through it as a string that starts with this.
+  const bigMark = `bigint${Math.random().toString(36).slice(2)}:`;
+
   // encode refuses what JSON.stringify would silently change into something else.
   function encode(what, value) {
-    const refuse = (key, found) => {
-      throw new TypeError(`it holds ${found}${key === "" ? "" : ` at ${stringify(key)}`}`);
-    };
     let text;
     try {
-      text = stringify(value === undefined ? null : value, (key, item) => {
-        if (["function", "symbol", "bigint"].includes(typeof item)) refuse(key, `a ${typeof item}`);
-        if (typeof item === "number" && !Number.isFinite(item)) refuse(key, item);
-        for (const type of [Map, Set, Promise, Error, RegExp]) if (item instanceof type) refuse(key, `an instance of ${type.name}`);
-        return item;
-      });
+      text = stringify(value === undefined ? null : value, function (key, item) {
+        const found = loss(item, typeof item === "object" ? Object.getOwnPropertyDescriptor(this, key)?.value : item);
+        if (found) throw new TypeError(`it holds ${found}${key === "" ? "" : ` at ${stringify(key)}`}`);
+        return typeof item === "bigint" ? `${bigMark}${item}` : item;
+      })?.replace(new RegExp(`"${bigMark}(-?\\d+)"`, "g"), "$1");
     } catch (error) {
       throw new Failure("not_json", `${what} is not JSON: ${error.message}`);
     }
@@ -157,17 +180,14 @@
     }
   }
 
-  // asBody returns a module that runs source as a function's body, if it can be one.
-  function asBody(source) {
-    const body = `async function (require, module, exports) {${source.replace(/^#!/, "//")}\n}`;
+  // notBody returns the syntax error that keeps source from being a function's body, if any.
+  function notBody(source) {
     try {
-      new (require("vm").Script)(`(${body})`).runInThisContext(); // bun parses only now; nothing is called
-    } catch (error) {
-      // What is no module either gets this error: a module's would blame its return.
-      if (!/^\s*(import|export)\b|[;}]\s*export\b|\bimport\.meta\b/m.test(source)) throw syntaxError(error);
+      new (require("vm").Script)(`(async function (require, module, exports) {${source}\n})`).runInThisContext(); // bun parses only now; nothing is called
       return undefined;
+    } catch (error) {
+      return syntaxError(error);
     }
-    return `module.exports = [require, ${body}];`;
   }
 
   function syntaxError(error) {
@@ -176,32 +196,46 @@
     return error;
   }
 
-  async function main() {
-    let source = run.source.replace(/^\uFEFF/, "");
-    const body = run.typescript ? undefined : asBody(source);
-    let extension = body ? ".cjs" : ".mjs";
-    if (run.typescript && process.versions.bun) extension = ".mts";
-    else if (run.typescript) source = stripTypes(source);
+  const noEntryPoint = () =>
+    new Failure("no_entry_point", "the script has no entry point: write `export default function (input) {…}`, or in JavaScript a body that reaches a `return`");
 
-    // A module removes its own file first, in case it is killed while it loads.
-    globalThis[Symbol.for("warmpool")] = discard;
-    source = body ?? `globalThis[Symbol.for("warmpool")]();${source.replace(/^#!/, "//")}`;
-    const loaded = await import(store(source, extension)).finally(discard);
-    let entry = loaded.default;
-    if (body) {
-      const [localRequire, call] = entry;
-      const module = { exports: {} };
-      const value = await call(localRequire, module, module.exports);
-      entry = module.exports?.default ?? module.exports;
-      // A body that only exports or defines something was meant as a module.
-      const exported = typeof entry === "function" || Object.keys(module.exports ?? {}).length > 0;
-      const unusedMain = /^(async )?function main\b/m.test(run.source) && run.source.match(/\bmain\b/g).length === 1;
-      if (value !== undefined || !(exported || unusedMain)) return value;
-    }
-    if (typeof entry !== "function") {
-      throw new Failure("no_entry_point", "the script has no entry point: write `export default function (input) {…}`");
-    }
+  function callEntry(entry) {
+    if (typeof entry !== "function") throw noEntryPoint();
     return entry(run.input);
+  }
+
+  const load = (source, extension) => import(store(source, extension)).finally(discard);
+
+  // runBody takes what the body returns. If that is nothing, it calls the function that the body has exported.
+  async function runBody(source) {
+    const wrapped = `module.exports = [require, async function (require, module, exports, $warmpoolEnd) {${source}\n;return $warmpoolEnd}];`;
+    const [localRequire, body] = (await load(wrapped, ".cjs")).default;
+    const module = { exports: {} };
+    const noReturn = Symbol();
+    const value = await body(localRequire, module, module.exports, noReturn);
+    const entry = module.exports?.default ?? module.exports;
+    return value === noReturn || (value === undefined && typeof entry === "function") ? callEntry(entry) : value;
+  }
+
+  async function runModule(source, extension, bodyError) {
+    let started = false;
+    // A module removes its own file first, in case it is killed while it loads.
+    globalThis[Symbol.for("warmpool")] = () => {
+      started = true;
+      discard();
+    };
+    const loaded = await load(`globalThis[Symbol.for("warmpool")]();${source}`, extension).catch((error) => {
+      // What is no module either gets the body's error: a module's would blame its return.
+      throw started || !bodyError || /\b(import|export)\b/.test(bodyError.message) ? error : bodyError;
+    });
+    return callEntry(loaded.default);
+  }
+
+  async function main() {
+    const source = run.source.replace(/^\uFEFF/, "").replace(/^#!/, "//");
+    if (run.typescript) return process.versions.bun ? runModule(source, ".mts") : runModule(stripTypes(source), ".mjs");
+    const bodyError = notBody(source);
+    return bodyError ? runModule(source, ".mjs", bodyError) : runBody(source);
   }
 
   function end(message, payload) {
@@ -218,7 +252,8 @@
   function fail(error) {
     const tidy = (text) => String(text).slice(0, 16 << 10).replace(/[^\s(']*\.warmpool-\d+-\w+\.[cm][jt]s/g, () => run.name);
     if (error instanceof Failure) return end({ type: "error", kind: error.kind, message: tidy(error.message) });
-    if (!(error instanceof Error)) {
+    // What bun throws for a bad import or bad syntax is no Error.
+    if (!(error instanceof Error) && !["ResolveMessage", "BuildMessage"].includes(tagOf(error))) {
       return end({ type: "error", kind: "thrown", message: tidy(typeof error === "string" ? error : require("util").inspect(error)) });
     }
     const frames = tidy(error.stack ?? "").split("\n").filter((line) => !/^\s+at .*(\[eval\]|node:internal)/.test(line));

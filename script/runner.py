@@ -10,6 +10,7 @@ own_path, sys.path = sys.path, [entry for entry in sys.path if entry]
 import builtins
 import itertools
 import json
+import marshal
 import os
 import threading
 import types
@@ -25,6 +26,8 @@ MAX_ERROR = 16 << 10
 class ToolError(Exception):
     """A tool has failed, or was called wrongly."""
 
+    __module__ = "builtins"  # where pickle finds it in a worker too
+
 
 class Failure(Exception):
     """An ending that the runner itself has found."""
@@ -32,6 +35,15 @@ class Failure(Exception):
     def __init__(self, kind: str, message: str) -> None:
         super().__init__(message)
         self.kind = kind
+
+
+def check_keys(pairs: list[tuple[str, object]]) -> None:
+    """Refuses keys that have become one, as 1 and "1" do."""
+    seen = set()
+    for key, _ in pairs:
+        if key in seen:
+            raise ValueError(f"it has the key {json.dumps(key)} twice")
+        seen.add(key)
 
 
 class Host:
@@ -71,6 +83,7 @@ class Host:
     def encode(self, what: str, value: object) -> bytes:
         try:
             text = json.dumps(value, allow_nan=False, ensure_ascii=False, separators=(",", ":"))
+            json.loads(text, object_pairs_hook=check_keys, parse_int=len, parse_float=len)
         except (TypeError, ValueError, RecursionError) as error:
             raise Failure("not_json", f"{what} is not JSON: {error}") from None
         data = text.encode(errors="backslashreplace")  # of a lone surrogate, that is JSON's own escape
@@ -117,10 +130,28 @@ class Host:
         self.send(type="usage", input_tokens=input_tokens, output_tokens=output_tokens)
 
 
+def publish(code: types.CodeType, worker: bytes) -> None:
+    """Lets the Python processes that inherit sys.path import the script.
+
+    Their import finds worker.py in a zip file, and that finds the code in front of the archive.
+    The file has no name, so nothing is left however the run ends.
+    """
+    name = os.path.join(os.environ.get("TMPDIR") or "/tmp", ".warmpool-" + os.urandom(8).hex())
+    try:
+        fd = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+        os.unlink(name)
+        with open(fd, "wb", closefd=False) as file:
+            file.write(marshal.dumps(code) + worker)
+    except OSError:  # a full disk must not stop the many scripts that start no process
+        return
+    sys.path.insert(0, f"/proc/{os.getpid()}/fd/{fd}")  # ahead of any script.py
+
+
 def call_script(run: dict[str, Any]) -> object:
     # Not __main__, so that a script's `if __name__ == "__main__"` stays shut.
     module = sys.modules["script"] = types.ModuleType("script")
     code = compile(run["source"].lstrip("\ufeff"), run["name"], "exec", dont_inherit=True)
+    publish(code, bytes.fromhex(run["worker"]))
     exec(code, vars(module))  # noqa: S102
     if not callable(entry := getattr(module, "main", None)):
         raise Failure("no_entry_point", "the script has no entry point: write `def main(input):`")
@@ -144,8 +175,23 @@ def describe(error: BaseException, run: dict[str, Any]) -> dict[str, str]:
     return {"message": message[:MAX_ERROR], "stack": "".join(account.format()).rstrip()[-MAX_ERROR:]}
 
 
+def close_pools() -> None:
+    """Does multiprocessing's part of an ordinary exit, which removes its semaphores and sockets.
+
+    That may wait for a queue that nobody reads, so it gets a second.
+    """
+    if finalize := getattr(sys.modules.get("multiprocessing.util"), "_run_finalizers", None):
+        thread = threading.Thread(target=finalize)
+        try:
+            thread.start()
+        except RuntimeError:  # the process table is full
+            return
+        thread.join(1)
+
+
 def leave(code: int) -> NoReturn:
     """Exits once what was printed has left, whatever threads are still running."""
+    close_pools()
     vars(sys.modules["script"]).clear()  # which closes the files that it has left open
     for stream in (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__):
         try:
@@ -157,6 +203,8 @@ def leave(code: int) -> NoReturn:
 
 
 def main() -> NoReturn:
+    if hasattr(sys, "set_int_max_str_digits"):
+        sys.set_int_max_str_digits(0)  # JSON's integers have any length, and the timeout bounds the work
     host = Host()
     host.send(type="ready", runtime="python " + sys.version.split()[0])
     vars(builtins).update(call_tool=host.call_tool, report_usage=host.report_usage, ToolError=ToolError)

@@ -3,6 +3,8 @@ package script
 import (
 	"context"
 	"encoding/json"
+	"errors"
+	"fmt"
 	"io"
 	"time"
 
@@ -35,7 +37,8 @@ type Script struct {
 	Language Language
 	// Name is what stack traces call it.
 	Name string
-	// Input is passed on as JSON. A [json.RawMessage] goes as it is.
+	// Input is passed on as JSON. A [json.RawMessage] or [json.Number] goes as it is.
+	// A number that the language cannot hold is an error.
 	Input any
 
 	// Tools answer callTool(name, args), or call_tool in Python. Up to 64 calls
@@ -62,11 +65,6 @@ type Script struct {
 	Keep           demux.Keep
 }
 
-// Tool answers a call. Its value goes to the script as JSON, and the text of its
-// error as a ToolError that the script can catch. ctx ends with the script, and
-// the run waits until the tool has returned.
-type Tool func(ctx context.Context, args json.RawMessage) (any, error)
-
 // Usage counts the tokens that a script says it has used.
 type Usage struct {
 	InputTokens  int64 `json:"input_tokens"`
@@ -81,6 +79,9 @@ type Result struct {
 	Process container.Result
 	Calls   int
 	Usage   Usage
+	// ToolErrors are the errors of tools that were kept from the script, which may
+	// have caught their stand-in and gone on.
+	ToolErrors []error
 
 	// Runtime names the interpreter, as in "node 22.18.0".
 	Runtime string
@@ -98,7 +99,7 @@ type Kind string
 // The values of [Error.Kind].
 const (
 	KindThrown        Kind = "thrown"         // by the script, or by its syntax
-	KindNoEntryPoint  Kind = "no_entry_point" // it has no default export, or no main
+	KindNoEntryPoint  Kind = "no_entry_point" // it has no main, or neither exports a function nor returns
 	KindNotJSON       Kind = "not_json"       // its value has no JSON form
 	KindNeverSettled  Kind = "never_settled"  // it waits for a promise that nothing can settle
 	KindEarlyExit     Kind = "early_exit"     // its process ended first
@@ -120,10 +121,23 @@ type Error struct {
 	// Stack is the interpreter's account of an error that was thrown.
 	Stack string
 
-	cause error
+	cause      error
+	toolErrors []error
 }
 
-func (e *Error) Error() string { return e.Message }
+// Error returns Message, and the last of [Result.ToolErrors] if there are any.
+func (e *Error) Error() string {
+	if len(e.toolErrors) == 0 {
+		return e.Message
+	}
+	return fmt.Sprintf("%s (%v)", e.Message, e.toolErrors[len(e.toolErrors)-1])
+}
 
-// Unwrap returns the error of [Script.OnUsage], if that stopped the run.
-func (e *Error) Unwrap() error { return e.cause }
+// Unwrap returns the error of [Script.OnUsage], if that stopped the run, joined
+// with any [Result.ToolErrors].
+func (e *Error) Unwrap() error {
+	if len(e.toolErrors) == 0 {
+		return e.cause
+	}
+	return errors.Join(e.cause, errors.Join(e.toolErrors...))
+}

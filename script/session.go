@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"math"
-	"runtime/debug"
 	"sync"
 )
 
@@ -29,6 +28,7 @@ type opening struct {
 	Input      json.RawMessage `json:"input"`
 	MaxMessage int             `json:"max_message"`
 	Window     int             `json:"window"`
+	Worker     string          `json:"worker,omitempty"` // for Python: see workerArchive
 }
 
 type answer struct {
@@ -72,6 +72,10 @@ type session struct {
 	unsent   []byte // for Read alone
 	slots    chan struct{}
 	handlers sync.WaitGroup
+
+	mu         sync.Mutex // guards these, until finish
+	toolErrors []error
+	panicked   error
 
 	// For Write alone, until finish:
 	partial []byte
@@ -207,25 +211,4 @@ func (t *session) call(m message) {
 		case <-t.open.Done():
 		}
 	})
-}
-
-func (t *session) answer(m message) answer {
-	defer func() {
-		if cause := recover(); cause != nil { // the caller could not: this is not its goroutine
-			t.stop(fmt.Errorf("the tool %.80q panicked: %v\n%s", m.Name, cause, debug.Stack()))
-		}
-	}()
-	tool := t.script.Tools[m.Name]
-	if tool == nil {
-		return answer{ID: m.ID, Error: new(fmt.Sprintf("there is no tool %.80q", m.Name))}
-	}
-	value, err := tool(t.open, m.Value)
-	var text json.RawMessage
-	if err == nil {
-		text, err = t.script.encode("the tool's answer", value)
-	}
-	if err != nil {
-		return answer{ID: m.ID, Error: new(fmt.Sprintf("%.65536s", err))}
-	}
-	return answer{ID: m.ID, Value: text}
 }

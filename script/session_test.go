@@ -44,7 +44,7 @@ func TestAScriptThatWritesToTheChannelIsStopped(t *testing.T) {
 }
 
 func TestAToolsPanicEndsOnlyTheRun(t *testing.T) {
-	err := converse(t.Context(), ready+`{"type":"call","name":"panic","value":1}`+"\n", 7).halted()
+	err := converse(t.Context(), ready+`{"type":"call","name":"panic","value":1}`+"\n", 7).panicked
 	if err == nil || !strings.Contains(err.Error(), "on purpose") {
 		t.Errorf("got %v", err)
 	}
@@ -56,9 +56,6 @@ func FuzzSession(f *testing.F) {
 		f.Add(text[:min(len(text), 4096)], uint8(200))
 	}
 	f.Fuzz(func(t *testing.T, text string, piece uint8) {
-		if strings.Contains(text, "panic") {
-			return // when that lands is a race
-		}
 		whole, split := converse(t.Context(), text, len(text)), converse(t.Context(), text, int(piece)+1)
 		if string(whole.value) != string(split.value) || whole.usage != split.usage || whole.calls != split.calls {
 			t.Errorf("the pieces changed the outcome: %+v and %+v", whole, split)
