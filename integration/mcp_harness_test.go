@@ -91,6 +91,16 @@ func (s mcpSetup) start(t *testing.T, args ...string) *mcpClient {
 	return c
 }
 
+// subtest lends the client, which is slow to start, to a test of its own.
+func (c *mcpClient) subtest(name string, test func(*testing.T, *mcpClient)) {
+	parent := c.t
+	defer func() { c.t = parent }()
+	parent.Run(name, func(t *testing.T) {
+		c.t = t
+		test(t, c)
+	})
+}
+
 func (c *mcpClient) receive(into any) {
 	c.t.Helper()
 	defer time.AfterFunc(patience, func() { _ = c.cmd.Process.Kill() }).Stop()

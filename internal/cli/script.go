@@ -43,7 +43,7 @@ func (a *app) scriptCommand() *cobra.Command {
 		Use:   "script [flags] FILE|-",
 		Short: "Call a script with JSON, and print the JSON that it returns",
 		Long: `Call a script in a clean container: the default export of a JavaScript or TypeScript module, a bare
-JavaScript function body with a global input, or main(input) in Python.
+JavaScript function body that has a global input and returns a value, or main(input) in Python.
 
 What it returns goes to stdout as JSON, and what it prints to stderr. The exit code is 0, 1 if the
 script failed, 124 after a timeout, or 125 if warmpool itself failed.`,
@@ -88,6 +88,9 @@ func (a *app) script(cmd *cobra.Command, flags *scriptFlags, file string) error 
 		return cmp.Or(cmd.Context().Err(), err)
 	}
 	a.notice(result.Process.Notice)
+	if !flags.json { // a failure tells of the status itself
+		a.explain(api.Outcome{Exit: &api.Exit{Limit: result.Process.Limit}}, container.Spec{}, 0)
+	}
 	switch {
 	case flags.json:
 		err = a.printJSON(result)

@@ -40,16 +40,16 @@ func (w *workspace) runCommand(ctx context.Context, in runArgs) (sdk.Content, er
 	}
 	output := w.printed(res, "They were not kept. To see them, run the command with > FILE 2>&1, then use read_file or grep.")
 	if res.Status == container.StatusTimeout {
-		return withFooter(output, "timed out after %v, and was ended; raise timeout_seconds, or use start_process", timeout), nil
+		return withFooter(output, "timed out after %v, and was ended; raise timeout_seconds, or use start_process%s", timeout, limits[res.Limit]), nil
 	}
-	end := ending(res.Status, res.ExitCode, res.Signal)
-	switch res.Limit {
-	case container.LimitProcesses:
-		end += "; the sandbox reached its limit on processes"
-	case container.LimitScratch:
-		end += "; the sandbox ran out of space for files"
-	}
-	return withFooter(output, "%s", end), nil
+	return withFooter(output, "%s%s", ending(res.Status, res.ExitCode, res.Signal), limits[res.Limit]), nil
+}
+
+// limits continue a footer. A limit can come with any status, even with exit code 0.
+var limits = map[container.Limit]string{
+	container.LimitProcesses: "; the sandbox reached its limit on processes",
+	container.LimitScratch:   "; the sandbox ran out of space for files",
+	container.LimitMemory:    "; a process was killed because the sandbox ran out of memory",
 }
 
 // printed shows what a command wrote, and keeps its notice.
@@ -71,8 +71,12 @@ func (w *workspace) shell(ctx context.Context, script string) (api.Exec, error) 
 	if _, err := w.service.Stat(ctx, w.name, program); err != nil {
 		program = "/bin/sh"
 	}
-	return api.Exec{Command: api.Command{Cmd: api.Argv{program, "-c", script}}, KeepShell: true}, nil
+	return api.Exec{Command: api.Command{Cmd: api.Argv{program, "-c", script}, Env: unbuffered()}, KeepShell: true}, nil
 }
+
+// unbuffered is the environment that keeps Python from holding its output back,
+// which a model would miss while it waits, and lose to a timeout.
+func unbuffered() map[string]string { return map[string]string{"PYTHONUNBUFFERED": "1"} }
 
 func ending(status container.Status, code int, signal string) string {
 	end := fmt.Sprint("exit code ", code)

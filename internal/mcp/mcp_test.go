@@ -67,14 +67,6 @@ func TestAnExcerptNamesTheLinesThatItCut(t *testing.T) {
 	}
 }
 
-func TestAnEditNeedsExactlyOnePlace(t *testing.T) {
-	for old, want := range map[string]string{"": "empty", "aa": "more than once", "a\nb": `\r\n`, "c": "not in it"} {
-		if _, err := findOnce([]byte("aaa\r\nb"), []byte(old)); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("%q: got %v, want %q", old, err, want)
-		}
-	}
-}
-
 func FuzzWhatIsShownIsBoundedText(f *testing.F) {
 	f.Add([]byte("a\x00\xff€"), uint16(1))
 	f.Add([]byte("123456789\x80"), uint16(9000))

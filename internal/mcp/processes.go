@@ -59,7 +59,7 @@ func state(p api.Process) string {
 	if p.ExitCode == nil {
 		return fmt.Sprintf("process %d is running", p.ID)
 	}
-	return fmt.Sprintf("process %d has ended with %s", p.ID, ending(p.Status, *p.ExitCode, p.Signal))
+	return fmt.Sprintf("process %d has ended with %s%s", p.ID, ending(p.Status, *p.ExitCode, p.Signal), limits[p.Limit])
 }
 
 type processArgs struct {

@@ -22,10 +22,6 @@ var (
 	errEnough  = errors.New("enough was read")
 )
 
-type pathArgs struct {
-	Path string `json:"path" jsonschema:"absolute, or relative to the sandbox's working directory, whatever cd has done; ~ is not expanded"`
-}
-
 type readArgs struct {
 	pathArgs
 	StartLine int `json:"start_line,omitempty" jsonschema:"the first line to return, counting from 1"`
@@ -36,8 +32,12 @@ func (w *workspace) readFile(ctx context.Context, in readArgs) (sdk.Content, err
 	if in.StartLine < 0 || in.LineCount < 0 {
 		return nil, errors.New("start_line and line_count cannot be negative")
 	}
+	path, err := w.resolve(ctx, in.Path)
+	if err != nil {
+		return nil, err
+	}
 	e := newExcerpt(max(in.StartLine, 1), in.LineCount)
-	if err := w.service.ReadFile(ctx, w.name, in.Path, e); err != nil && !e.enough() {
+	if err := w.service.ReadFile(ctx, w.name, path, e); err != nil && !e.enough() {
 		return nil, err
 	}
 	start := e.start.Bytes()

@@ -35,11 +35,13 @@ func addTools(server *sdk.Server, s *session) {
 	addTool(server, s, running((*workspace).editFile), &sdk.Tool{
 		Name: "edit_file",
 		Description: "Replace one piece of text in a file in the sandbox. old_string must occur exactly once, white space included; " +
-			"otherwise nothing is changed. Read the file first, and include enough of the lines around the change to make it unique.",
+			"otherwise nothing is changed. The file keeps its own line endings, LF or CRLF, whichever you write. " +
+			"Read the file first, and include enough of the lines around the change to make it unique.",
 	})
 	addTool(server, s, running((*workspace).listFiles), &sdk.Tool{
 		Name: "list_files", Annotations: readOnly,
 		Description: "List one folder of the sandbox, hidden files too, with modes and sizes in bytes. " +
+			"An odd name is in double quotes: keep them in a path, as in dir/\"name\". " +
 			"To search a tree, use find or grep through run_command.",
 	})
 	addTool(server, s, running((*workspace).startProcess), &sdk.Tool{
@@ -55,7 +57,7 @@ func addTools(server *sdk.Server, s *session) {
 	addTool(server, s, running((*workspace).readProcess), &sdk.Tool{
 		Name: "read_process", Annotations: readOnly,
 		Description: "Return what a background process has written since you last read it, and whether it is still running. " +
-			"Its last MiB of output is kept. Many programs hold output back when they have no terminal: use python -u, say.",
+			"Its last MiB of output is kept. Python is unbuffered; other programs may hold output back, since they have no terminal.",
 	})
 	addTool(server, s, running((*workspace).writeProcess), &sdk.Tool{
 		Name:        "write_process",
@@ -76,6 +78,9 @@ func addTools(server *sdk.Server, s *session) {
 // what the model sees; a field without omitempty is required.
 type handler[In any] func(w *workspace, ctx context.Context, in In) (sdk.Content, error)
 
+// exactArgs also want their JSON as it was sent: the SDK makes every number a float64.
+type exactArgs interface{ setRaw([]byte) }
+
 // running makes h wait until the workspace runs.
 func running[In any](h handler[In]) handler[In] {
 	return func(w *workspace, ctx context.Context, in In) (sdk.Content, error) {
@@ -89,7 +94,7 @@ func running[In any](h handler[In]) handler[In] {
 // addTool makes every failure a result, which the model sees, and not an error
 // of the protocol, which it may not. Notices follow the result.
 func addTool[In any](server *sdk.Server, s *session, h handler[In], tool *sdk.Tool) {
-	sdk.AddTool(server, tool, func(ctx context.Context, _ *sdk.CallToolRequest, in In) (*sdk.CallToolResult, any, error) {
+	sdk.AddTool(server, tool, func(ctx context.Context, request *sdk.CallToolRequest, in In) (*sdk.CallToolResult, any, error) {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 		defer context.AfterFunc(s.open, cancel)()
@@ -97,6 +102,9 @@ func addTool[In any](server *sdk.Server, s *session, h handler[In], tool *sdk.To
 		w, err := s.workspace(ctx)
 		if err != nil {
 			return &sdk.CallToolResult{IsError: true, Content: []sdk.Content{text("%v", err)}}, nil, nil
+		}
+		if exact, ok := any(&in).(exactArgs); ok {
+			exact.setRaw(request.Params.Arguments)
 		}
 		content, err := h(w, ctx, in)
 		if err != nil {

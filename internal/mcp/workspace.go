@@ -76,6 +76,8 @@ func (w *workspace) explain(ctx context.Context, err error) string {
 		return fmt.Sprintf("%s Call resume_workspace to start again from %s. Later changes and all processes will be gone.", what, from)
 	case errors.Is(err, pool.ErrNotFound) && w.seen.Load():
 		return "The sandbox was removed, with its files. Call resume_workspace to start an empty one."
+	case errors.Is(err, container.ErrDirGone):
+		return err.Error() + "\nNothing was run. Before you repeat the command, cd to the folder that it is meant for."
 	case errors.Is(err, container.ErrNoProcess):
 		return err.Error() + "; list_processes shows the ids"
 	case errors.Is(err, api.ErrUnavailable):
