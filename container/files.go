@@ -82,12 +82,16 @@ func (c *Container) ReadTo(ctx context.Context, name string, w io.Writer) error 
 
 // WriteFile creates or replaces a file, and creates its parents. The file gets
 // exactly perm; a perm of 0 keeps an existing file's, and is 0o644 for a new one.
+// It writes through symbolic and hard links.
+//
+// The write is whole or has not happened. For that, the disk needs room for a
+// file above 128 KiB beside the one that it replaces. The bytecode that Python
+// has cached for the file is removed.
 func (c *Container) WriteFile(ctx context.Context, name string, data []byte, perm fs.FileMode) error {
 	return c.WriteFrom(ctx, name, bytes.NewReader(data), perm)
 }
 
-// WriteFrom is like WriteFile with the contents of r, of any size. After an
-// error the file may hold a part of them.
+// WriteFrom is like WriteFile with the contents of r, of any size.
 func (c *Container) WriteFrom(ctx context.Context, name string, r io.Reader, perm fs.FileMode) error {
 	_, err := c.fileCall(ctx, &wire.Request{Op: wire.OpWrite, Path: name, Mode: uint32(perm.Perm())}, wire.IO{In: r})
 	return err

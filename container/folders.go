@@ -10,7 +10,8 @@ import (
 
 // CopyIn copies the contents of the host's folder hostDir into dir, which it
 // creates. Modes, times and links are kept; links are not followed. Files of the
-// same name are replaced, and others stay.
+// same name are replaced, and others stay. After an error, each file is either
+// whole or as it was.
 func (c *Container) CopyIn(ctx context.Context, dir, hostDir string) error {
 	return archive.Send(hostDir, func(r io.Reader) error { return c.WriteTar(ctx, dir, r) })
 }

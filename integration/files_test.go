@@ -13,6 +13,9 @@ import (
 	"testing"
 
 	"github.com/warmpool/warmpool/container"
+	"github.com/warmpool/warmpool/container/docker"
+	"github.com/warmpool/warmpool/internal/kept"
+	"github.com/warmpool/warmpool/pool"
 )
 
 func TestFiles(t *testing.T) {
@@ -132,5 +135,50 @@ func TestFileErrorsNameTheCause(t *testing.T) {
 		} else if !errors.Is(err, tt.want) {
 			t.Errorf("%s %q: got %v, want %v", tt.op, tt.name, err, tt.want)
 		}
+	}
+}
+
+func TestFolderWhoseNameIsNotUTF8(t *testing.T) {
+	t.Parallel()
+	const name = "caf\xe9"
+	w, ctx := takeWorkspace(t, newManager(t, pool.ManagerConfig{}), "w"), t.Context()
+	check(t, w.WriteFile(ctx, name+"/"+name, []byte("text"), 0))
+	check(t, w.Stop(ctx))
+	var packed bytes.Buffer
+	check(t, w.ReadTar(ctx, name, &packed))
+	check(t, w.WriteTar(ctx, "copy", &packed))
+	entries, err := w.ReadDir(ctx, "copy")
+	if len(entries) != 1 || entries[0].Name() != name {
+		t.Fatalf("listed %q (%v)", entries, err)
+	}
+	data, err := w.ReadFile(ctx, "copy/"+name)
+	check(t, errors.Join(err, w.RemoveAll(ctx, name), w.Remove(ctx, "copy/"+name)))
+	wantText(t, "the copy", string(data), "text")
+	wantText(t, "what is left", wsh(t, w, "find . -mindepth 1"), "./copy")
+}
+
+func TestFolderWhoseNameIsNotUTF8IsSavedOnlyWhenChanged(t *testing.T) {
+	notOnCluster(t, "a container with no pool")
+	t.Parallel()
+	config, ctx := testConfig(t, pool.Config{}), t.Context()
+	template, err := container.Prepare(ctx, docker.Engine{}, config.Spec, container.Options{})
+	check(t, err)
+	defer template.Close()
+	c, err := template.Start(ctx)
+	check(t, err)
+	defer c.Close()
+	fingerprint := func() uint64 {
+		sum, err := kept.Of(c).Fingerprint(ctx)
+		check(t, err)
+		return sum
+	}
+	check(t, c.WriteFile(ctx, "caf\xe9/file", nil, 0))
+	before := fingerprint()
+	if fingerprint() != before {
+		t.Error("it would be saved again with no change")
+	}
+	check(t, c.WriteFile(ctx, "caf\xe9/file", []byte("more"), 0))
+	if fingerprint() == before {
+		t.Error("a change in it would not be saved")
 	}
 }

@@ -23,6 +23,13 @@ type Options struct {
 
 	// SkipSpecial leaves out FIFOs, sockets and devices instead of failing.
 	SkipSpecial bool
+
+	// Placed, if set, is told of each file and link that Unpack has put in place.
+	Placed func(rel string)
+
+	// stageAll gives even a small new file its name by a rename, for a folder
+	// that would outlast the death of this process.
+	stageAll bool
 }
 
 func (o *Options) skips(rel string) bool { return o.Skip != nil && o.Skip(rel) }

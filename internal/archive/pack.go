@@ -98,6 +98,7 @@ func list(folder *os.Root) ([]string, error) {
 	}
 	defer f.Close()
 	names, err := f.Readdirnames(-1)
+	names = slices.DeleteFunc(names, IsTemp)
 	slices.Sort(names)
 	return names, err
 }

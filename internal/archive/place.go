@@ -2,8 +2,8 @@ package archive
 
 import (
 	"archive/tar"
+	"bytes"
 	"cmp"
-	"crypto/rand"
 	"errors"
 	"io"
 	"io/fs"
@@ -20,20 +20,36 @@ import (
 type createFunc func(hdr *tar.Header, names []string) error
 
 // place creates an entry under its own name if that is free, which is the
-// cheap and common case, and otherwise beside it, to be renamed once whole.
+// cheap and common case, and otherwise stages it.
 func (u *unpacker) place(create createFunc, hdr *tar.Header, names []string) error {
-	parents, name := names[:len(names)-1], names[len(names)-1]
-	if err := u.moveTo(parents, len(parents)); err != nil {
-		return err
-	}
 	if err := create(hdr, names); !errors.Is(err, errTaken) {
 		return err
 	}
-	temp := ".warmpool-" + rand.Text()
-	if err := create(hdr, append(slices.Clip(parents), temp)); err != nil {
+	return u.stage(create, hdr, names)
+}
+
+// stage creates an entry beside its place, and renames it once it is whole.
+func (u *unpacker) stage(create createFunc, hdr *tar.Header, names []string) error {
+	last, temp := len(names)-1, TempName()
+	if err := create(hdr, append(slices.Clip(names[:last]), temp)); err != nil {
 		return err
 	}
-	return replace(u.at.here(), temp, name)
+	return replace(u.at.here(), temp, names[last])
+}
+
+// placeFile never waits for the archive while a part of a file has its name.
+func (u *unpacker) placeFile(hdr *tar.Header, names []string) error {
+	from := func(content io.Reader) createFunc {
+		return func(hdr *tar.Header, names []string) error { return u.createFile(hdr, names[len(names)-1], content) }
+	}
+	if u.stageAll || hdr.Size > int64(len(u.buf)) {
+		return u.stage(from(u.tar), hdr, names)
+	}
+	data := u.buf[:hdr.Size]
+	if _, err := io.ReadFull(u.tar, data); err != nil {
+		return err
+	}
+	return u.place(from(bytes.NewReader(data)), hdr, names)
 }
 
 // errTaken is how a createFunc says that the name is in use and that it has
@@ -47,14 +63,14 @@ func taken(err error) error {
 	return err
 }
 
-func (u *unpacker) createFile(hdr *tar.Header, names []string) error {
-	parent, name := u.at.here(), names[len(names)-1]
+func (u *unpacker) createFile(hdr *tar.Header, name string, content io.Reader) error {
+	parent := u.at.here()
 	f, err := parent.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL|openFlags, 0o600)
 	if err != nil {
 		return taken(err)
 	}
 	// The wrapper hides File.ReadFrom, which would allocate a buffer a file.
-	_, err = io.CopyBuffer(struct{ io.Writer }{f}, u.tar, u.buf)
+	_, err = io.CopyBuffer(struct{ io.Writer }{f}, content, u.buf)
 	if err == nil {
 		err = f.Chmod(hdr.FileInfo().Mode() & keptMode)
 	}

@@ -31,7 +31,7 @@ func Receive(dir string, produce func(io.Writer) error) error {
 		if _, err := buffered.Peek(1); err != nil {
 			return err
 		}
-		if err := Unpack(dir, buffered, Options{}); err != nil {
+		if err := Unpack(dir, buffered, Options{stageAll: true}); err != nil {
 			return err
 		}
 		_, err := io.Copy(io.Discard, io.LimitReader(buffered, streamBuffer)) // padding, then the end

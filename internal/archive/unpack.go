@@ -110,7 +110,6 @@ func (u *unpacker) unpack(hdr *tar.Header) error {
 		return nil
 	}
 
-	var create createFunc
 	switch hdr.Typeflag {
 	case tar.TypeDir:
 		if err := u.moveTo(names, len(names)-1); err != nil {
@@ -118,21 +117,33 @@ func (u *unpacker) unpack(hdr *tar.Header) error {
 		}
 		u.at.onLeaving(hdr.FileInfo().Mode()&keptMode, hdr.ModTime)
 		return nil
-	case tar.TypeReg:
-		create = u.createFile
-	case tar.TypeSymlink:
-		create = u.createSymlink
-	case tar.TypeLink:
-		create = u.createLink
+	case tar.TypeReg, tar.TypeSymlink, tar.TypeLink:
+		return u.unpackLeaf(hdr, names)
 	case tar.TypeFifo, tar.TypeChar, tar.TypeBlock:
 		if u.SkipSpecial {
 			return nil
 		}
-		return errSpecial
-	default:
-		return errSpecial
 	}
-	return u.place(create, hdr, names)
+	return errSpecial
+}
+
+// unpackLeaf puts a file or a link in place.
+func (u *unpacker) unpackLeaf(hdr *tar.Header, names []string) error {
+	parents := names[:len(names)-1]
+	err := u.moveTo(parents, len(parents))
+	switch {
+	case err != nil:
+	case hdr.Typeflag == tar.TypeSymlink:
+		err = u.place(u.createSymlink, hdr, names)
+	case hdr.Typeflag == tar.TypeLink:
+		err = u.place(u.createLink, hdr, names)
+	default:
+		err = u.placeFile(hdr, names)
+	}
+	if err == nil && u.Placed != nil {
+		u.Placed(strings.Join(names, "/"))
+	}
+	return err
 }
 
 func isSparse(hdr *tar.Header) bool {

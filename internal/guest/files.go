@@ -5,14 +5,12 @@ package main
 import (
 	"bufio"
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
-	"path"
 
 	"golang.org/x/sys/unix"
 
@@ -38,7 +36,7 @@ func (g *guest) fileOp(ctx context.Context, req *wire.Request, ends wire.IO) *wi
 	case wire.OpRead:
 		reply.Stdout, err = readFile(host, name, req.Limit)
 	case wire.OpWrite:
-		err = writeFile(name, mode, host)
+		err = g.writeFile(name, mode, host)
 	case wire.OpStat:
 		reply.Files, err = stat(name)
 	case wire.OpList:
@@ -64,7 +62,7 @@ func (g *guest) fileOp(ctx context.Context, req *wire.Request, ends wire.IO) *wi
 	case wire.OpFingerprint:
 		reply.Fingerprint = g.fingerprint()
 	case wire.OpUnpack:
-		err = archive.Unpack(name, host, archive.Options{})
+		err = g.unpack(name, host)
 	default:
 		err = fmt.Errorf("unknown operation %q", req.Op)
 	}
@@ -96,7 +94,7 @@ func (h *hostIO) yield(transfer func([]byte) (int, error), p []byte) (int, error
 
 // openRegular refuses a FIFO or a device, and never waits for one.
 func openRegular(name string, flag int) (*os.File, fs.FileInfo, error) {
-	file, err := os.OpenFile(name, flag|unix.O_NONBLOCK|unix.O_NOCTTY, 0o644)
+	file, err := os.OpenFile(name, flag|unix.O_NONBLOCK|unix.O_NOCTTY, 0)
 	if errors.Is(err, unix.ENXIO) {
 		return nil, nil, errSpecial
 	}
@@ -143,31 +141,6 @@ func readFile(w io.Writer, name string, limit int64) ([]byte, error) {
 	}
 }
 
-// writeFile gives the file exactly mode. A mode of 0 keeps an existing file's.
-func writeFile(name string, mode fs.FileMode, r io.Reader) error {
-	const flag = os.O_WRONLY | os.O_CREATE
-	file, info, err := openRegular(name, flag)
-	if errors.Is(err, fs.ErrNotExist) {
-		parent, _ := path.Split(name)
-		if err = os.MkdirAll(parent, 0o755); err == nil {
-			file, info, err = openRegular(name, flag)
-		}
-	}
-	if err != nil {
-		return err
-	}
-	if mode != 0 && mode != info.Mode() {
-		err = file.Chmod(mode)
-	}
-	if err == nil && info.Size() > 0 {
-		err = file.Truncate(0) // only now, so that a refused mode loses nothing
-	}
-	if err == nil {
-		_, err = copyBuffered(file, r)
-	}
-	return cmp.Or(err, file.Close())
-}
-
 func stat(name string) ([]wire.FileInfo, error) {
 	info, err := os.Stat(name)
 	if err != nil {
@@ -186,7 +159,9 @@ func list(name string) ([]wire.FileInfo, error) {
 	for len(files) <= wire.MaxFiles {
 		infos, err := dir.Readdir(256)
 		for _, info := range infos {
-			files = append(files, describe(info))
+			if !archive.IsTemp(info.Name()) {
+				files = append(files, describe(info))
+			}
 		}
 		if errors.Is(err, io.EOF) {
 			return files, nil

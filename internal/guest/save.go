@@ -105,8 +105,10 @@ func (t keptTree) empty() error {
 func (g *guest) fingerprint() uint64 {
 	sum := fnv.New64a()
 	for _, tree := range g.kept {
-		_ = fs.WalkDir(os.DirFS(tree.Dir), ".", func(rel string, entry fs.DirEntry, err error) error {
-			if err == nil && tree.Skip(rel) {
+		// Not an fs.FS, which refuses a name that is not UTF-8.
+		_ = filepath.WalkDir(tree.Dir, func(name string, entry fs.DirEntry, err error) error {
+			rel := strings.TrimPrefix(name, tree.Dir+"/")
+			if err == nil && (tree.Skip(rel) || archive.IsTemp(entry.Name())) {
 				if entry.IsDir() {
 					return fs.SkipDir
 				}
