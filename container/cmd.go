@@ -80,7 +80,8 @@ type Result struct {
 	ExitCode int
 	// Signal names the signal that ended the command, such as "SIGKILL".
 	Signal string
-	// Limit names a limit that a failed command ran into, if any.
+	// Limit names a limit that the container ran into during the command, if any,
+	// even if the command succeeded.
 	Limit Limit
 
 	// Stdout and Stderr hold the exact bytes captured.
@@ -90,14 +91,16 @@ type Result struct {
 
 	// Duration is wall time, measured inside the container.
 	Duration time.Duration
-	// CPUTime covers the first process and the descendants that were waited for.
+	// CPUTime covers the first process and its descendants, orphans and those that
+	// are left running too.
 	CPUTime time.Duration
-	// MaxRSS is the peak resident memory of the largest of them, in bytes. The
+	// MaxRSS is the peak resident memory of the largest that has ended, in bytes. The
 	// kernel starts the count at the few MiB of the process that launched it.
 	MaxRSS int64
 
 	// State is set if [Cmd.State] was, and the shell got to report: it does not if
-	// it is killed, replaces itself with exec, or sets an EXIT trap.
+	// it is killed, replaces itself with exec, or sets an EXIT trap. With
+	// [ErrDirGone] it is that state, moved to the workdir.
 	State *ShellState
 
 	// ContainerID is the engine's name for the container that ran the command.

@@ -15,8 +15,10 @@ import (
 	"github.com/warmpool/warmpool/security"
 )
 
-// Exec runs a command, and returns when its first process has exited. What that
-// left in the background lives on until a reset, and its output is dropped.
+// Exec runs a command, and returns when its first process has exited. If another
+// still holds its output open, Exec waits for that too: until it has been idle
+// for 200 ms, and a second at most. What is left in the background lives on
+// until a reset, and its later output is dropped.
 //
 // A non-zero exit, a timeout and an OOM kill are results, not errors. An error
 // matches [ErrNotRun] or [ErrUnknownOutcome], with one exception: if ctx ends
@@ -53,6 +55,9 @@ func (c *Container) Exec(ctx context.Context, cmd Cmd) (Result, error) {
 		res.fill(&wire.Exit{Code: 137, Signal: "SIGKILL", OOM: true, Wall: time.Since(began)})
 		return res, nil
 	} else if err != nil {
+		if errors.Is(err, ErrDirGone) && cmd.State != nil {
+			res.State = &ShellState{Env: cmd.State.Env, Unset: cmd.State.Unset}
+		}
 		return res, err
 	}
 	if reply.Exit == nil {
@@ -172,6 +177,8 @@ func (r *Result) fill(exit *wire.Exit) {
 		r.Status = StatusFailed
 	}
 	switch {
+	case exit.OOM && r.Status != StatusOOM:
+		r.Limit = LimitMemory
 	case exit.PidsFull:
 		r.Limit = LimitProcesses
 	case exit.ScratchFull:

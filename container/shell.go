@@ -4,7 +4,8 @@ package container
 // value is the container's own directory and environment. Functions, aliases
 // and variables that were not exported are not part of it.
 type ShellState struct {
-	// Dir is the working directory. If it is gone, the workdir is used.
+	// Dir is the working directory. Empty means the workdir. If it is gone, a
+	// command with no [Cmd.Dir] does not run: see [ErrDirGone].
 	Dir string
 	// Env holds the variables that were exported or changed, and Unset names
 	// those that were removed.

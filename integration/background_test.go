@@ -120,6 +120,4 @@ func TestShellStateCarriesOver(t *testing.T) {
 	shell("cd /; kill -9 $$")
 	check(t, w.Stop(t.Context()))
 	wantText(t, "after a killed shell and a restore", shell(show), want)
-	shell(`rm -r "$PWD"`)
-	wantText(t, "with its directory gone", shell("pwd"), "/workspace")
 }

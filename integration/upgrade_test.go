@@ -40,7 +40,7 @@ func TestStateFolderOfVersion1Opens(t *testing.T) {
 	wantText(t, "the snapshot", wsh(t, w, "ls"), "hard\nsoft\nsrc")
 }
 
-// agedEngine is a real engine on which one container's guest claims an older protocol.
+// agedEngine is a real engine on which one container's guest claims protocol 1.
 type agedEngine struct {
 	driver.Driver
 	aged string
@@ -68,18 +68,20 @@ func (c *agedGreeting) Read(p []byte) (int, error) {
 	n, err := c.ReadWriteCloser.Read(p)
 	if !c.greeted {
 		c.greeted = true
-		copy(p, bytes.Replace(p[:n], fmt.Append(nil, wire.Version), fmt.Append(nil, wire.Version-1), 1))
+		copy(p, bytes.Replace(p[:n], fmt.Append(nil, wire.Version), []byte("1"), 1))
 	}
 	return n, err
 }
 
-func TestOlderGuestIsSavedAndReplaced(t *testing.T) {
+func TestGuestOfProtocol1IsSavedAndReplaced(t *testing.T) {
 	notOnCluster(t, "a wrapper of Docker's driver")
 	t.Parallel()
 	config := managerConfig(t, pool.ManagerConfig{})
 	m := openManager(t, config)
 	w := takeWorkspace(t, m, "w")
 	_, err := w.Start(t.Context(), container.Shell(`until [ -e /tmp/go ]; do sleep 0.05; done; echo unsaved > f`))
+	check(t, err)
+	_, err = w.ExecShell(t.Context(), container.Shell("mkdir app; cd app; export MODE=debug"))
 	check(t, err)
 	check(t, m.Close())
 	old := w.Info().ContainerID
@@ -90,6 +92,7 @@ func TestOlderGuestIsSavedAndReplaced(t *testing.T) {
 	config.Pools[pool.DefaultPool] = p
 	w = takeWorkspace(t, openManager(t, config), "w")
 	wantText(t, "a file that only the old container had", wsh(t, w, "cat f"), "unsaved")
+	wantText(t, "its shell", workspaceShell(t, w, "sh").must(t, "echo $PWD $MODE"), "/workspace/app debug")
 	if w.Info().ContainerID == old {
 		t.Error("the old guest is still in use")
 	}

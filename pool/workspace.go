@@ -141,6 +141,7 @@ func (w *Workspace) KeepAlive(ctx context.Context) error {
 // ExecShell is Exec with the workspace's own [container.Cmd.State]: a shell
 // starts with the directory and exports that the previous one ended with. They
 // are saved with the files. Of commands that overlap, the last to end wins.
+// After [container.ErrDirGone], the next one starts in the workdir.
 func (w *Workspace) ExecShell(ctx context.Context, cmd container.Cmd) (container.Result, error) {
 	cmd.State = w.Shell()
 	res, err := w.Exec(ctx, cmd)
@@ -150,6 +151,20 @@ func (w *Workspace) ExecShell(ctx context.Context, cmd container.Cmd) (container
 		w.record.Shell = store.Shell(*res.State)
 	}
 	return res, err
+}
+
+// Start runs a command in the background. See [container.Container.Start]. If it
+// finds the directory of [Workspace.Shell] gone, that moves to the workdir.
+func (w *Workspace) Start(ctx context.Context, cmd container.Cmd) (container.Process, error) {
+	p, err := w.calls.Start(ctx, cmd)
+	if errors.Is(err, container.ErrDirGone) && cmd.State != nil {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		if w.record.Shell.Dir == cmd.State.Dir {
+			w.record.Shell.Dir = ""
+		}
+	}
+	return p, err
 }
 
 // Shell returns the state that ExecShell starts from, for [Workspace.Start] say.

@@ -8,9 +8,11 @@ import (
 	"os"
 	"os/signal"
 	"runtime"
+	"slices"
 	"sync"
 	"syscall"
 	"time"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -21,11 +23,11 @@ type children struct {
 	oomScore *os.File // nil if it cannot be set
 	ownScore []byte
 
-	// mu is held from a fork until its child is in running, so that the reaper
+	// mu is held from a fork until its child is in commands, so that the reaper
 	// never meets an unknown child.
-	mu      sync.Mutex
-	started uint32
-	running map[int]*process // by pid: first processes, and descendants being killed
+	mu       sync.Mutex
+	started  uint32
+	commands []*process // from their start until they are settled
 }
 
 // process is a command's first process.
@@ -44,7 +46,7 @@ type process struct {
 }
 
 func newChildren() *children {
-	c := &children{self: os.Getpid(), running: map[int]*process{}}
+	c := &children{self: os.Getpid()}
 	const score = "/proc/self/oom_score_adj"
 	if c.ownScore, _ = os.ReadFile(score); len(c.ownScore) > 0 {
 		c.oomScore, _ = os.OpenFile(score, os.O_WRONLY, 0)
@@ -87,7 +89,7 @@ func (c *children) start(path string, args []string, attr *syscall.ProcAttr) (*p
 	if p.pid, err = syscall.ForkExec(path, args, attr); err != nil {
 		return nil, err
 	}
-	c.running[p.pid] = p
+	c.commands = append(c.commands, p)
 	return p, nil
 }
 
@@ -95,30 +97,62 @@ func (c *children) start(path string, args []string, attr *syscall.ProcAttr) (*p
 func (c *children) reap() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	return c.reapLocked()
+}
+
+func (c *children) reapLocked() bool {
 	for {
-		var status unix.WaitStatus
-		var usage unix.Rusage
-		pid, err := unix.Wait4(-1, &status, unix.WNOHANG|unix.WALL, &usage)
-		if pid <= 0 {
+		pid, err := peekExited()
+		if pid == 0 {
 			return !errors.Is(err, unix.ECHILD)
 		}
-		p := c.running[pid]
-		if p == nil || status.Stopped() { // a child that asks to be traced reports its stops
+		p := c.commandOf(pid) // while the zombie still has its tag
+		var status unix.WaitStatus
+		var usage unix.Rusage
+		reaped, _ := unix.Wait4(pid, &status, unix.WNOHANG|unix.WALL, &usage)
+		if reaped != pid || p == nil || status.Stopped() { // a child that asks to be traced reports its stops
 			continue
 		}
-		delete(c.running, pid)
 		p.cpu += time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 		p.maxRSS = max(p.maxRSS, usage.Maxrss<<10)
-		if pid == p.pid {
+		if pid == p.pid && !p.exited() {
 			p.status, p.wall = status, time.Since(p.begun)
 			close(p.done)
 		}
 	}
 }
 
-func (c *children) usage(p *process) (cpu time.Duration, maxRSS int64) {
+// peekExited returns a child that can be reaped, or 0, and leaves it a zombie.
+func peekExited() (int, error) {
+	var info unix.Siginfo
+	err := unix.Waitid(unix.P_ALL, 0, &info, unix.WEXITED|unix.WNOHANG|unix.WNOWAIT|unix.WALL, nil)
+	const pidOffset = 16 // of si_pid, on amd64 and arm64
+	return int(*(*int32)(unsafe.Add(unsafe.Pointer(&info), pidOffset))), err
+}
+
+// commandOf returns the command whose first process or orphan pid is, or nil.
+func (c *children) commandOf(pid int) *process {
+	i := slices.IndexFunc(c.commands, func(p *process) bool { return p.pid == pid && !p.exited() })
+	if i < 0 {
+		i = slices.IndexFunc(c.commands, func(p *process) bool { return p.includes(pid) })
+	}
+	if i < 0 {
+		return nil
+	}
+	return c.commands[i]
+}
+
+// settle ends a command's account, and returns what its whole tree has used.
+func (c *children) settle(p *process) (cpu time.Duration, maxRSS int64) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	// Whatever survives of the tree is below a child of the guest's.
+	if c.reapLocked() {
+		for _, stat := range p.survivors() {
+			p.cpu += stat.cpu
+		}
+	}
+	c.commands = slices.DeleteFunc(c.commands, func(other *process) bool { return other == p })
 	return p.cpu, p.maxRSS
 }
 

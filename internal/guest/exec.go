@@ -58,6 +58,7 @@ type running struct {
 	cmd     *wire.Exec
 	streams *stdio
 	before  cgroup.Events
+	wasFull []string // the scratch folders that were full before it
 	state   *os.File // where its shell reports, if it does
 
 	// One of these two is set.
@@ -76,13 +77,16 @@ func (r *running) wait(ctx context.Context, stderr io.Writer) *wire.Exit {
 	}
 	g := r.guest
 	exit := g.await(ctx, r.first, r.cmd.Timeout)
-	r.streams.finish()
-	if exit.Code != 0 || exit.TimedOut {
-		after := g.cgroup.Events()
-		exit.OOM = after.OOMKills > r.before.OOMKills
-		exit.PidsFull = after.ForksRefused > r.before.ForksRefused
-		exit.ScratchFull = slices.ContainsFunc(g.scratch, isFull)
+	if !exit.TimedOut {
+		r.streams.drain(ctx, r.first)
 	}
+	exit.CPU, exit.MaxRSS = g.children.settle(r.first)
+	r.streams.finish()
+
+	after, failed := g.cgroup.Events(), exit.Code != 0 || exit.TimedOut
+	exit.OOM = after.OOMKills > r.before.OOMKills
+	exit.PidsFull = after.ForksRefused > r.before.ForksRefused
+	exit.ScratchFull = slices.ContainsFunc(g.fullScratch(), func(dir string) bool { return failed || !slices.Contains(r.wasFull, dir) })
 	if r.state != nil {
 		exit.State = g.readState(r.state, r.cmd)
 	}
@@ -120,7 +124,6 @@ func (g *guest) await(ctx context.Context, p *process, timeout time.Duration) *w
 			exit.Signal = fmt.Sprintf("SIG%d", sig)
 		}
 	}
-	exit.CPU, exit.MaxRSS = g.children.usage(p)
 	return exit
 }
 
@@ -133,7 +136,13 @@ func (p *process) exited() bool {
 	}
 }
 
-func isFull(dir string) bool {
-	var fs unix.Statfs_t
-	return unix.Statfs(dir, &fs) == nil && (fs.Blocks > 0 && fs.Bavail == 0 || fs.Files > 0 && fs.Ffree == 0)
+// fullScratch returns the scratch folders that have no bytes or no files left.
+func (g *guest) fullScratch() (full []string) {
+	for _, dir := range g.scratch {
+		var fs unix.Statfs_t
+		if unix.Statfs(dir, &fs) == nil && (fs.Blocks > 0 && fs.Bavail == 0 || fs.Files > 0 && fs.Ffree == 0) {
+			full = append(full, dir)
+		}
+	}
+	return full
 }

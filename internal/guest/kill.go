@@ -3,10 +3,7 @@
 package main
 
 import (
-	"bytes"
 	"context"
-	"os"
-	"strconv"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -29,38 +26,21 @@ func (c *children) terminate(ctx context.Context, tree *process, grace time.Dura
 // kill sends SIGKILL to a command's tree until none of it is left.
 func (c *children) kill(tree *process) {
 	poll(killPatience, func() bool { return c.signal(tree, unix.SIGKILL) == 0 })
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for pid, p := range c.running {
-		if p == tree && pid != p.pid {
-			delete(c.running, pid) // reaped by its own parent
-		}
-	}
 }
 
 // signal sends sig to a command's tree, and returns how many processes got it.
 func (c *children) signal(tree *process, sig unix.Signal) int {
-	proc, err := os.Open("/proc")
+	pids, err := listPids()
 	if err != nil {
 		return 1 // unknown, so the caller tries again
 	}
-	defer proc.Close()
-	names, _ := proc.Readdirnames(-1)
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	count := 0
-	for _, name := range names {
-		pid, err := strconv.Atoi(name)
-		if err != nil || pid == c.self || tree != everything && !tree.includes(pid) || !c.owns(pid) {
-			continue
-		}
-		if unix.Kill(pid, sig) != nil {
-			continue
-		}
-		count++
-		if sig == unix.SIGKILL && tree != everything && c.running[pid] == nil {
-			c.running[pid] = tree // so that its CPU time is counted
+	for _, pid := range pids {
+		if pid != c.self && (tree == everything || tree.includes(pid)) && c.owns(pid) && unix.Kill(pid, sig) == nil {
+			count++
 		}
 	}
 	return count
@@ -78,15 +58,4 @@ func (c *children) owns(pid int) bool {
 		}
 	}
 	return false
-}
-
-// parentOf reads "PID (NAME) STATE PPID …", where NAME may hold anything.
-func parentOf(pid int) (int, bool) {
-	stat, err := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
-	fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:])
-	if err != nil || len(fields) < 2 {
-		return 0, false
-	}
-	parent, err := strconv.Atoi(string(fields[1]))
-	return parent, err == nil
 }

@@ -30,8 +30,13 @@ func (e *startError) Error() string { return e.text }
 // launch starts cmd on streams, which it takes over. An error means that there
 // is no verdict to wait for.
 func (g *guest) launch(cmd *wire.Exec, streams *stdio) (*running, error) {
+	if err := g.checkShellDir(cmd); err != nil {
+		streams.started()
+		streams.finish()
+		return nil, err
+	}
 	g.footprint.trim()
-	run := &running{guest: g, cmd: cmd, streams: streams, before: g.cgroup.Events()}
+	run := &running{guest: g, cmd: cmd, streams: streams, before: g.cgroup.Events(), wasFull: g.fullScratch()}
 	args := cmd.Args
 	if cmd.State != nil {
 		args, run.state = g.wrapShell(args)
@@ -49,12 +54,14 @@ func (g *guest) launch(cmd *wire.Exec, streams *stdio) (*running, error) {
 
 func (g *guest) procAttr(cmd *wire.Exec, streams *stdio, state *os.File) *syscall.ProcAttr {
 	env, dir := g.withState(cmd.State)
+	if cmd.Dir != "" {
+		dir = g.resolve(cmd.Dir)
+	} else if cmd.State != nil {
+		env["PWD"] = dir // or a shell would forget the link that led there
+	}
 	if len(cmd.Env) > 0 {
 		env = maps.Clone(env)
 		maps.Copy(env, cmd.Env)
-	}
-	if cmd.Dir != "" {
-		dir = g.resolve(cmd.Dir)
 	}
 	attr := &syscall.ProcAttr{Dir: dir, Sys: &syscall.SysProcAttr{Setctty: streams.terminal}}
 	for _, fd := range streams.child {

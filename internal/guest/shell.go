@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"maps"
@@ -29,12 +30,15 @@ const (
 )
 
 // shellOwn lists the variables that a shell sets by itself.
-var shellOwn = []string{"_", "PWD", "OLDPWD", "SHLVL"}
+var shellOwn = []string{"_", "PWD", "SHLVL"}
 
 func runState() error {
 	dir, err := os.Getwd()
-	if err != nil {
-		dir = os.Getenv("PWD") // deleted since
+	if err != nil { // deleted or locked since
+		if dir, err = os.Readlink("/proc/self/cwd"); err != nil {
+			return err
+		}
+		dir = strings.TrimSuffix(dir, " (deleted)")
 	}
 	_, err = fmt.Print(dir, "\x00", strings.Join(os.Environ(), "\x00"), "\x00\x00")
 	return err
@@ -50,10 +54,20 @@ func (g *guest) withState(state *wire.ShellState) (env map[string]string, dir st
 	for _, name := range state.Unset {
 		delete(env, name)
 	}
-	if state.Dir == "" || unix.Access(state.Dir+"/.", unix.X_OK) != nil {
-		return env, g.workdir
+	return env, cmp.Or(state.Dir, g.workdir)
+}
+
+// checkShellDir refuses a command that would start in a folder that its shell
+// cannot enter. Anywhere else, it would act on files that it was not meant for.
+func (g *guest) checkShellDir(cmd *wire.Exec) error {
+	if cmd.State == nil || cmd.State.Dir == "" || cmd.Dir != "" {
+		return nil
 	}
-	return env, state.Dir
+	if err := unix.Access(cmd.State.Dir+"/.", unix.X_OK); err != nil {
+		// The errno stays text: it is not a file call that failed.
+		return fmt.Errorf("%w: %.1000q: %s; the next one starts in %q", wire.ErrDirGone, cmd.State.Dir, err.Error(), g.workdir)
+	}
+	return nil
 }
 
 // wrapShell makes a command of the form SHELL -c SCRIPT report its state into

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"io"
 	"os"
@@ -41,11 +42,13 @@ type stdio struct {
 	child    []int // by descriptor; -1 if it is not open
 	input    *pipe
 	outputs  []*pipe
-	pumps    sync.WaitGroup
+	pumps    progress
 	terminal bool
 }
 
-func newStdio() *stdio { return &stdio{child: []int{-1, -1, -1}} }
+func newStdio() *stdio {
+	return &stdio{child: []int{-1, -1, -1}, pumps: progress{closed: make(chan struct{})}}
+}
 
 // connect adds the outputs, given the outcome of opening the input. A nil stderr
 // gets stdout's own pipe. After an error nothing is left open.
@@ -94,7 +97,7 @@ func (s *stdio) openOutput(fd int, to *sink) error {
 		return err
 	}
 	s.child[fd], s.outputs = child, append(s.outputs, from)
-	s.pumps.Add(1)
+	s.pumps.open.Add(1)
 	go s.pump(to, from)
 	return nil
 }
@@ -104,12 +107,14 @@ func (s *stdio) openOutput(fd int, to *sink) error {
 // and dropped, so that they neither block nor die of SIGPIPE.
 func (s *stdio) pump(to io.Writer, from *pipe) {
 	defer from.Close()
-	_, err := copyBuffered(to, from)
+	_, err := copyBuffered(meter{to, &s.pumps}, from)
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		_ = from.file.SetReadDeadline(time.Time{})
 		_, _ = copyBuffered(to, s.remainder(from))
 	}
-	s.pumps.Done()
+	if s.pumps.open.Add(-1) == 0 {
+		close(s.pumps.closed)
+	}
 	for err != nil { // a failed sink leaves the deadline to come
 		if _, err = io.Copy(io.Discard, from); !errors.Is(err, os.ErrDeadlineExceeded) {
 			return
@@ -144,6 +149,20 @@ func (s *stdio) closeChildEnds() {
 	}
 }
 
+// drain follows the exit of first: see [progress.drain]. A terminal needs none,
+// since that exit hangs it up.
+func (s *stdio) drain(ctx context.Context, first *process) {
+	if s.terminal {
+		return
+	}
+	if s.input != nil {
+		s.input.Close()
+	}
+	s.pumps.drain(ctx, func() bool {
+		return slices.ContainsFunc(first.survivors(), func(stat procStat) bool { return stat.working })
+	})
+}
+
 // finish returns once all that the command wrote has reached the sinks.
 func (s *stdio) finish() {
 	if s.input != nil {
@@ -152,7 +171,9 @@ func (s *stdio) finish() {
 	for _, output := range s.outputs {
 		_ = output.file.SetReadDeadline(time.Unix(1, 0)) // fails if the pump is already done
 	}
-	s.pumps.Wait()
+	if len(s.outputs) > 0 {
+		<-s.pumps.closed
+	}
 	if s.terminal {
 		s.closeChildEnds()
 	}

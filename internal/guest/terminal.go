@@ -20,10 +20,11 @@ func (g *guest) openTerminal(t *wire.Terminal, in io.Reader, to *sink) (*stdio, 
 	if err != nil {
 		return nil, err
 	}
-	s := &stdio{child: []int{slave, slave, slave}, outputs: []*pipe{master}, terminal: true}
+	s := newStdio()
+	s.child, s.outputs, s.terminal = []int{slave, slave, slave}, []*pipe{master}, true
 	setSize(master, t)
 	g.terminals.Store(t.ID, master)
-	s.pumps.Add(1)
+	s.pumps.open.Add(1)
 	go func() {
 		defer g.terminals.Delete(t.ID)
 		s.pump(to, master)

@@ -102,6 +102,14 @@ func (l *leased) ExecShell(ctx context.Context, cmd container.Cmd) (container.Re
 	return res, err
 }
 
+func (l *leased) Start(ctx context.Context, cmd container.Cmd) (container.Process, error) {
+	p, err := l.Lease.Start(ctx, cmd)
+	if errors.Is(err, container.ErrDirGone) && cmd.State != nil {
+		l.shell.CompareAndSwap(cmd.State, &container.ShellState{Env: cmd.State.Env, Unset: cmd.State.Unset})
+	}
+	return p, err
+}
+
 // allowUser returns the [container.Cmd.User] for a client that asks for user. The
 // user is the operator's choice, so a client may only step down from root. It may
 // not in a workspace, where a save could not read what another user wrote.

@@ -7,8 +7,9 @@ import (
 	"io"
 )
 
-// Version rises with every change that an older guest would misread.
-const Version = 1
+// Version rises with every change that an older guest would misread, and
+// with every fix that a running workspace must get.
+const Version = 2
 
 const (
 	modePlain   = "plain"

@@ -103,7 +103,8 @@ type Exit struct {
 	Code     int    `cbor:",omitempty"`
 	Signal   string `cbor:",omitempty"`
 	TimedOut bool   `cbor:",omitempty"`
-	// What the container ran into while the command ran. Set only on failure.
+	// What the container ran into while the command ran. Scratch space that was
+	// full before counts only for a failure.
 	OOM         bool `cbor:",omitempty"`
 	PidsFull    bool `cbor:",omitempty"`
 	ScratchFull bool `cbor:",omitempty"`

@@ -1,0 +1,121 @@
+package integration
+
+import (
+	"errors"
+	"io/fs"
+	"strings"
+	"testing"
+
+	"github.com/warmpool/warmpool/container"
+	"github.com/warmpool/warmpool/internal/api"
+	"github.com/warmpool/warmpool/internal/local"
+	"github.com/warmpool/warmpool/pool"
+)
+
+// statefulShell runs a script with shell state, and returns its trimmed output.
+type statefulShell func(script string) (string, error)
+
+func (run statefulShell) must(t *testing.T, script string) string {
+	t.Helper()
+	out, err := run(script)
+	check(t, err)
+	return out
+}
+
+func workspaceShell(t *testing.T, w *pool.Workspace, program string) statefulShell {
+	return func(script string) (string, error) {
+		res, err := w.ExecShell(t.Context(), container.Command(program, "-c", script))
+		return strings.TrimSpace(string(res.Stdout) + string(res.Stderr)), err
+	}
+}
+
+// wantRefusedOnce has attempt delete all files in a shell whose folder, /tmp/build, is gone.
+func wantRefusedOnce(t *testing.T, shell, attempt statefulShell) {
+	t.Helper()
+	_, err := attempt("rm -rf ./*")
+	if !errors.Is(err, container.ErrDirGone) || !errors.Is(err, container.ErrNotRun) || errors.Is(err, fs.ErrNotExist) {
+		t.Fatalf("got %v, want ErrDirGone and ErrNotRun only", err)
+	}
+	wantErrorNaming(t, err, `"/tmp/build"`)
+	wantErrorNaming(t, err, `next one starts in "/workspace"`)
+	wantText(t, "the next command", shell.must(t, `echo "$PWD" $KEPT *`), "/workspace yes work")
+}
+
+const enterBuild = "touch /workspace/work; export KEPT=yes; rm -rf /tmp/build; mkdir /tmp/build; cd /tmp/build"
+
+func TestCommandDoesNotRunWhenTheShellsFolderIsGone(t *testing.T) {
+	t.Parallel()
+	config := managerConfig(t, pool.ManagerConfig{})
+	m := openManager(t, config)
+	w := takeWorkspace(t, m, "w")
+	shell := workspaceShell(t, w, "/bin/sh")
+
+	for name, script := range map[string]string{
+		"removed":             "rmdir /tmp/build",
+		"removed with no PWD": "unset PWD; rmdir /tmp/build",
+		"replaced by a file":  "rmdir /tmp/build; touch /tmp/build",
+	} {
+		t.Run(name, func(t *testing.T) {
+			shell.must(t, enterBuild+"; "+script)
+			wantRefusedOnce(t, shell, shell)
+		})
+	}
+	t.Run("after a stop", func(t *testing.T) {
+		shell.must(t, enterBuild)
+		check(t, w.Stop(t.Context()))
+		wantRefusedOnce(t, shell, shell)
+	})
+	t.Run("in the background", func(t *testing.T) {
+		shell.must(t, enterBuild+"; rmdir /tmp/build")
+		wantRefusedOnce(t, shell, func(script string) (string, error) {
+			cmd := container.Shell(script)
+			cmd.State = w.Shell()
+			_, err := w.Start(t.Context(), cmd)
+			return "", err
+		})
+	})
+	t.Run("unless it names its own", func(t *testing.T) {
+		shell.must(t, enterBuild+"; rmdir /tmp/build")
+		res, err := w.ExecShell(t.Context(), container.Cmd{Args: []string{"pwd"}, Dir: "/usr"})
+		check(t, err)
+		wantText(t, "its folder", string(res.Stdout), "/usr\n")
+		wantRefusedOnce(t, shell, shell)
+	})
+	t.Run("on a lease", func(t *testing.T) {
+		leases := local.NewLeases(m, config.Pools)
+		lease, err := leases.Acquire(t.Context(), api.LeaseOptions{})
+		check(t, err)
+		defer leases.Release(lease.ID) //nolint:errcheck // it was just acquired
+		request := func(script string) api.Exec {
+			return api.Exec{Command: api.Command{Cmd: container.Shell(script).Args}, KeepShell: true}
+		}
+		shell := statefulShell(func(script string) (string, error) {
+			var out strings.Builder
+			_, err := leases.Exec(t.Context(), lease.ID, request(script), api.Streams{Stdout: &out})
+			return strings.TrimSpace(out.String()), err
+		})
+		for _, attempt := range []statefulShell{shell, func(script string) (string, error) {
+			_, err := leases.Start(t.Context(), lease.ID, request(script))
+			return "", err
+		}} {
+			shell.must(t, enterBuild+"; rmdir /tmp/build")
+			wantRefusedOnce(t, shell, attempt)
+		}
+	})
+}
+
+func TestChangingFoldersIsAsInOneShell(t *testing.T) {
+	t.Parallel()
+	steps := []string{"cd /workspace; mkdir -p app/deep; ln -sfn app/deep link", "cd app", "true", "cd -", "cd -", "cd ../link", "pwd", "cd ..", "pwd", "cd -"}
+	for image, programs := range map[string][]string{debian: {"dash", "bash"}, busybox: {"sh"}} {
+		m := newManager(t, pool.ManagerConfig{Pools: map[string]pool.Config{pool.DefaultPool: {Spec: container.Spec{Image: image}}}})
+		for _, program := range programs {
+			shell := workspaceShell(t, takeWorkspace(t, m, "w"), program)
+			var apart []string
+			for _, step := range steps {
+				apart = append(apart, strings.Fields(shell.must(t, step))...)
+			}
+			wantText(t, program, strings.Join(apart, "\n"), shell.must(t, strings.Join(steps, "\n")))
+		}
+	}
+}
