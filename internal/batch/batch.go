@@ -23,8 +23,13 @@ import (
 type Options struct {
 	// Jobs is how many run at a time; at least 1.
 	Jobs int
-	// Defaults holds the settings that a job inherits.
+	// Defaults holds the timeout and the limits on output that a job inherits.
 	Defaults api.Command
+	// Settings describes the service's pools, as [api.Workspaces] does. Nil
+	// means that nothing is known of them.
+	Settings func(context.Context, api.LeaseOptions) (api.PoolSettings, error)
+	// Force lets verdicts from other settings stand beside new ones.
+	Force bool
 	// EngineWait is how long jobs wait for an engine that went away.
 	// Negative means for ever.
 	EngineWait time.Duration
@@ -72,6 +77,7 @@ func (e *InputError) Unwrap() error { return e.Err }
 type batch struct {
 	service api.Service
 	opts    Options
+	checker *checker
 	outage  outage
 	file    *File // out, if it is one
 
@@ -86,9 +92,16 @@ type batch struct {
 //
 // If ctx ends or out fails, running jobs are ended and get no result. A Read
 // of input that is blocked by then is abandoned.
+//
+// If out is a file with verdicts from other settings, the error is a
+// [*ChangedError], no job runs and the file stays as it is. The same error ends
+// a batch whose server changes its settings.
 func Run(ctx context.Context, service api.Service, input io.Reader, out Output, opts Options) (Summary, error) {
 	b := &batch{service: service, opts: opts, out: out, outage: outage{patience: opts.EngineWait, log: opts.Logger}}
 	b.file, _ = out.(*File)
+	if err := b.prepare(ctx); err != nil {
+		return b.summary, err
+	}
 
 	workers, workCtx := errgroup.WithContext(ctx)
 	workers.SetLimit(max(opts.Jobs, 1))
@@ -106,8 +119,29 @@ func Run(ctx context.Context, service api.Service, input io.Reader, out Output, 
 	return b.summary, nil
 }
 
+// prepare accepts the file's earlier results, or leaves it alone.
+func (b *batch) prepare(ctx context.Context) error {
+	if b.file == nil {
+		b.checker = newChecker(b.opts, nil)
+		return nil
+	}
+	b.checker = newChecker(b.opts, b.file.settings)
+	if !b.opts.Force {
+		if err := b.checker.checkAll(ctx, b.file.settings); err != nil {
+			return err
+		}
+	}
+	if b.file.unchecked > 0 {
+		b.opts.Logger.Warn().Int("results", b.file.unchecked).Msg("earlier results record no settings, so they are kept unchecked")
+	}
+	return b.file.dropNonVerdicts()
+}
+
 func (b *batch) do(ctx context.Context, t task) error {
-	result, err := b.run(ctx, t)
+	result, used, err := b.run(ctx, t)
+	if _, ok := errors.AsType[*ChangedError](err); ok {
+		return err
+	}
 	if err != nil {
 		if ctx.Err() != nil {
 			return nil //nolint:nilerr // The batch ended this job, and Run reports why.
@@ -120,6 +154,9 @@ func (b *batch) do(ctx context.Context, t task) error {
 	line, err := result.Line()
 	if err != nil {
 		return fmt.Errorf("encode the result of line %d: %w", t.line, err)
+	}
+	if result.Status != api.StatusError {
+		line = used.appendTo(line)
 	}
 
 	b.mu.Lock()
@@ -135,20 +172,34 @@ func (b *batch) do(ctx context.Context, t task) error {
 	return nil
 }
 
-func (b *batch) run(ctx context.Context, t task) (api.Result, error) {
+func (b *batch) run(ctx context.Context, t task) (api.Result, *encodedSettings, error) {
 	if err := cmp.Or(t.invalid, ctx.Err()); err != nil {
-		return api.Result{}, err
+		return api.Result{}, nil, err
 	}
 	t.job.Command = t.job.Inherit(b.opts.Defaults)
 	for {
-		result, err := b.service.Run(ctx, t.job, api.Streams{})
-		if err == nil {
-			b.outage.end()
+		result, used, err := b.try(ctx, t.job)
+		if !errors.Is(err, api.ErrUnavailable) {
+			return result, used, err
 		}
-		if api.KindOf(err) != api.KindNotRun || !errors.Is(err, api.ErrUnavailable) || !b.outage.wait(ctx, err) {
-			return result, err
+		b.checker.forget()
+		if api.KindOf(err) != api.KindNotRun || !b.outage.wait(ctx, err) {
+			return result, used, err
 		}
 	}
+}
+
+func (b *batch) try(ctx context.Context, job api.Job) (api.Result, *encodedSettings, error) {
+	used, err := b.checker.settings(ctx, api.LeaseOptions{Pool: job.Pool, Image: job.Image})
+	if err != nil {
+		return api.Result{}, nil, err
+	}
+	result, err := b.service.Run(ctx, job, api.Streams{})
+	if err != nil {
+		return result, nil, err
+	}
+	b.outage.end()
+	return result, used, b.checker.checkImage(used.settings, result.ImageID)
 }
 
 // earlier is for the feeder alone, so it needs no lock.

@@ -35,36 +35,62 @@ var verdicts = []container.Status{container.StatusOK, container.StatusFailed, co
 // would take several times the memory.
 type earlierResults []earlierResult
 
-// readEarlier returns a result file's verdicts in the file's order, and
-// whether it holds nothing else. It refuses what batch did not write, so a
-// mistyped name costs no file.
-func readEarlier(r io.Reader) (results earlierResults, tidy bool, err error) {
+// contents is what a result file held when it was opened.
+type contents struct {
+	earlier   earlierResults
+	settings  []settings // the different ones among them
+	unchecked int        // so many have none
+	untidy    bool       // there is more than whole lines of verdicts
+}
+
+// recordedSettings are a result's settings as they are written.
+type recordedSettings struct{ json, imageID string }
+
+// readEarlier lists the verdicts in the file's order. It refuses what batch did
+// not write, so a mistyped name costs no file.
+func readEarlier(r io.Reader) (c contents, _ error) {
 	in := bufio.NewReaderSize(r, bufferSize)
-	tidy = true
+	seen := map[recordedSettings]bool{}
 	for number, offset := 1, int64(0); ; number++ {
 		line, err := in.ReadBytes('\n')
 		if err != nil && !errors.Is(err, io.EOF) {
-			return nil, false, err
+			return contents{}, err
 		}
 		if len(line) == 0 {
-			return results, tidy, nil
+			return c, nil
 		}
 		text, whole := bytes.CutSuffix(line, []byte("\n"))
 		at := span{offset, int64(len(text))}
 		offset += int64(len(line))
 		if len(bytes.TrimSpace(text)) == 0 || (!whole && isTorn(text)) {
-			tidy = false
+			c.untidy = true
 			continue
 		}
-		result, isVerdict, err := parseEarlier(text)
+		result, recorded, err := parseEarlier(text)
+		if err == nil && result != nil {
+			result.at = at
+			c.earlier = append(c.earlier, *result)
+			err = c.addSettings(recorded, seen)
+		}
 		if err != nil {
-			return nil, false, fmt.Errorf("line %d: %w", number, err)
+			return contents{}, fmt.Errorf("line %d: %w", number, err)
 		}
-		if result.at = at; isVerdict {
-			results = append(results, result)
-		}
-		tidy = tidy && whole && isVerdict
+		c.untidy = c.untidy || !whole || result == nil
 	}
+}
+
+func (c *contents) addSettings(recorded recordedSettings, seen map[recordedSettings]bool) error {
+	if recorded.json == "" {
+		c.unchecked++
+	} else if !seen[recorded] {
+		var s settings
+		if err := json.Unmarshal([]byte(recorded.json), &s); err != nil {
+			return errNotResult
+		}
+		s.ImageID, seen[recorded] = recorded.imageID, true
+		c.settings = append(c.settings, s)
+	}
+	return nil
 }
 
 // isTorn recognises the start of a result, or the zeros that a power cut leaves.
@@ -72,30 +98,33 @@ func isTorn(text jsontext.Value) bool {
 	return (text[0] == '{' || text[0] == 0) && !text.IsValid()
 }
 
-func parseEarlier(text []byte) (result earlierResult, isVerdict bool, err error) {
+var errNotResult = errors.New("not a result of warmpool batch")
+
+// parseEarlier returns nil for a result that is no verdict.
+func parseEarlier(text []byte) (_ *earlierResult, none recordedSettings, _ error) {
 	var line struct {
-		V       int              `json:"v"`
-		ID      jsontext.Value   `json:"id"`
-		Status  container.Status `json:"status"`
-		JobHash string           `json:"job_hash"`
+		V        int              `json:"v"`
+		ID       jsontext.Value   `json:"id"`
+		Status   container.Status `json:"status"`
+		JobHash  string           `json:"job_hash"`
+		ImageID  string           `json:"image_id"`
+		Settings jsontext.Value   `json:"settings"`
 	}
-	notResult := errors.New("not a result of warmpool batch")
 	switch err := json.Unmarshal(text, &line); {
 	case err != nil || line.V == 0:
-		return result, false, notResult
+		return nil, none, errNotResult
 	case line.V != api.Version:
-		return result, false, fmt.Errorf("a result of version %d, and this warmpool reads version %d", line.V, api.Version)
+		return nil, none, fmt.Errorf("a result of version %d, and this warmpool reads version %d", line.V, api.Version)
 	case line.Status == api.StatusError:
-		return result, false, nil
+		return nil, none, nil
 	}
 	hash, err := hex.DecodeString(line.JobHash)
 	status := slices.Index(verdicts, line.Status)
-	if err != nil || len(hash) != len(result.hash) || status < 0 || line.ID == nil {
-		return result, false, notResult
+	if err != nil || len(hash) != len(jobHash{}) || status < 0 || line.ID == nil {
+		return nil, none, errNotResult
 	}
-	result.hash, result.status = jobHash(hash), uint8(status)
-	result.number, _ = strconv.Atoi(string(line.ID))
-	return result, true, nil
+	number, _ := strconv.Atoi(string(line.ID))
+	return &earlierResult{hash: jobHash(hash), number: number, status: uint8(status)}, recordedSettings{string(line.Settings), line.ImageID}, nil
 }
 
 func (e *earlierResult) compare(hash jobHash, number int) int {

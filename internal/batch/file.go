@@ -26,7 +26,7 @@ type File struct {
 	file *os.File
 	size int64 // up to the end of the last whole line
 
-	earlier  earlierResults
+	contents
 	placed   table[placement] // by job; kept only if the file may need rearranging
 	tracking bool
 	renumber bool // some placement has a Number
@@ -69,17 +69,21 @@ func OpenFile(path string, resume, keepOrder bool) (*File, error) {
 	return f, nil
 }
 
-// resume learns the file's verdicts, and drops its other lines so that their
-// jobs' new results can be appended.
+// resume learns the file's verdicts.
 func (f *File) resume() (err error) {
 	if f.file, err = os.OpenFile(f.path, os.O_RDWR, 0); err != nil {
 		return err
 	}
-	var tidy bool
-	if f.earlier, tidy, err = readEarlier(f.file); err != nil {
+	if f.contents, err = readEarlier(f.file); err != nil {
 		return fmt.Errorf("cannot resume %s: %w", f.path, err)
 	}
-	if !tidy {
+	return nil
+}
+
+// dropNonVerdicts removes the file's other lines, so that their jobs' new
+// results can be appended. It comes once, before any result is put or adopted.
+func (f *File) dropNonVerdicts() (err error) {
+	if f.untidy {
 		err = f.replace(func(w io.Writer) error {
 			for _, e := range f.earlier {
 				if err := f.copyLine(w, placement{At: e.at}); err != nil {

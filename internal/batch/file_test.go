@@ -133,9 +133,10 @@ func TestASecondBatchIsRefusedAndNothingIsLeftBehind(t *testing.T) {
 
 func FuzzReadEarlier(f *testing.F) {
 	f.Add([]byte(`{"v":1,"id":1,"status":"ok","job_hash":"c1eec050311ea25e043cd23b1bbbc88d"}` + "\n\n{\"v"))
+	f.Add([]byte(`{"v":1,"id":1,"status":"ok","job_hash":"c1eec050311ea25e043cd23b1bbbc88d","settings":{"image":"a","flags":{"cpus":"2"}}}`))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		results, _, _ := readEarlier(bytes.NewReader(data))
-		for _, e := range results {
+		found, _ := readEarlier(bytes.NewReader(data))
+		for _, e := range found.earlier {
 			line, err := withID(data[e.at.Offset:][:e.at.Size], numberID(7))
 			if again, _, _ := parseEarlier(line); err != nil || again.hash != e.hash || again.number != 7 {
 				t.Fatalf("%q: %v", line, err)

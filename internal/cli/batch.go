@@ -49,6 +49,9 @@ status "error", and 125 if warmpool itself failed.`,
 			if len(args) != 1 {
 				return usageError(cmd, fmt.Errorf("want one job file, or - for stdin; got %d", len(args)))
 			}
+			if flags.options.Force && !flags.resume {
+				return usageError(cmd, errors.New("--force needs --resume"))
+			}
 			return nil
 		},
 		RunE: func(cmd *cobra.Command, args []string) error { return a.batch(cmd, &flags, args[0]) },
@@ -58,6 +61,7 @@ status "error", and 125 if warmpool itself failed.`,
 		f.VarP(atLeast(&flags.options.Jobs, 1, ""), "jobs", "j", "jobs at a time (default: the engine's CPUs divided by --cpus)")
 		f.StringVarP(&flags.output, "output", "o", "", "write the results to a new `FILE` (default: stdout)")
 		f.BoolVar(&flags.resume, "resume", false, "run only the jobs that have no verdict in --output")
+		f.BoolVar(&flags.options.Force, "force", false, "with --resume, keep verdicts from another image, -e, limit or timeout")
 		f.BoolVar(&flags.keepOrder, "keep-order", false, "give the results in the order of the jobs")
 		f.Var(timeLimit(&flags.options.EngineWait, "2m"), "engine-wait", "how long to wait for an engine that went away, or none for ever")
 	})
@@ -70,7 +74,7 @@ status "error", and 125 if warmpool itself failed.`,
 
 // workers are what a batch runs on.
 type workers struct {
-	api.Service
+	api.Workspaces
 	jobs  int // at a time
 	close func()
 }
@@ -127,7 +131,7 @@ func (a *app) batch(cmd *cobra.Command, flags *batchFlags, name string) error {
 	defer service.close()
 
 	options := flags.options
-	options.Jobs = service.jobs
+	options.Jobs, options.Settings = service.jobs, service.Settings
 	options.Logger = a.logger()
 	// Results on the terminal are their own progress, and would tear the bar.
 	if a.stderr.terminal && (flags.output != "" || !isTerminal(a.stdout)) {
@@ -140,6 +144,12 @@ func (a *app) batch(cmd *cobra.Command, flags *batchFlags, name string) error {
 	}
 	if closeErr := out.Close(); closeErr != nil {
 		err = fmt.Errorf("write results: %w", closeErr)
+	}
+	if _, ok := errors.AsType[*batch.ChangedError](err); ok {
+		err = errors.Join(err, errors.New("use those settings or a new --output; or --resume --force, to mix old and new verdicts"))
+		if summary.Done() == 0 {
+			return err
+		}
 	}
 
 	a.say("%s in %v", describe(summary), time.Since(began).Round(10*time.Millisecond))

@@ -105,3 +105,9 @@ func (r *remote) Run(ctx context.Context, job api.Job, streams api.Streams) (api
 	job.Command = job.Inherit(api.Command{Env: r.env})
 	return r.Client.Run(ctx, job, streams)
 }
+
+// Settings describes the pool that Run would use, with our variables over its own.
+func (r *remote) Settings(ctx context.Context, of api.LeaseOptions) (api.PoolSettings, error) {
+	settings, err := r.Client.Settings(ctx, cmp.Or(of, api.LeaseOptions{Pool: r.pool, Image: r.image}))
+	return settings.WithEnv(r.env), err
+}
