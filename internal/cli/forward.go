@@ -14,6 +14,7 @@ import (
 )
 
 func (a *app) forwardCommand() *cobra.Command {
+	var allUsers bool
 	cmd := a.serverCommand("forward NAME [LOCAL:]PORT", "Reach a port inside a workspace", func(ctx context.Context, s api.Workspaces, args []string) error {
 		local, port, err := parsePorts(args[1])
 		if err != nil {
@@ -27,10 +28,18 @@ func (a *app) forwardCommand() *cobra.Command {
 			return err
 		}
 		fmt.Fprintln(a.stdout, listener.Addr())
-		return a.forward(ctx, listener, func(ctx context.Context, conn net.Conn) error { return s.Forward(ctx, args[0], port, conn, conn) })
+		return a.forward(ctx, listener, func(ctx context.Context, conn net.Conn) error {
+			if !allUsers {
+				if err := checkPeer(conn); err != nil {
+					return fmt.Errorf("refused the connection: %w (see --all-users)", err)
+				}
+			}
+			return s.Forward(ctx, args[0], port, conn, conn)
+		})
 	})
 	cmd.Long = "Listen on 127.0.0.1, print the address, and join each connection to a port inside a workspace.\n" +
-		"LOCAL defaults to PORT, and 0 picks a free one."
+		"LOCAL defaults to PORT, and 0 picks a free one. On Linux only you and root can connect."
+	cmd.Flags().BoolVar(&allUsers, "all-users", false, "let every user of this machine connect")
 	return cmd
 }
 
