@@ -14,6 +14,9 @@ import (
 
 	"github.com/rs/zerolog"
 	"github.com/spf13/cobra"
+
+	"github.com/warmpool/warmpool/container"
+	"github.com/warmpool/warmpool/internal/api"
 )
 
 // The exit codes that are not a command's own.
@@ -49,7 +52,7 @@ func Main() int {
 func (a *app) execute(ctx context.Context, args []string) int {
 	root := a.rootCommand()
 	root.SetArgs(args)
-	err := root.ExecuteContext(ctx)
+	cmd, err := root.ExecuteContextC(ctx)
 	if sig, ok := errors.AsType[signalError](context.Cause(ctx)); ok && errors.Is(err, context.Canceled) {
 		return sig.exitCode()
 	}
@@ -60,7 +63,18 @@ func (a *app) execute(ctx context.Context, args []string) int {
 		return int(code)
 	}
 	a.say("%v", err)
+	if slices.Contains([]string{"run", "exec", "script"}, cmd.Name()) && outcomeUnknown(err) {
+		a.say("the command may have run, in whole or in part: check before you run it again")
+	}
 	return exitFailure
+}
+
+// outcomeUnknown is stricter than [api.KindOf], for which bad usage is unknown too.
+func outcomeUnknown(err error) bool {
+	if e, ok := errors.AsType[*api.Error](err); ok {
+		return e.Kind == api.KindUnknown
+	}
+	return errors.Is(err, container.ErrUnknownOutcome) || errors.Is(err, api.ErrStalled)
 }
 
 func (a *app) rootCommand() *cobra.Command {
@@ -101,14 +115,16 @@ func usageError(cmd *cobra.Command, err error) error {
 	return fmt.Errorf("%w\nSee '%s --help'.", err, cmd.CommandPath()) //nolint:staticcheck // It is printed as it is.
 }
 
-// say prints a line for the user, whatever the log level.
-func (a *app) say(format string, args ...any) {
-	fmt.Fprintf(a.stderr, "warmpool: "+format+"\n", args...)
-}
-
 func (a *app) logger() zerolog.Logger {
 	level, _ := zerolog.ParseLevel(a.logLevel) // the flag takes no other
 	w := zerolog.ConsoleWriter{Out: a.stderr, NoColor: !a.stderr.terminal || a.getenv("NO_COLOR") != "", TimeFormat: "15:04:05"}
+	// The writer quotes a field that needs it, but not the message.
+	w.FormatPrepare = func(event map[string]any) error {
+		if message, ok := event[zerolog.MessageFieldName].(string); ok {
+			event[zerolog.MessageFieldName] = escape(message, "")
+		}
+		return nil
+	}
 	return zerolog.New(w).Level(level).With().Timestamp().Logger()
 }
 

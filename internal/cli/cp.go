@@ -104,7 +104,7 @@ func upload(ctx context.Context, s api.Workspaces, name, src, dst string) error 
 		return err
 	}
 	if inside != "" {
-		dst += "/" + inside // not cleaned: "link/.." is not "."
+		dst += "/" + api.EscapeName(inside) // not cleaned: "link/.." is not "."
 	}
 	if source.IsDir() {
 		return archive.Send(src, func(r io.Reader) error { return s.WriteTar(ctx, name, dst, r) })
@@ -112,7 +112,7 @@ func upload(ctx context.Context, s api.Workspaces, name, src, dst string) error 
 	// An archive keeps the file's time, and takes its name only once it is whole.
 	dir, base := path.Split(dst)
 	return archive.Pipe(
-		func(w io.Writer) error { return packFile(w, src, base, source) },
+		func(w io.Writer) error { return packFile(w, src, api.UnescapeName(base), source) },
 		func(r io.Reader) error { return s.WriteTar(ctx, name, cmp.Or(dir, "."), r) },
 	)
 }
@@ -153,7 +153,7 @@ func download(ctx context.Context, s api.Workspaces, name, src, dst string) erro
 		return err
 	}
 	if inside != "" {
-		dst += string(filepath.Separator) + inside
+		dst += string(filepath.Separator) + api.UnescapeName(inside)
 		// An earlier download may have put it there.
 		if info, err := os.Lstat(dst); err == nil && info.Mode().Type() == fs.ModeSymlink && kind(source.Type) == kindFolder {
 			return fmt.Errorf("%s is a link, which a download does not follow", dst)
@@ -162,11 +162,20 @@ func download(ctx context.Context, s api.Workspaces, name, src, dst string) erro
 	if kind(source.Type) == kindFolder {
 		return archive.Receive(dst, func(w io.Writer) error { return s.ReadTar(ctx, name, src, w) })
 	}
-	return saveFile(dst, source, func(w io.Writer) error { return s.ReadFile(ctx, name, src, w) })
+	return saveFile(dst, source, func(f *os.File) error {
+		if err := s.ReadFile(ctx, name, src, f); err != nil {
+			return err
+		}
+		size, err := f.Seek(0, io.SeekCurrent)
+		if err == nil && size < source.Size {
+			err = fmt.Errorf("%s shrank while it was copied: %d of %d bytes came", src, size, source.Size)
+		}
+		return err
+	})
 }
 
 // saveFile gives the file its name only once it is whole.
-func saveFile(name string, info api.FileInfo, write func(io.Writer) error) error {
+func saveFile(name string, info api.FileInfo, write func(*os.File) error) error {
 	mode, err := strconv.ParseUint(info.Mode, 8, 9)
 	if err != nil {
 		return fmt.Errorf("the file's mode: %w", err)
@@ -179,7 +188,7 @@ func saveFile(name string, info api.FileInfo, write func(io.Writer) error) error
 		return err
 	}
 	defer os.Remove(f.Name())
-	if err := cmp.Or(write(f), f.Chmod(fs.FileMode(mode)), f.Close(), os.Chtimes(f.Name(), info.ModTime, info.ModTime)); err != nil {
+	if err := cmp.Or(write(f), f.Chmod(fs.FileMode(mode)), f.Sync(), f.Close(), os.Chtimes(f.Name(), info.ModTime, info.ModTime)); err != nil {
 		return err
 	}
 	return os.Rename(f.Name(), name)

@@ -80,12 +80,15 @@ func (e *execFlags) finishParsing(cmd *cobra.Command, args []string) (name strin
 		return "", err
 	}
 	words := cmd.Flags().Args()
+	e.command.Cwd = api.Dir(api.EscapeName(api.UnescapeName(string(e.command.Cwd)))) // JSON holds no raw bytes
 	switch {
 	case cmd.Flags().Changed("help"):
 	case len(words) == 0:
 		return "", errors.New("name a command to run, after the workspace and --")
 	case e.detach && (e.interactive || e.tty):
 		return "", errors.New("--detach takes neither -i nor -t")
+	case e.detach && (e.command.MaxOutput != 0 || e.command.Keep != nil):
+		return "", errors.New("--detach takes neither --max-output nor --keep: `warmpool logs` has the last MiB")
 	case e.tty && e.json:
 		return "", errors.New("a terminal's output is streamed: drop --json or -t")
 	case !e.shell:

@@ -101,10 +101,10 @@ func (a *app) explain(outcome api.Outcome, spec container.Spec, timeout api.Dura
 	if spec.PidsLimit > 0 {
 		processes = fmt.Sprint(spec.PidsLimit, " processes")
 	}
-	switch outcome.Status {
-	case container.StatusTimeout:
+	if outcome.Status == container.StatusTimeout {
 		a.say("the command timed out%s (see --timeout)", after)
-	case container.StatusOOM:
+	}
+	if outcome.Status == container.StatusOOM || outcome.Limit == container.LimitMemory {
 		a.say("a process was killed because the container ran out of %s (see --memory)", memory)
 	}
 	switch outcome.Limit {

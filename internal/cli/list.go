@@ -8,7 +8,6 @@ import (
 	"strings"
 	"text/tabwriter"
 	"time"
-	"unicode"
 
 	"github.com/docker/go-units"
 	"github.com/spf13/cobra"
@@ -43,7 +42,7 @@ func (a *app) listCommand(use, short string, get func(context.Context, api.Works
 		for _, row := range rows {
 			cells := make([]string, len(row))
 			for i, cell := range row {
-				cells[i] = printable(fmt.Sprint(cell))
+				cells[i] = escape(fmt.Sprint(cell), "")
 			}
 			fmt.Fprintln(w, strings.Join(cells, "\t"))
 		}
@@ -51,16 +50,6 @@ func (a *app) listCommand(use, short string, get func(context.Context, api.Works
 	})
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	return cmd
-}
-
-// printable keeps a container's text from steering the terminal.
-func printable(text string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsPrint(r) {
-			return r
-		}
-		return ' '
-	}, text)
 }
 
 func ago(t time.Time) string {

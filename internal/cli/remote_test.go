@@ -10,6 +10,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/coder/websocket"
 	"github.com/spf13/pflag"
 )
 
@@ -77,5 +78,30 @@ func TestAServerGetsTheValuesOfTheCallersVariables(t *testing.T) {
 		if got := sent.String(); !strings.Contains(got, `"MINE":"m"`) || !strings.Contains(got, `"FILED":"f"`) {
 			t.Errorf("%s sent %s", line, got)
 		}
+	}
+}
+
+func TestADroppedConnectionSaysThatTheCommandMayHaveRun(t *testing.T) {
+	drop := func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("Upgrade") == "" {
+			_, _ = io.Copy(io.Discard, r.Body)
+			panic(http.ErrAbortHandler)
+		}
+		if conn, err := websocket.Accept(w, r, nil); err == nil {
+			_, _, _ = conn.Read(r.Context())
+			_ = conn.CloseNow()
+		}
+	}
+	for _, line := range []string{
+		"exec w true", "exec -it w true", "exec --json w true", "exec -d w true", "run true", "run --json true",
+		"script --language python -", "script --workspace w --language python -",
+	} {
+		if _, stderr, code := executeAt(t, drop, "", strings.Fields(line)...); code != 125 || !strings.Contains(stderr, "may have run") {
+			t.Errorf("%s: exit %d, %s", line, code, stderr)
+		}
+	}
+	early := func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }
+	if _, stderr, code := executeAt(t, early, "", "exec", "w", "true"); code != 125 || strings.Contains(stderr, "may have run") {
+		t.Errorf("a command that was never sent: exit %d, %s", code, stderr)
 	}
 }

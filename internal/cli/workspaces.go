@@ -75,11 +75,18 @@ func (a *app) workspaceCommands() []*cobra.Command {
 		a.serverCommand("fork NAME NEW", "Copy a workspace to a new one", func(ctx context.Context, s api.Workspaces, args []string) error {
 			return a.noticed(s.Fork(ctx, args[0], args[1]))
 		}),
-		a.serverCommand("snapshot NAME SNAPSHOT", "Keep a copy of a workspace's files", func(ctx context.Context, s api.Workspaces, args []string) error {
-			_, err := s.Snapshot(ctx, args[0], api.SnapshotOptions{Name: args[1]})
-			return err
-		}),
+		a.snapshotCommand(),
 	}
+}
+
+func (a *app) snapshotCommand() *cobra.Command {
+	var withEnv bool
+	cmd := a.serverCommand("snapshot NAME SNAPSHOT", "Keep a copy of a workspace's files", func(ctx context.Context, s api.Workspaces, args []string) error {
+		_, err := s.Snapshot(ctx, args[0], api.SnapshotOptions{Name: args[1], WithEnv: withEnv})
+		return err
+	})
+	cmd.Flags().BoolVar(&withEnv, "with-env", false, "keep its variables and its shell state too, secrets and all")
+	return cmd
 }
 
 func (a *app) createCommand() *cobra.Command {
@@ -140,6 +147,6 @@ func (a *app) noticed(w api.Workspace, err error) error {
 
 func (a *app) notice(text string) {
 	if text != "" {
-		a.say("%s", text)
+		a.say("%s", escape(text, ""))
 	}
 }
