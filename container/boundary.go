@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 
 	"github.com/warmpool/warmpool/internal/capability"
 	"github.com/warmpool/warmpool/internal/driver"
@@ -49,7 +50,7 @@ func (b *blueprint) boundary(r *wire.Report) security.Boundary {
 		Isolated: b.want.Isolated, UID: r.UID, GID: r.GID,
 		Capabilities: capability.Names(r.Capabilities), NoNewPrivileges: r.NoNewPrivileges, Seccomp: r.Seccomp,
 		ReadOnlyRoot: r.ReadOnlyRoot, Network: r.Network,
-		Memory: r.Memory, Swap: r.Swap, CPUs: r.CPUs,
+		Memory: r.Memory, Swap: r.Swap, CPUs: r.CPUs, CanKill: !r.CannotKill,
 	}
 	if r.Pids > 0 {
 		got.Pids = max(r.Pids-wire.GuestPids, 1)
@@ -58,8 +59,11 @@ func (b *blueprint) boundary(r *wire.Report) security.Boundary {
 }
 
 // measure sets a new container's boundary, with what the engine can add to the report.
-func (c *Container) measure(ctx context.Context, r *wire.Report) error {
+func (c *Container) measure(ctx context.Context, r *wire.Report, sources []fs.FileInfo) (err error) {
 	c.boundary = c.template.boundary(r)
+	if c.boundary.ForeignMounts, err = c.template.checkMounts(r.Mounts, sources); err != nil {
+		return err
+	}
 	surveyor, ok := c.template.driver.(driver.Surveyor)
 	if !ok {
 		return nil

@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/warmpool/warmpool/internal/driver"
 	"github.com/warmpool/warmpool/internal/wire"
 	"github.com/warmpool/warmpool/security"
 )
@@ -49,22 +51,36 @@ func newContainer(t *Template, id string) *Container {
 	return c
 }
 
-// connect opens the first stream and verifies the boundary.
-func (c *Container) connect(ctx context.Context) error {
+// connect opens the first stream and verifies the boundary. sources describes the
+// mounts' as they were before the container was made.
+func (c *Container) connect(ctx context.Context, sources []fs.FileInfo) error {
 	client, report, err := c.openGuest(ctx, "", c.template.setup)
 	if err != nil {
-		if stopped := c.template.driver.Check(ctx, c.id); stopped != nil {
-			err = fmt.Errorf("%w (%w)", err, stopped)
-		}
-		return fmt.Errorf("start a container: %w", err)
+		return fmt.Errorf("start a container: %w", c.explainSilence(ctx, err))
 	}
 	c.link.Store(newLink(client))
 	c.supervisor.Go(c.supervise)
 	c.startTunnels()
-	if err := c.measure(ctx, report); err != nil {
+	if err := c.measure(ctx, report, sources); err != nil {
 		return fmt.Errorf("start a container: %w", err)
 	}
 	return c.verify()
+}
+
+// explainSilence adds what the engine knows to the error of a guest that never answered.
+func (c *Container) explainSilence(ctx context.Context, err error) error {
+	if _, answered := errors.AsType[*wire.Error](err); answered || ctx.Err() != nil {
+		return err
+	}
+	if stopped := c.template.driver.Check(ctx, c.id); stopped != nil {
+		err = fmt.Errorf("%w (%w)", err, stopped)
+	}
+	if engine, ok := c.template.driver.(driver.Diagnoser); ok && !errors.Is(err, ErrUnavailable) {
+		if said := engine.Diagnose(ctx, &c.template.plan); said != "" {
+			return fmt.Errorf("%s; %w", said, err)
+		}
+	}
+	return err
 }
 
 // openGuest dials a guest that is new, and sets it up.

@@ -91,9 +91,14 @@ func newBlueprint(s Spec, image driver.Image, engine driver.Info) (*blueprint, e
 		return nil, err
 	}
 
+	keepID, err := planMountOwner(s, uid, engine.IDs)
+	if err != nil {
+		return nil, err
+	}
+
 	b := &blueprint{want: security.Boundary{
 		Isolated: true, UID: uid, GID: gid,
-		Capabilities: s.CapAdd, NoNewPrivileges: true, Seccomp: true,
+		Capabilities: s.CapAdd, NoNewPrivileges: true, Seccomp: true, CanKill: true,
 		ReadOnlyRoot: !s.WritableRoot, Network: s.Network == NetworkFull,
 		Memory: max(s.Memory, 0), Pids: max(s.PidsLimit, 0),
 		CPUs: max(s.CPUs, 0),
@@ -102,7 +107,7 @@ func newBlueprint(s Spec, image driver.Image, engine driver.Info) (*blueprint, e
 		b.want.CPUs = min(b.want.CPUs, float64(engine.CPUs)) // engines refuse more than they have
 	}
 	b.plan = driver.Plan{
-		Image: image, UID: uid, GID: gid,
+		Image: image, UID: uid, GID: gid, KeepID: keepID,
 		Labels: map[string]string{driver.LabelOwner: owner, driver.LabelPool: uuid.NewString()},
 		Memory: b.want.Memory, CPUs: b.want.CPUs, CPUShares: s.CPUShares,
 		Network: b.want.Network, WritableRoot: s.WritableRoot, CapAdd: s.CapAdd,
@@ -132,7 +137,7 @@ func newBlueprint(s Spec, image driver.Image, engine driver.Info) (*blueprint, e
 		b.setup.Scratch = append(b.setup.Scratch, area.Path)
 	}
 	for _, m := range s.Mounts {
-		b.plan.Mounts = append(b.plan.Mounts, driver.Mount(m))
+		b.plan.Mounts = append(b.plan.Mounts, driver.Mount{Source: m.Source, Target: m.Target, Writable: m.Writable, Relabel: string(m.Relabel)})
 		b.setup.Mounts = append(b.setup.Mounts, m.Target)
 	}
 	return b, nil

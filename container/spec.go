@@ -113,7 +113,19 @@ type Mount struct {
 	Source   string // on the host; it must exist and pass the policy
 	Target   string // an absolute path in the container
 	Writable bool
+	// Relabel changes the SELinux label of Source, for good, to one that containers
+	// may use. Empty leaves it alone, as does an engine without SELinux.
+	Relabel Relabel
 }
+
+// Relabel says who may use a mount's source under SELinux.
+type Relabel string
+
+// The values of [Mount.Relabel], spelled as in Docker's -v.
+const (
+	RelabelShared  Relabel = "z" // every container
+	RelabelPrivate Relabel = "Z" // the containers of one Template, until another relabels it
+)
 
 // Options are the settings of [Prepare] that do not describe the container.
 type Options struct {

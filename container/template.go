@@ -12,15 +12,12 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/warmpool/warmpool/internal/driver"
+	"github.com/warmpool/warmpool/internal/wire"
 	"github.com/warmpool/warmpool/security"
 )
 
-const (
-	// startTimeout bounds the start of one container, whatever the caller allows.
-	startTimeout = 2 * time.Minute
-	// cleanupTimeout bounds work that must be done even after a cancellation.
-	cleanupTimeout = 30 * time.Second
-)
+// cleanupTimeout bounds work that must be done even after a cancellation.
+const cleanupTimeout = 30 * time.Second
 
 // Template is a [Spec] that has passed the policy, with its image pinned. It
 // makes identical containers, and is safe for concurrent use.
@@ -91,17 +88,18 @@ func (t *Template) Info() Info { return t.info }
 // is less than the Spec asks for, the error is a *[security.BoundaryError].
 // Nothing is left behind on any error. ctx covers only this call.
 func (t *Template) Start(ctx context.Context) (*Container, error) {
-	if err := checkSources(t.info.Spec.Mounts); err != nil {
+	sources, err := statSources(t.info.Spec.Mounts)
+	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, startTimeout, fmt.Errorf("the engine took more than %v", startTimeout))
+	ctx, cancel := context.WithTimeoutCause(ctx, wire.StartTimeout, fmt.Errorf("the engine took more than %v", wire.StartTimeout))
 	defer cancel()
 	id, err := t.create(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("start a container: %w", err)
 	}
 	c := newContainer(t, id)
-	if err := c.connect(ctx); err != nil {
+	if err := c.connect(ctx, sources); err != nil {
 		return nil, errors.Join(err, c.Close())
 	}
 	return c, nil

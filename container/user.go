@@ -38,7 +38,7 @@ func (c *Container) guestFor(ctx context.Context, user string) (*wire.Client, er
 	}
 	c.others[user] = nil // whatever happens next, the container is not reused
 
-	ctx, cancel := context.WithTimeout(ctx, startTimeout)
+	ctx, cancel := context.WithTimeout(ctx, wire.StartTimeout)
 	defer cancel()
 	defer context.AfterFunc(c.life, cancel)()
 

@@ -7,7 +7,6 @@ import (
 	"maps"
 	"math"
 	"path"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -128,46 +127,6 @@ func checkLabels(labels map[string]string) error {
 	for key := range labels {
 		if key == "" || strings.HasPrefix(key, driver.LabelPrefix) {
 			return fmt.Errorf("label %q: want a key that is not empty or under %q", key, driver.LabelPrefix)
-		}
-	}
-	return nil
-}
-
-// resolveMounts replaces each source by the path that the policy judged.
-func resolveMounts(mounts []Mount, policy security.Policy) error {
-	for i := range mounts {
-		m := &mounts[i]
-		m.Target = path.Clean(m.Target)
-		if err := checkTarget("mount target", m.Target); err != nil {
-			return err
-		}
-		if slices.ContainsFunc(mounts[:i], func(other Mount) bool { return other.Target == m.Target }) {
-			return fmt.Errorf("mount target %q is given twice", m.Target)
-		}
-		var err error
-		if m.Source, err = policy.CheckMount(m.Source); err != nil {
-			return err
-		}
-	}
-	// A job could put a link in such a source's place, for the engine to follow.
-	for _, outer := range mounts {
-		for _, m := range mounts {
-			if outer.Writable && m.Source != outer.Source && within(filepath.ToSlash(m.Source), filepath.ToSlash(outer.Source)) {
-				return fmt.Errorf("%w: the mount source %s lies in the writable mount %s, so a job could replace it",
-					security.ErrRefused, m.Source, outer.Source)
-			}
-		}
-	}
-	return nil
-}
-
-// checkSources fails if a source that was judged now leads somewhere else.
-func checkSources(mounts []Mount) error {
-	for _, m := range mounts {
-		if now, err := filepath.EvalSymlinks(m.Source); err != nil {
-			return fmt.Errorf("mount source: %w", err)
-		} else if now != m.Source {
-			return fmt.Errorf("%w: the mount source %s has become a link to %s", security.ErrRefused, m.Source, now)
 		}
 	}
 	return nil

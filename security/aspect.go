@@ -96,6 +96,22 @@ var aspects = []aspect{
 		show:   func(b Boundary) string { return pick(b.Network, "a way out", "loopback only") },
 		remedy: "use an engine that can give a container an empty network namespace, or ask for --network full",
 	},
+	{
+		name:   "kill",
+		weaker: func(got, want Boundary) bool { return want.CanKill && !got.CanKill },
+		show:   func(b Boundary) string { return pick(b.CanKill, "commands that can be ended", "signals denied") },
+		remedy: "let the container's AppArmor, SELinux or seccomp profile signal its own processes; " +
+			"with AppArmor and crun, upgrade the engine or make runc its runtime",
+	},
+	{
+		name:   "mounts",
+		weaker: func(got, _ Boundary) bool { return len(got.ForeignMounts) > 0 },
+		show: func(b Boundary) string {
+			return pick(len(b.ForeignMounts) > 0, "other files at "+strings.Join(b.ForeignMounts, ", "), "this machine's files")
+		},
+		remedy: "mount a path that the engine sees as this program does, or copy the files in: " +
+			"an engine in a virtual machine sees only the folders shared with it, and from inside a container a path names the outer machine's files",
+	},
 }
 
 const noLimit = "no limit"

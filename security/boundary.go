@@ -31,12 +31,18 @@ type Boundary struct {
 	Swap bool    `json:"swap"`
 	CPUs float64 `json:"cpus"`
 	Pids int     `json:"pids"`
+
+	// CanKill is true if the guest may signal commands, which timeouts and the reset need.
+	CanKill bool `json:"can_kill"`
+	// ForeignMounts lists the mounts, by their path in the container, that show
+	// something other than the file or folder that the policy judged.
+	ForeignMounts []string `json:"foreign_mounts,omitempty"`
 }
 
 // Gap is one way in which a container is less confined than was asked for.
 type Gap struct {
 	// Name is one of capabilities, no-new-privileges, seccomp, user, memory,
-	// swap, cpus, pids, read-only-root and network.
+	// swap, cpus, pids, read-only-root, network, kill and mounts.
 	Name string `json:"name"`
 
 	// Want, Got and Remedy are for people, and their wording may change.

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/mount"
@@ -13,10 +14,10 @@ import (
 )
 
 // config translates a plan.
-func (c *conn) config(plan *driver.Plan) (*container.Config, *container.HostConfig) {
+func (c *conn) config(plan *driver.Plan) (*container.Config, *container.HostConfig, error) {
 	config := &container.Config{
 		Image:       plan.Image.ID,
-		Entrypoint:  []string{wire.GuestPath, wire.ModeInit},
+		Entrypoint:  []string{wire.GuestPath, wire.ModeInit, wire.Linger.String(), c.firstLinger().String()},
 		User:        fmt.Sprintf("%d:%d", plan.UID, plan.GID),
 		WorkingDir:  "/", // on scratch space, it would reset that folder's mode
 		Labels:      plan.Labels,
@@ -34,10 +35,8 @@ func (c *conn) config(plan *driver.Plan) (*container.Config, *container.HostConf
 		IpcMode:        container.IPCModePrivate,
 		LogConfig:      container.LogConfig{Type: "none"},
 		Sysctls: map[string]string{
-			// Shared memory goes with its last user, so it cannot crowd out the guest.
-			"kernel.shm_rmid_forced": "1",
-			// No port is left in TIME_WAIT for the next job to trip over.
-			"net.ipv4.tcp_max_tw_buckets": "0",
+			sysctlSharedMemory: "1", // it goes with its last user, so it cannot crowd out the guest
+			sysctlTimeWait:     "0", // no port is left in that state for the next job to trip over
 		},
 		Resources: container.Resources{
 			Memory:     plan.Memory,
@@ -70,14 +69,47 @@ func (c *conn) config(plan *driver.Plan) (*container.Config, *container.HostConf
 			host.Tmpfs[area.Path] = c.tmpfsOptions(area, plan)
 		}
 	}
-	for _, m := range plan.Mounts {
-		host.Mounts = append(host.Mounts, mount.Mount{
-			Type: mount.TypeBind, Source: m.Source, Target: m.Target, ReadOnly: !m.Writable,
-			// Mounts below the source were not judged, and would stay writable.
-			BindOptions: &mount.BindOptions{NonRecursive: true},
-		})
+	if c.unconfined {
+		host.SecurityOpt = append(host.SecurityOpt, "seccomp=builtin")
 	}
-	return config, host
+	if plan.KeepID {
+		host.UsernsMode = container.UsernsMode(fmt.Sprintf("keep-id:uid=%d,gid=%d", plan.UID, plan.GID))
+	}
+	c.dropRefused(host)
+	return config, host, c.addMounts(host, plan.Mounts)
+}
+
+// firstLinger gives the host longer to reach a new guest on an engine that has
+// shown itself to be slow. It also bounds the life of one whose host has died.
+func (c *conn) firstLinger() time.Duration {
+	return min(max(5*time.Duration(c.slowestStart.Load()), wire.FirstLinger), wire.StartTimeout)
+}
+
+func (c *conn) addMounts(host *container.HostConfig, mounts []driver.Mount) error {
+	for _, m := range mounts {
+		if m.Relabel == "" || !c.info.SELinux {
+			host.Mounts = append(host.Mounts, mount.Mount{
+				Type: mount.TypeBind, Source: m.Source, Target: m.Target, ReadOnly: !m.Writable,
+				// Mounts below the source were not judged, and would stay writable.
+				BindOptions: &mount.BindOptions{NonRecursive: true},
+			})
+			continue
+		}
+		// Only the older syntax relabels. It is recursive, so the guest looks for mounts below.
+		if strings.Contains(m.Source+m.Target, ":") {
+			return fmt.Errorf("cannot relabel %q for %q, since the engine takes a colon for a separator: choose paths without one", m.Source, m.Target)
+		}
+		access := "ro"
+		if m.Writable {
+			access = "rw"
+		}
+		host.Binds = append(host.Binds, m.Source+":"+m.Target+":"+access+","+m.Relabel)
+	}
+	if slices.ContainsFunc(mounts, func(m driver.Mount) bool { return m.Relabel == "Z" }) && c.info.SELinux {
+		// With a level each, a new container would take the files from the others.
+		host.SecurityOpt = append(host.SecurityOpt, "label=level:"+c.selinuxLevel)
+	}
+	return nil
 }
 
 func (c *conn) tmpfsOptions(area driver.Scratch, plan *driver.Plan) string {

@@ -120,12 +120,16 @@ func (l login) blame(err error, domain string, podman bool) error {
 	if podman {
 		command = "podman login " + domain
 	}
-	text := strings.ToLower(err.Error())
-	refused := slices.ContainsFunc([]string{"unauthorized", "denied", "authentication", "auth credentials", "authorization failed", "username/password"},
-		func(sign string) bool { return strings.Contains(text, sign) })
+	says := func(signs ...string) bool {
+		return slices.ContainsFunc(signs, func(sign string) bool { return strings.Contains(strings.ToLower(err.Error()), sign) })
+	}
+	refused := says("unauthorized", "denied", "authentication", "auth credentials", "authorization failed", "username/password")
+	limited := says("toomanyrequests", "too many requests", "rate limit")
 	switch {
 	case l.file == "" && l.err != nil:
 		return fmt.Errorf("%w; tried without credentials, which could not be read: %w", err, l.err)
+	case limited && l.file == "":
+		return fmt.Errorf("%w; the registry limits anonymous pulls: run `%s`", err, command)
 	case !refused:
 		return err
 	case l.file == "":

@@ -26,8 +26,6 @@ var errNotPodman = errors.New("it is not Podman")
 type endpoint struct {
 	host   string
 	remote bool // it does not see this machine's files
-	// docker means that the ping named an operating system, which Podman's never does.
-	docker bool
 }
 
 // connect returns a client that has agreed on an API version with the first
@@ -46,7 +44,7 @@ func connect(ctx context.Context, host string, podman bool, known sockets) (*cli
 		ping, err := api.Ping(ctx)
 		if err == nil {
 			if err = agree(ctx, api, ping, podman); err == nil {
-				return api, endpoint{c.host, !c.local(), ping.OSType != ""}, nil
+				return api, endpoint{c.host, !c.local()}, nil
 			}
 		}
 		api.Close()

@@ -7,6 +7,9 @@ import (
 
 	"github.com/containerd/errdefs"
 	"github.com/docker/docker/api/types/image"
+	"github.com/docker/docker/api/types/versions"
+	"github.com/docker/docker/client"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/warmpool/warmpool/internal/driver"
 	"github.com/warmpool/warmpool/internal/guestbin"
@@ -36,10 +39,7 @@ func (c *conn) pin(ctx context.Context, req driver.ImageRequest) (driver.Image, 
 	if req.Platform, _, err = guestbin.ParsePlatform(req.Platform); err != nil {
 		return driver.Image{}, err
 	}
-	imageInspect := func(ctx context.Context, ref string) (image.InspectResponse, error) {
-		return c.api.ImageInspect(ctx, ref)
-	}
-	found, err := inspect(ctx, imageInspect, req.Ref)
+	found, err := c.findImage(ctx, req)
 	if err != nil && !errdefs.IsNotFound(err) {
 		return driver.Image{}, c.explain(err)
 	}
@@ -48,13 +48,16 @@ func (c *conn) pin(ctx context.Context, req driver.ImageRequest) (driver.Image, 
 		if err := c.pull(ctx, req); err != nil {
 			return driver.Image{}, fmt.Errorf("pull: %w", err)
 		}
-		found, err = inspect(ctx, imageInspect, req.Ref)
+		found, err = c.findImage(ctx, req)
 	}
 	switch {
 	case errdefs.IsNotFound(err):
-		return driver.Image{}, fmt.Errorf("not on the engine, and --pull is %s", req.Pull)
+		return driver.Image{}, fmt.Errorf("%s, and --pull is %s", strings.TrimSuffix("not on the engine for "+req.Platform, " for "), req.Pull)
 	case err != nil:
 		return driver.Image{}, c.explain(err)
+	case !fits(found, req.Platform) && c.containerdStore && !c.inspectsPlatforms():
+		return driver.Image{}, fmt.Errorf("the engine shows only its %s/%s variant, not %s: name that one by its digest, or upgrade to Docker 28.1",
+			found.Os, found.Architecture, req.Platform)
 	case !fits(found, req.Platform):
 		return driver.Image{}, fmt.Errorf("it is for %s/%s, not %s", found.Os, found.Architecture, req.Platform)
 	case found.Os != "linux":
@@ -64,7 +67,37 @@ func (c *conn) pin(ctx context.Context, req driver.ImageRequest) (driver.Image, 
 	if found.Config != nil {
 		img.Env = found.Config.Env
 	}
-	return img, nil
+	if c.containerdStore {
+		c.platform = &ocispec.Platform{OS: found.Os, Architecture: found.Architecture, Variant: found.Variant}
+		if len(found.RepoTags) > 0 { // an image with no tag would go with ours
+			err = c.hold(ctx, found.ID)
+		}
+	}
+	return img, err
+}
+
+// inspectsPlatforms reports whether the engine can describe one platform of several that a tag holds.
+func (c *conn) inspectsPlatforms() bool {
+	return c.containerdStore && versions.GreaterThanOrEqualTo(c.api.ClientVersion(), "1.49")
+}
+
+// findImage describes req's variant of the image, under the id of the whole.
+func (c *conn) findImage(ctx context.Context, req driver.ImageRequest) (image.InspectResponse, error) {
+	ask := func(ref string, options ...client.ImageInspectOption) (image.InspectResponse, error) {
+		return inspect(ctx, func(ctx context.Context, ref string) (image.InspectResponse, error) {
+			return c.api.ImageInspect(ctx, ref, options...)
+		}, ref)
+	}
+	whole, err := ask(req.Ref)
+	if err != nil || req.Platform == "" || !c.inspectsPlatforms() {
+		return whole, err
+	}
+	parts := strings.SplitN(req.Platform+"/", "/", 3)
+	found, err := ask(whole.ID, client.ImageInspectWithPlatform(&ocispec.Platform{
+		OS: parts[0], Architecture: parts[1], Variant: strings.TrimSuffix(parts[2], "/"),
+	}))
+	found.ID = whole.ID // no container can be made from a variant's own
+	return found, err
 }
 
 // fits reports whether img is for platform, which is empty or OS/ARCH[/VARIANT].

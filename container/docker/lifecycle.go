@@ -1,7 +1,6 @@
 package docker
 
 import (
-	"archive/tar"
 	"context"
 	"fmt"
 	"strings"
@@ -30,8 +29,22 @@ func (c *conn) Create(ctx context.Context, plan *driver.Plan) (string, error) {
 	return id, err
 }
 
+// start goes without the optional settings that the engine refuses.
 func (c *conn) start(ctx context.Context, plan *driver.Plan) (string, error) {
-	config, host := c.config(plan)
+	for tries := 0; ; tries++ {
+		id, err := c.startOnce(ctx, plan)
+		if err == nil || tries == len(optional) || !c.noteRefusal(err) {
+			return id, err
+		}
+	}
+}
+
+func (c *conn) startOnce(ctx context.Context, plan *driver.Plan) (string, error) {
+	begun := time.Now()
+	config, host, err := c.config(plan)
+	if err != nil {
+		return "", err
+	}
 	id, err := c.create(ctx, config, host)
 	if err != nil {
 		return id, err
@@ -44,6 +57,8 @@ func (c *conn) start(ctx context.Context, plan *driver.Plan) (string, error) {
 	}
 	if err != nil {
 		c.discard(ctx, id)
+	} else if took := int64(time.Since(begun)); took > c.slowestStart.Load() {
+		c.slowestStart.Store(took)
 	}
 	return id, err
 }
@@ -54,41 +69,23 @@ func (c *conn) create(ctx context.Context, config *container.Config, host *conta
 	if err := ctx.Err(); err != nil {
 		return "", err
 	}
-	ctx, cancel := driver.CleanupContext(ctx)
+	ctx, cancel := driver.SeeThrough(ctx)
 	defer cancel()
 	name := "warmpool-" + uuid.NewString()
 	var err error
 	if c.podman {
 		err = c.createOnPodman(ctx, name, config, host)
 	} else {
-		_, err = c.api.ContainerCreate(ctx, config, host, nil, nil, name)
+		_, err = c.api.ContainerCreate(ctx, config, host, nil, c.platform, name)
 	}
 	if err != nil {
 		if ctx.Err() != nil {
 			c.discard(ctx, name)
+			err = context.Cause(ctx)
 		}
 		return name, c.explain(err)
 	}
 	return name, nil
-}
-
-// ownVolumes gives the user the scratch space on disk, which starts as root's.
-// The guest has no capability with which to take it.
-func (c *conn) ownVolumes(ctx context.Context, id string, plan *driver.Plan) error {
-	for _, area := range plan.Scratch {
-		if !area.Disk {
-			continue
-		}
-		err := c.upload(ctx, id, area.Path, func(w *tar.Writer) error {
-			return w.WriteHeader(&tar.Header{
-				Typeflag: tar.TypeDir, Name: "/", Mode: int64(area.Mode), Uid: plan.UID, Gid: plan.GID, ModTime: time.Now(),
-			})
-		})
-		if err != nil {
-			return fmt.Errorf("give %s to uid %d: %w", area.Path, plan.UID, err)
-		}
-	}
-	return nil
 }
 
 // Check implements driver.Driver.

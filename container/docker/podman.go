@@ -1,29 +1,19 @@
 package docker
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
-	"io"
-	"net"
 	"net/http"
 	"slices"
 	"strings"
 
-	"github.com/docker/docker/api/types"
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/mount"
 	"github.com/docker/docker/api/types/volume"
-	"github.com/docker/docker/client"
 )
 
 // Podman serves Docker's API by turning each request into its own command-line
 // options. This file makes up for what is lost or added on the way.
-
-// maxRefusal bounds the body of an error.
-const maxRefusal = 64 << 10
 
 // createOnPodman creates a container whose environment has nothing of Podman's
 // own. Docker's client cannot send the field that asks for that.
@@ -34,35 +24,11 @@ func (c *conn) createOnPodman(ctx context.Context, name string, config *containe
 	// Podman gives HOSTNAME to PID 1, but not to the guest of another user.
 	config.Hostname = name[len(name)-12:]
 	config.Env = append([]string{"HOSTNAME=" + config.Hostname}, config.Env...)
-	body, err := json.Marshal(struct {
+	return c.request(ctx, http.MethodPost, "/containers/create?name="+name, struct {
 		*container.Config
 		HostConfig  *container.HostConfig
 		UnsetEnvAll bool
-	}{config, host, true})
-	if err != nil {
-		return err
-	}
-	url := "http://" + client.DummyHost + "/v" + c.api.ClientVersion() + "/containers/create?name=" + name
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, url, bytes.NewReader(body))
-	if err != nil {
-		return err
-	}
-	req.Header.Set("Content-Type", "application/json")
-	transport := &http.Transport{
-		DisableKeepAlives: true,
-		DialContext:       func(context.Context, string, string) (net.Conn, error) { return c.api.Dialer()(ctx) },
-	}
-	resp, err := transport.RoundTrip(req)
-	if err != nil {
-		return err
-	}
-	defer resp.Body.Close()
-	if resp.StatusCode == http.StatusCreated {
-		return nil
-	}
-	refusal := types.ErrorResponse{Message: resp.Status} // if the body says no more
-	_ = json.NewDecoder(io.LimitReader(resp.Body, maxRefusal)).Decode(&refusal)
-	return errors.New(refusal.Message)
+	}{config, host, true}, nil)
 }
 
 // adaptToPodman rewrites the mounts so that Podman does with them what Docker would.

@@ -23,10 +23,10 @@ const maxAccountFile = 4 << 20
 
 // withProbe calls use with a container that is never started, in which the
 // guest's volume is writable. The archive API has had races with running ones.
-func (c *conn) withProbe(ctx context.Context, imageID string, use func(id string) error) error {
+func (c *conn) withProbe(ctx context.Context, imageID string, use func(id string) error, more ...mount.Mount) error {
 	id, err := c.create(ctx,
 		&container.Config{Image: imageID, Entrypoint: []string{wire.GuestPath}, Labels: map[string]string{driver.LabelOwner: "probe"}},
-		&container.HostConfig{NetworkMode: "none", Mounts: []mount.Mount{c.guestMount(false)}})
+		&container.HostConfig{NetworkMode: "none", Mounts: append(more, c.guestMount(false))})
 	if err != nil {
 		return err
 	}

@@ -22,7 +22,7 @@ func (c *conn) Prune(ctx context.Context) (driver.Pruned, error) {
 	var containersErr, volumesErr error
 	pruned.Containers, containersErr = c.pruneContainers(ctx)
 	pruned.Volumes, volumesErr = c.pruneVolumes(ctx)
-	return pruned, errors.Join(containersErr, volumesErr)
+	return pruned, errors.Join(containersErr, volumesErr, c.pruneHolds(ctx))
 }
 
 func (c *conn) pruneContainers(ctx context.Context) (removed int, err error) {

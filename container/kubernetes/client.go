@@ -18,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
+	_ "k8s.io/client-go/plugin/pkg/client/auth" // oidc, and the remedies for the providers that were retired
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 

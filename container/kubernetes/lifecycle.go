@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"net/http"
 	"strings"
 	"time"
@@ -38,11 +39,8 @@ func (c *cluster) start(ctx context.Context, manifest *corev1.Pod) (pod *corev1.
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	// The request is seen through, since a cancelled one may still create.
-	creating, cancel := driver.CleanupContext(ctx)
-	defer cancel()
-	err = c.pods(http.MethodPost).Body(manifest).Do(quiet(creating)).Error()
-	if apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsNotFound(err) {
+	err = c.post(ctx, manifest)
+	if apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsNotFound(err) || apierrors.IsConflict(err) {
 		return nil, c.explain(err)
 	}
 	if err = c.explain(err); err == nil {
@@ -52,6 +50,24 @@ func (c *cluster) start(ctx context.Context, manifest *corev1.Pod) (pod *corev1.
 		c.discard(ctx, manifest.Name)
 	}
 	return pod, err
+}
+
+// post creates a pod. It tries again after a conflict, which says only that
+// another request has charged the namespace's quota in the same moment.
+func (c *cluster) post(ctx context.Context, manifest *corev1.Pod) error {
+	creating, cancel := driver.SeeThrough(ctx)
+	defer cancel()
+	for wait := 20 * time.Millisecond; ; wait = min(2*wait, time.Second) {
+		err := c.pods(http.MethodPost).Body(manifest).Do(quiet(creating)).Error()
+		if !apierrors.IsConflict(err) {
+			return err
+		}
+		select {
+		case <-time.After(rand.N(wait)):
+		case <-ctx.Done():
+			return err
+		}
+	}
 }
 
 func (c *cluster) bringUp(ctx context.Context, name string) (*corev1.Pod, error) {

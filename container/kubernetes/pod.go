@@ -57,7 +57,7 @@ func (c *cluster) manifest(plan *driver.Plan, doorArgs ...string) *corev1.Pod {
 	deliver.Image = cmp.Or(c.options.InitImage, image)
 	door := newContainer(doorContainer, wire.ConnectUID, wire.ConnectUID, append([]string{wire.GuestPath, wire.ModeDoor}, doorArgs...)...)
 
-	main := newContainer(mainContainer, plan.UID, plan.GID, wire.GuestPath, wire.ModeInit, linger.String())
+	main := newContainer(mainContainer, plan.UID, plan.GID, wire.GuestPath, wire.ModeInit, linger.String(), wire.FirstLinger.String())
 	main.Resources = resources(plan.Memory, plan.Memory, plan.CPUs, cmp.Or(float64(plan.CPUShares)/1024, defaultCPURequest))
 	main.SecurityContext.ReadOnlyRootFilesystem = new(!plan.WritableRoot)
 	main.TerminationMessagePath = closedDir + "/log" // where no command can write to the node's disk through it

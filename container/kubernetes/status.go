@@ -3,6 +3,7 @@ package kubernetes
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -66,7 +67,7 @@ func failure(pod *corev1.Pod) string {
 func containerFailure(s corev1.ContainerStatus) string {
 	waiting, ended := s.State.Waiting, s.State.Terminated
 	switch {
-	case waiting != nil && !slices.Contains([]string{"", "PodInitializing", "ContainerCreating"}, waiting.Reason):
+	case waiting != nil && !slices.Contains([]string{"", "PodInitializing", "ContainerCreating"}, waiting.Reason) && !pullMayPass(waiting):
 		return reason(waiting.Reason, waiting.Message)
 	case ended == nil, s.Name == deliverContainer && ended.ExitCode == 0:
 		return ""
@@ -78,10 +79,25 @@ func containerFailure(s corev1.ContainerStatus) string {
 	return why
 }
 
+// passingPullFault matches the kubelet's own limit on pulls, a registry's bad
+// moment, and a back-off that names no cause, as before Kubernetes 1.32.
+var passingPullFault = regexp.MustCompile(`(?i)pull QPS exceeded|timeout|deadline exceeded|connection reset|unexpected EOF|` +
+	`Bad Gateway|Service Unavailable|^Back-off pulling image "[^"]*"$`)
+
+// pullMayPass reports whether a pull has failed in a way that the kubelet's next try may not.
+func pullMayPass(waiting *corev1.ContainerStateWaiting) bool {
+	return (waiting.Reason == "ErrImagePull" || waiting.Reason == "ImagePullBackOff") && passingPullFault.MatchString(waiting.Message)
+}
+
 // holdUp says what a pod that has not failed is waiting for.
 func holdUp(pod *corev1.Pod) string {
 	if c := condition(pod, corev1.PodScheduled); c.Status == corev1.ConditionFalse {
 		return reason(c.Reason, c.Message)
+	}
+	for _, s := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		if waiting := s.State.Waiting; waiting != nil && pullMayPass(waiting) {
+			return reason(waiting.Reason, waiting.Message)
+		}
 	}
 	return fmt.Sprintf("pod %s was still starting, and may have been pulling its image; `kubectl get events -n %s` says", pod.Name, pod.Namespace)
 }

@@ -156,6 +156,7 @@ func (r report) String() string {
 		{"swap", either(b.Swap, "allowed", "none")},
 		{"cpus", either(b.CPUs > 0, fmt.Sprint(b.CPUs), "no limit")},
 		{"pids", either(b.Pids > 0, fmt.Sprint(b.Pids), "no limit")},
+		{"kill", either(b.CanKill, "works", "denied")},
 	} {
 		fmt.Fprintf(w, "  %s\t%s\n", row[0], row[1])
 	}

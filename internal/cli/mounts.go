@@ -11,8 +11,10 @@ import (
 	"github.com/warmpool/warmpool/container"
 )
 
+const mountSyntax = "SRC:DST[:OPTIONS]"
+
 func mounts(target *[]container.Mount) *value {
-	return &value{kind: "SRC:DST[:ro|rw]", repeatable: true, set: func(text string) error {
+	return &value{kind: mountSyntax, repeatable: true, set: func(text string) error {
 		mount, err := parseMount(text)
 		*target = append(slices.Clip(*target), mount)
 		return err
@@ -21,20 +23,26 @@ func mounts(target *[]container.Mount) *value {
 
 // parseMount reads from the right, since the source may hold colons, as
 // C:\data does.
-func parseMount(text string) (container.Mount, error) {
-	var mount container.Mount
-	if rest, ok := strings.CutSuffix(text, ":rw"); ok {
-		text, mount.Writable = rest, true
-	} else {
-		text = strings.TrimSuffix(text, ":ro")
-	}
+func parseMount(text string) (mount container.Mount, err error) {
 	cut := strings.LastIndex(text, ":/")
 	if cut < 1 || (cut == 1 && runtime.GOOS == "windows" && unicode.IsLetter(rune(text[0]))) {
-		return mount, errors.New("want SRC:DST[:ro|rw], where DST is an absolute path in the container")
+		return mount, errors.New("want " + mountSyntax + ", where DST is an absolute path in the container")
 	}
-	mount.Source, mount.Target = text[:cut], text[cut+1:]
-	if _, option, ok := strings.Cut(mount.Target, ":"); ok {
-		return mount, fmt.Errorf("unknown option %q: want ro or rw", option)
+	target, options, hasOptions := strings.Cut(text[cut+1:], ":")
+	mount.Source, mount.Target = text[:cut], target
+	if !hasOptions {
+		return mount, nil
+	}
+	var hasAccess bool
+	for option := range strings.SplitSeq(options, ",") {
+		switch {
+		case (option == "ro" || option == "rw") && !hasAccess:
+			mount.Writable, hasAccess = option == "rw", true
+		case (option == "z" || option == "Z") && mount.Relabel == "":
+			mount.Relabel = container.Relabel(option)
+		default:
+			return mount, fmt.Errorf("unknown or repeated option %q: want ro or rw, and z or Z", option)
+		}
 	}
 	return mount, nil
 }

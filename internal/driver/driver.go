@@ -33,10 +33,26 @@ const (
 // It is longer than any live host waits for a start.
 const AbandonedAfter = 5 * time.Minute
 
+const cleanupTimeout = 30 * time.Second
+
 // CleanupContext outlives ctx for a bounded time, for work that must be done
 // even after a cancellation.
 func CleanupContext(ctx context.Context) (context.Context, context.CancelFunc) {
-	return context.WithTimeout(context.WithoutCancel(ctx), 30*time.Second)
+	return context.WithTimeout(context.WithoutCancel(ctx), cleanupTimeout)
+}
+
+// SeeThrough returns a context that ends 30 seconds after ctx does, for a request
+// that may take effect even if it is cancelled.
+func SeeThrough(ctx context.Context) (context.Context, context.CancelFunc) {
+	later, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
+	stop := context.AfterFunc(ctx, func() {
+		select {
+		case <-time.After(cleanupTimeout):
+			cancel(context.DeadlineExceeded)
+		case <-later.Done():
+		}
+	})
+	return later, func() { stop(); cancel(nil) }
 }
 
 // Driver is a connection to an engine. It is safe for concurrent use.
@@ -84,6 +100,31 @@ type Info struct {
 	Private []string
 	// EscapeInput means that the stream to the guest has detach keys.
 	EscapeInput bool
+	// IDs says what a container's uids are on the engine's machine.
+	IDs IDMapping
+	// SELinux means that a mount needs a label to be readable.
+	SELinux bool
+}
+
+// IDMapping is the relation between uids inside a container and outside.
+type IDMapping int
+
+const (
+	// IDsSame means that they are the same.
+	IDsSame IDMapping = iota
+	// IDsRemapped means that none inside is any user's outside.
+	IDsRemapped
+	// IDsRootless means that root inside is the engine's own user outside.
+	IDsRootless
+	// IDsChoosable is IDsRootless, unless [Plan.KeepID] chooses another than root.
+	IDsChoosable
+)
+
+// Diagnoser is a [Driver] that can find out why a guest ended before it answered.
+type Diagnoser interface {
+	// Diagnose returns what the guest or the runtime says as such a container
+	// starts, or nothing if it starts well.
+	Diagnose(ctx context.Context, plan *Plan) string
 }
 
 // ImageRequest asks for an image, and for facts about it.
@@ -113,6 +154,7 @@ type Plan struct {
 	Image    Image
 	Labels   map[string]string
 	UID, GID int
+	KeepID   bool // those ids are the engine's own user's outside
 
 	Memory    int64
 	CPUs      float64
@@ -141,6 +183,7 @@ type Scratch struct {
 type Mount struct {
 	Source, Target string
 	Writable       bool
+	Relabel        string // "z", "Z" or empty
 }
 
 // Pruned counts what was removed.

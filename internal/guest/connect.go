@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/warmpool/warmpool/internal/wire"
 )
 
 // socketName is abstract, so it needs no writable folder and no job can unlink it.
@@ -19,7 +21,7 @@ const greetStream, greetDoor = 0, 1
 // runConnect hands its stdin and stdout to PID 1, which spares a copy of every
 // byte. It then waits, because the engine ends the stream when it exits.
 func runConnect() error {
-	fd, err := dialInit(4 * time.Second)
+	fd, err := dialInit()
 	if err != nil {
 		return fmt.Errorf("connect to PID 1: %w", err)
 	}
@@ -39,14 +41,14 @@ func awaitClose(fd int) {
 }
 
 // dialInit retries, since PID 1 may not be listening yet.
-func dialInit(patience time.Duration) (int, error) {
+func dialInit() (int, error) {
 	fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return -1, err
 	}
 	for wait, start := time.Millisecond, time.Now(); ; wait = min(2*wait, 100*time.Millisecond) {
 		err = unix.Connect(fd, &unix.SockaddrUnix{Name: socketName})
-		if err == nil || time.Since(start) > patience {
+		if err == nil || time.Since(start) > wire.FirstLinger {
 			return fd, err
 		}
 		time.Sleep(wait)

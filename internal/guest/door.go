@@ -22,7 +22,7 @@ func runDoor(port []string) error {
 		}
 		defer listener.Close()
 	}
-	fd, err := dialInit(firstLinger)
+	fd, err := dialInit()
 	if err == nil {
 		_, err = unix.Write(fd, []byte{greetDoor})
 	}

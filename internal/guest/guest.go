@@ -100,7 +100,7 @@ func (g *guest) shared(ctx context.Context, req *wire.Request, ends wire.IO) *wi
 		g.keep.Store(newKeeping(req.Keep))
 		return &wire.Reply{}
 	case wire.OpMeasure:
-		return g.report()
+		return g.report(nil)
 	default:
 		return g.fileOp(ctx, req, ends)
 	}
@@ -128,8 +128,19 @@ func (g *guest) setup(setup *wire.Setup) *wire.Reply {
 	}
 	membership, _ := os.ReadFile("/proc/self/cgroup") // without it, no limit is reported
 	g.cgroup = cgroup.Open(string(membership), mounts)
+	tag, err := tagResource()
+	if err != nil {
+		return wire.Fail(err)
+	}
+	var found []wire.MountReport
+	if os.Getpid() == 1 { // another user's guest owns no scratch space
+		if err := checkScratch(setup.Scratch); err != nil {
+			return wire.Fail(err)
+		}
+		found = examineMounts(setup, mounts)
+	}
 	if setup.Reset {
-		if g.baseline, err = reset.Record(setup, mounts); err != nil {
+		if g.baseline, err = reset.Record(setup, mounts, tag); err != nil {
 			return wire.Fail(err)
 		}
 	}
@@ -138,14 +149,15 @@ func (g *guest) setup(setup *wire.Setup) *wire.Reply {
 		return wire.Fail(err)
 	}
 	g.kept = keptTrees(g.workdir, cmp.Or(setup.Home, os.Getenv("HOME")), setup.Scratch, setup.Mounts, mounts)
-	return g.report()
+	return g.report(found)
 }
 
-func (g *guest) report() *wire.Reply {
+func (g *guest) report(mounts []wire.MountReport) *wire.Reply {
 	report, err := measure(g.cgroup)
 	if err != nil {
 		return wire.Fail(fmt.Errorf("measure the boundary: %w", err))
 	}
+	report.CannotKill, report.Mounts = g.children.cannotKill(), mounts
 	return &wire.Reply{Report: report}
 }
 

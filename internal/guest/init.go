@@ -15,13 +15,9 @@ import (
 	"github.com/warmpool/warmpool/internal/wire"
 )
 
-// firstLinger is the wait for the first stream, from an engine that may be
-// starting many containers.
-const firstLinger = 25 * time.Second
-
 // runInit serves one stream after another. It returns when the host is gone,
 // unless it was told to keep, and the engine then removes the container.
-func runInit(linger time.Duration) error {
+func runInit(linger, firstLinger time.Duration) error {
 	if os.Getpid() != 1 {
 		return errors.New("init must be PID 1 of a container")
 	}

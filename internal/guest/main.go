@@ -33,14 +33,15 @@ func run(args []string) error {
 		mode, args = args[0], args[1:]
 	}
 	switch n := len(args); {
-	case mode == wire.ModeInit && n == 0:
-		return runInit(wire.Linger)
-	case mode == wire.ModeInit && n == 1:
-		linger, err := time.ParseDuration(args[0])
-		if err != nil {
+	case mode == wire.ModeInit && n == 2:
+		linger, lingerErr := time.ParseDuration(args[0])
+		first, firstErr := time.ParseDuration(args[1])
+		if err := errors.Join(lingerErr, firstErr); err != nil {
 			return err
 		}
-		return runInit(linger)
+		return runInit(linger, first)
+	case mode == wire.ModeTrial && n == 0:
+		return runInit(0, 0)
 	case mode == wire.ModeConnect && n == 0:
 		return runConnect()
 	case mode == wire.ModeSolo && n == 0:

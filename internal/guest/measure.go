@@ -44,12 +44,13 @@ func measure(group *cgroup.Group) (*wire.Report, error) {
 		return nil, err
 	}
 
+	noNewPrivileges, _ := unix.PrctlRetInt(unix.PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) // gVisor's status has no line for it
 	limits := group.Limits()
 	return &wire.Report{
 		UID:             os.Geteuid(),
 		GID:             os.Getegid(),
 		Capabilities:    capabilities,
-		NoNewPrivileges: status["NoNewPrivs"] == "1",
+		NoNewPrivileges: noNewPrivileges == 1,
 		Seccomp:         status["Seccomp"] == "2",
 		ReadOnlyRoot:    root.Flags&unix.ST_RDONLY != 0,
 		Network: slices.ContainsFunc(interfaces, func(i net.Interface) bool {
@@ -60,4 +61,18 @@ func measure(group *cgroup.Group) (*wire.Report, error) {
 		CPUs:   limits.CPUs,
 		Pids:   limits.Pids,
 	}, nil
+}
+
+// cannotKill signals a child of its own that has already exited, for which the
+// kernel asks the same security modules as for a living one.
+func (c *children) cannotKill() bool {
+	c.mu.Lock() // keeps the reaper off it, so the pid is no other's
+	defer c.mu.Unlock()
+	pid, errno := forkZombie()
+	if errno != 0 {
+		return false // as when a workspace's process table is full: nothing was learnt
+	}
+	err := unix.Kill(pid, unix.SIGKILL)
+	_, _ = unix.Wait4(pid, nil, 0, nil) // or else the reaper gets it
+	return err != nil
 }

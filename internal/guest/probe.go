@@ -85,7 +85,7 @@ func printPidsLeft(most int) error {
 	left := len(threads) // jobs will have this program's pids too
 	var errno unix.Errno
 	for left <= most && errno == 0 {
-		if errno = forkZombie(); errno == 0 {
+		if _, errno = forkZombie(); errno == 0 {
 			left++
 		}
 	}
@@ -109,10 +109,10 @@ func printPidsLeft(most int) error {
 //
 //go:nosplit
 //go:norace
-func forkZombie() unix.Errno {
+func forkZombie() (int, unix.Errno) {
 	pid, _, errno := syscall.RawSyscall6(unix.SYS_CLONE, unix.CLONE_VFORK|uintptr(unix.SIGCHLD), 0, 0, 0, 0, 0)
 	if errno == 0 && pid == 0 {
 		_, _, _ = syscall.RawSyscall6(unix.SYS_EXIT_GROUP, 0, 0, 0, 0, 0, 0)
 	}
-	return errno
+	return int(pid), errno
 }

@@ -2,23 +2,54 @@
 
 package main
 
-import "golang.org/x/sys/unix"
+import (
+	"errors"
+	"math"
+	"sync"
 
+	"golang.org/x/sys/unix"
+)
+
+// tagResource returns the resource limit that carries a command's tag. Linux
+// enforces neither of the two. gVisor lets no process set the first.
+var tagResource = sync.OnceValues(func() (int, error) {
+	for _, resource := range []int{unix.RLIMIT_LOCKS, unix.RLIMIT_RSS} {
+		var limit unix.Rlimit
+		if unix.Getrlimit(resource, &limit) == nil && limit.Max >= math.MaxInt64 && unix.Setrlimit(resource, &limit) == nil {
+			return resource, nil
+		}
+	}
+	return 0, errors.New("commands cannot be told apart: leave the engine's ulimit for locks or for rss unlimited")
+})
+
+// setTag gives the guest the tag that its next child is to inherit.
 func setTag(tag uint64) error {
+	resource, err := tagResource()
+	if err != nil {
+		return err
+	}
 	var limit unix.Rlimit
-	if err := unix.Getrlimit(unix.RLIMIT_LOCKS, &limit); err != nil {
+	if err := unix.Getrlimit(resource, &limit); err != nil {
 		return err
 	}
 	limit.Cur = tag
-	return unix.Setrlimit(unix.RLIMIT_LOCKS, &limit)
+	return unix.Setrlimit(resource, &limit)
+}
+
+// tagOf returns the tag that pid carries, or 0 if it cannot be read.
+func tagOf(pid int) uint64 {
+	var limit unix.Rlimit
+	if resource, err := tagResource(); err != nil || unix.Prlimit(pid, resource, nil, &limit) != nil {
+		return 0
+	}
+	return limit.Cur
 }
 
 // includes reports whether pid descends from p. The tag survives a double
 // fork, setsid and an emptied environment; the session covers a process that
 // has reset its limits or changed its user.
 func (p *process) includes(pid int) bool {
-	var limit unix.Rlimit
-	if unix.Prlimit(pid, unix.RLIMIT_LOCKS, nil, &limit) == nil && limit.Cur == p.tag {
+	if tagOf(pid) == p.tag {
 		return true
 	}
 	session, err := unix.Getsid(pid)

@@ -8,8 +8,10 @@ const (
 	GuestDir  = "/.warmpool"
 	GuestPath = GuestDir + "/guest"
 
-	// ModeInit is the container's PID 1. A second argument replaces Linger.
+	// ModeInit is the container's PID 1. Its arguments are its Linger and its FirstLinger.
 	ModeInit = "init"
+	// ModeTrial starts as ModeInit does, and exits where that would wait for the host.
+	ModeTrial = "trial"
 	// ModeConnect joins its own stdin and stdout to PID 1.
 	ModeConnect = "connect"
 	// ModeSolo serves one session on its stdin and stdout. It cannot reset.
@@ -37,4 +39,9 @@ const (
 
 	// Linger is how long PID 1 waits for a new stream before it exits.
 	Linger = 10 * time.Second
+	// FirstLinger is its wait for the first one, from an engine that may be
+	// starting many containers.
+	FirstLinger = 25 * time.Second
+	// StartTimeout bounds the start of one container, whatever the caller allows.
+	StartTimeout = 2 * time.Minute
 )

@@ -30,4 +30,19 @@ type Report struct {
 	Memory          int64
 	CPUs            float64
 	Pids            int
+	// CannotKill means that a security module keeps the guest from signalling its children.
+	CannotKill bool `cbor:",omitempty"`
+	// Mounts answers [Setup.Mounts], in the reply to a setup by PID 1.
+	Mounts []MountReport `cbor:",omitempty"`
+}
+
+// MountReport is what the guest found where a mount of the user's should be.
+type MountReport struct {
+	Device, Inode uint64
+	FSType        string
+	// Unreadable means that the guest may not open it, and Labelled that its
+	// owner and mode are not the reason.
+	Unreadable, Labelled bool
+	// Below, if set, is a mount inside it that the host did not ask for.
+	Below string
 }

@@ -22,14 +22,15 @@ type Baseline struct {
 }
 
 // Record takes the baseline. It fails anywhere but in a container of warmpool's.
-func Record(setup *wire.Setup, mounts []*mountinfo.Info) (*Baseline, error) {
+// tagResource is the one resource limit that the guest changes by itself.
+func Record(setup *wire.Setup, mounts []*mountinfo.Info, tagResource int) (*Baseline, error) {
 	if err := guard(); err != nil {
 		return nil, err
 	}
 	b := new(Baseline)
 	var placesErr, selfErr, netErr error
 	b.places, placesErr = recordPlaces(setup, mounts)
-	b.self, selfErr = recordSelf()
+	b.self, selfErr = recordSelf(tagResource)
 	b.net, netErr = recordNet()
 	b.unfit = errors.Join(placesErr, selfErr, netErr)
 	return b, nil

@@ -17,6 +17,7 @@ import (
 // can change from outside, as with prlimit, renice, taskset, chrt or ionice.
 // Most of it cannot be undone without a capability, so it is only verified.
 type selfState struct {
+	tag     int // the resource limit that the guest sets for each command
 	tasks   int // open on /proc/self/task
 	dumps   *os.File
 	process processState
@@ -35,8 +36,8 @@ type threadState struct {
 	ioprio uintptr
 }
 
-func recordSelf() (*selfState, error) {
-	s := new(selfState)
+func recordSelf(tagResource int) (*selfState, error) {
+	s := &selfState{tag: tagResource}
 	var err error
 	if s.tasks, err = fstree.OpenDir(unix.AT_FDCWD, "/proc/1/task"); err != nil {
 		return nil, fmt.Errorf("list the guest's threads: %w", err)
@@ -56,7 +57,7 @@ func (s *selfState) readProcess() (processState, error) {
 			return p, fmt.Errorf("read the guest's limits: %w", err)
 		}
 	}
-	p.limits[unix.RLIMIT_LOCKS].Cur = 0 // the guest sets it for each command
+	p.limits[s.tag].Cur = 0
 	if s.dumps != nil {
 		_, _ = s.dumps.ReadAt(p.dumpFilter[:], 0)
 	}

@@ -1,0 +1,124 @@
+package container
+
+import (
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/warmpool/warmpool/internal/driver"
+	"github.com/warmpool/warmpool/internal/wire"
+	"github.com/warmpool/warmpool/security"
+)
+
+// resolveMounts replaces each source by the path that the policy judged.
+func resolveMounts(mounts []Mount, policy security.Policy) error {
+	for i := range mounts {
+		m := &mounts[i]
+		m.Target = path.Clean(m.Target)
+		if err := checkTarget("mount target", m.Target); err != nil {
+			return err
+		}
+		if err := oneOf("relabel", m.Relabel, "", RelabelShared, RelabelPrivate); err != nil {
+			return err
+		}
+		if slices.ContainsFunc(mounts[:i], func(other Mount) bool { return other.Target == m.Target }) {
+			return fmt.Errorf("mount target %q is given twice", m.Target)
+		}
+		var err error
+		if m.Source, err = policy.CheckMount(m.Source); err != nil {
+			return err
+		}
+	}
+	// A job could put a link in such a source's place, for the engine to follow.
+	for _, outer := range mounts {
+		for _, m := range mounts {
+			if outer.Writable && m.Source != outer.Source && within(filepath.ToSlash(m.Source), filepath.ToSlash(outer.Source)) {
+				return fmt.Errorf("%w: the mount source %s lies in the writable mount %s, so a job could replace it",
+					security.ErrRefused, m.Source, outer.Source)
+			}
+		}
+	}
+	return nil
+}
+
+// planMountOwner reports whether the engine must map the container's user to the
+// caller. It refuses a writable mount whose new files would belong to no user.
+func planMountOwner(s Spec, uid int, ids driver.IDMapping) (keepID bool, err error) {
+	switch callers := s.User == "" || uid == os.Getuid(); {
+	case len(s.Mounts) == 0, ids == driver.IDsSame, uid == 0 && ids != driver.IDsRemapped:
+		return false, nil
+	case ids == driver.IDsChoosable && callers: // any other user was chosen to have less than the caller's rights
+		return true, nil
+	}
+	for _, m := range s.Mounts {
+		if m.Writable {
+			return false, fmt.Errorf("%w: the engine maps uids, so what a command wrote to %s would not belong to you: %s, or mount it read-only and copy the results out",
+				security.ErrRefused, m.Source, mappingRemedies[ids])
+		}
+	}
+	return false, nil
+}
+
+var mappingRemedies = map[driver.IDMapping]string{
+	driver.IDsRemapped:  "use an engine without userns-remap",
+	driver.IDsRootless:  "pass --user root, which on a rootless engine is you and has no capabilities",
+	driver.IDsChoosable: "drop --user",
+}
+
+// statSources fails if a source that was judged now leads somewhere else.
+func statSources(mounts []Mount) ([]fs.FileInfo, error) {
+	var infos []fs.FileInfo
+	for _, m := range mounts {
+		now, err := filepath.EvalSymlinks(m.Source)
+		if err == nil && now != m.Source {
+			return nil, fmt.Errorf("%w: the mount source %s has become a link to %s", security.ErrRefused, m.Source, now)
+		}
+		var info fs.FileInfo
+		if err == nil {
+			info, err = os.Lstat(now)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("mount source: %w", err)
+		}
+		infos = append(infos, info)
+	}
+	return infos, nil
+}
+
+// checkMounts holds what a new container's guest found against the sources, as they
+// were before it started. It returns the targets that show something else.
+func (t *Template) checkMounts(found []wire.MountReport, before []fs.FileInfo) (foreign []string, err error) {
+	mounts, engine := t.info.Spec.Mounts, t.driver.Info()
+	if len(found) != len(mounts) {
+		return nil, fmt.Errorf("%w: a report on %d mounts of %d", wire.ErrViolation, len(found), len(mounts))
+	}
+	after, err := statSources(mounts) // an editor may have replaced a file meanwhile
+	if err != nil {
+		return nil, err
+	}
+	for i, m := range mounts {
+		switch r := found[i]; {
+		case r.Labelled && engine.SELinux:
+			return nil, fmt.Errorf("SELinux denies the container %s: add the option z to its -v, which relabels it for all containers, or Z for this pool's alone", m.Source)
+		case r.Unreadable && engine.IDs != driver.IDsSame && !t.plan.KeepID:
+			return nil, fmt.Errorf("the engine maps uids, so the container's user may not read %s: let others read it, or %s", m.Source, mappingRemedies[engine.IDs])
+		case r.Below != "":
+			return nil, fmt.Errorf("%w: the engine also mounted %.200q, which lies below %s and was not judged: mount a folder with no mount in it",
+				security.ErrRefused, r.Below, m.Source)
+		case r.Inode == 0: // out of the user's reach, and so of every command's
+		case !isFile(before[i], r) && !isFile(after[i], r) && !isShared(r.FSType):
+			foreign = append(foreign, m.Target)
+		}
+	}
+	return foreign, nil
+}
+
+// isShared reports whether a file system is one through which a virtual machine
+// sees its host's files, under numbers of its own.
+func isShared(fsType string) bool {
+	return strings.HasPrefix(fsType, "fuse") || slices.Contains([]string{"virtiofs", "9p", "fakeowner", "selfowner", "prl_fs", "vboxsf"}, fsType)
+}

@@ -1,0 +1,12 @@
+//go:build !linux
+
+package container
+
+import (
+	"io/fs"
+
+	"github.com/warmpool/warmpool/internal/wire"
+)
+
+// isFile is false, since containers run on another kernel than this one.
+func isFile(fs.FileInfo, wire.MountReport) bool { return false }
