@@ -127,6 +127,15 @@ func newPool(t testing.TB, config pool.Config) *pool.Pool {
 	return p
 }
 
+// tryPool is newPool for a config as it is, which may be refused.
+func tryPool(t *testing.T, config pool.Config) (*pool.Pool, error) {
+	p, err := pool.New(t.Context(), config)
+	if err == nil {
+		t.Cleanup(func() { check(t, p.Close()) })
+	}
+	return p, err
+}
+
 // acquire returns a lease that is released with the test, if not before.
 func acquire(t testing.TB, p *pool.Pool) *pool.Lease {
 	t.Helper()

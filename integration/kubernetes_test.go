@@ -32,15 +32,6 @@ func podConfig(t *testing.T, e kubernetes.Engine, spec container.Spec) pool.Conf
 	return testConfig(t, pool.Config{Engine: e, Spec: spec})
 }
 
-func tryPool(t *testing.T, config pool.Config) (*pool.Pool, error) {
-	t.Helper()
-	p, err := pool.New(t.Context(), config)
-	if err == nil {
-		t.Cleanup(func() { check(t, p.Close()) })
-	}
-	return p, err
-}
-
 func podLease(t *testing.T, e kubernetes.Engine, spec container.Spec) *pool.Lease {
 	t.Helper()
 	p, err := tryPool(t, podConfig(t, e, spec))

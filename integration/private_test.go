@@ -2,6 +2,7 @@ package integration
 
 import (
 	"bytes"
+	"cmp"
 	"os"
 	"os/exec"
 	"strings"
@@ -11,12 +12,39 @@ import (
 )
 
 // privateEngine is an engine of one test's own, which it may stop and restart.
-// It is of the same kind as the engine at DOCKER_HOST.
 type privateEngine struct {
 	host  string
 	api   *client.Client
+	kind  string // as engineKind gives it
+	name  string // as scripts/engine takes it
 	state string
-	kind  string
+	flags string // for dockerd
+}
+
+// suiteEngine is the name of the private engine at DOCKER_HOST. It is empty for the user's own.
+var suiteEngine = os.Getenv("WARMPOOL_DEV_ENGINE")
+
+// onlyOn skips a test unless the suite runs on that private engine, as it does once in `make test`.
+func onlyOn(t testing.TB, name string) {
+	t.Helper()
+	if suiteEngine != name || onCluster {
+		t.Skip("only on " + name)
+	}
+}
+
+// needTool runs a script that installs something. Outside CI, a test that cannot have it is skipped.
+func needTool(t testing.TB, script string, args ...string) string {
+	t.Helper()
+	cmd := exec.Command("../scripts/"+script, args...)
+	var stderr bytes.Buffer
+	cmd.Stderr = &stderr
+	out, err := cmd.Output()
+	if err != nil && os.Getenv("CI") != "true" {
+		t.Skipf("left out: %s", &stderr)
+	} else if err != nil {
+		t.Fatalf("%s %v: %v\n%s", script, args, err, &stderr)
+	}
+	return strings.TrimSpace(string(out))
 }
 
 // engineKind returns "docker", "podman" or "kubernetes".
@@ -35,13 +63,21 @@ func engineKind(t testing.TB) string {
 	return "docker"
 }
 
-// newPrivateEngine starts one with the named test images: "busybox", "debian".
+// newPrivateEngine starts one like the engine at DOCKER_HOST, with the named test images: "busybox", "debian".
 func newPrivateEngine(t testing.TB, images ...string) *privateEngine {
 	t.Helper()
 	notOnCluster(t, "a Docker of its own")
+	return startEngine(t, cmp.Or(suiteEngine, engineKind(t)), "", images...)
+}
+
+func startEngine(t testing.TB, name, dockerdFlags string, images ...string) *privateEngine {
+	t.Helper()
+	needTool(t, "install-engine", name)
 	state, err := os.MkdirTemp("/var/tmp", "wp") // short, since it holds sockets
 	check(t, err)
-	e := &privateEngine{state: state, kind: engineKind(t)}
+	check(t, os.Chmod(state, 0o755)) // for engines that map uids
+	e := &privateEngine{name: name, state: state, flags: dockerdFlags}
+	e.kind, _, _ = strings.Cut(name, "-")
 	t.Cleanup(func() {
 		e.control(t, "purge")
 		os.RemoveAll(state)
@@ -57,13 +93,13 @@ func newPrivateEngine(t testing.TB, images ...string) *privateEngine {
 // control runs a verb of scripts/engine.
 func (e *privateEngine) control(t testing.TB, verb string) string {
 	t.Helper()
-	return e.script(t, "engine", verb, e.kind)
+	return e.script(t, "engine", verb, e.name)
 }
 
 func (e *privateEngine) script(t testing.TB, name string, args ...string) string {
 	t.Helper()
 	cmd := exec.Command("../scripts/"+name, args...)
-	cmd.Env = append(os.Environ(), "WARMPOOL_DEV_STATE="+e.state, "DOCKER_HOST="+e.host)
+	cmd.Env = append(os.Environ(), "WARMPOOL_DEV_STATE="+e.state, "DOCKER_HOST="+e.host, "DOCKERD_FLAGS="+e.flags)
 	var stderr bytes.Buffer
 	cmd.Stderr = &stderr
 	out, err := cmd.Output()

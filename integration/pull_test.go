@@ -56,6 +56,11 @@ func (r *testRegistry) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	r.requests.Add(1)
 	user, password, _ := req.BasicAuth()
 	switch {
+	case strings.HasPrefix(req.URL.Path, "/v2/limited/"): // as Docker Hub answers
+		w.Header().Set("Content-Type", "application/json")
+		w.Header().Set("Retry-After", "0")
+		w.WriteHeader(http.StatusTooManyRequests)
+		fmt.Fprint(w, `{"errors": [{"code": "TOOMANYREQUESTS", "message": "You have reached your unauthenticated pull rate limit."}]}`)
 	case !r.public.Load() && (user != registryUser || password != registryPassword):
 		w.Header().Set("WWW-Authenticate", `Basic realm="test"`)
 		w.Header().Set("Content-Type", "application/json")
@@ -70,20 +75,22 @@ func (r *testRegistry) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	}
 }
 
-// push tags a new image as repo:1. It returns the reference, and the text of the image's only file.
-func (r *testRegistry) push(t *testing.T, repo, arch string) (ref, text string) {
-	put := func(method, path, mediaType string, body []byte) {
-		req := httptest.NewRequest(method, "/v2/"+repo+path, bytes.NewReader(body))
-		req.Header.Set("Content-Type", mediaType)
-		got := httptest.NewRecorder()
-		if r.store.ServeHTTP(got, req); got.Code != http.StatusCreated {
-			t.Fatalf("push %s: %d %s", path, got.Code, got.Body)
-		}
+func (r *testRegistry) put(t *testing.T, method, path, mediaType string, body []byte) {
+	req := httptest.NewRequest(method, "/v2/"+path, bytes.NewReader(body))
+	req.Header.Set("Content-Type", mediaType)
+	got := httptest.NewRecorder()
+	if r.store.ServeHTTP(got, req); got.Code != http.StatusCreated {
+		t.Fatalf("push %s: %d %s", path, got.Code, got.Body)
 	}
+}
+
+// push tags a new image for ARCH[/VARIANT] as repo:1. It returns the reference, and the text of the image's only file.
+func (r *testRegistry) push(t *testing.T, repo, platform string) (ref, text string) {
+	arch, variant, _ := strings.Cut(platform, "/")
 	const prefix = "application/vnd.docker."
 	blob := func(kind string, data []byte) string {
 		digest := fmt.Sprintf("sha256:%x", sha256.Sum256(data))
-		put(http.MethodPost, "/blobs/uploads/?digest="+digest, "application/octet-stream", data)
+		r.put(t, http.MethodPost, repo+"/blobs/uploads/?digest="+digest, "application/octet-stream", data)
 		return fmt.Sprintf(`{"mediaType": %q, "size": %d, "digest": %q}`, prefix+kind, len(data), digest)
 	}
 	text = "intact " + uuid.NewString()
@@ -94,10 +101,10 @@ func (r *testRegistry) push(t *testing.T, repo, arch string) (ref, text string) 
 	check(t, files.WriteHeader(&tar.Header{Name: "text", Mode: 0o644, Size: int64(len(text))}))
 	_, err = io.WriteString(files, text)
 	check(t, errors.Join(err, files.Close(), zip.Close()))
-	config := fmt.Appendf(nil, `{"os": "linux", "architecture": %q, "config": {}, "history": [{}], "created": "2020-01-01T00:00:00Z",
-		"rootfs": {"type": "layers", "diff_ids": ["sha256:%x"]}}`, arch, sha256.Sum256(plain.Bytes()))
+	config := fmt.Appendf(nil, `{"os": "linux", "architecture": %q, "variant": %q, "config": {}, "history": [{}], "created": "2020-01-01T00:00:00Z",
+		"rootfs": {"type": "layers", "diff_ids": ["sha256:%x"]}}`, arch, variant, sha256.Sum256(plain.Bytes()))
 	const manifest = prefix + "distribution.manifest.v2+json"
-	put(http.MethodPut, "/manifests/1", manifest, fmt.Appendf(nil, `{"schemaVersion": 2, "mediaType": %q, "config": %s, "layers": [%s]}`,
+	r.put(t, http.MethodPut, repo+"/manifests/1", manifest, fmt.Appendf(nil, `{"schemaVersion": 2, "mediaType": %q, "config": %s, "layers": [%s]}`,
 		manifest, blob("container.image.v1+json", config), blob("image.rootfs.diff.tar.gzip", packed.Bytes())))
 	return r.host + "/" + repo + ":1", text
 }
@@ -114,14 +121,6 @@ func useLogins(t *testing.T, dockerConfig, podmanAuth string) {
 
 func (r *testRegistry) auths(password string) string {
 	return fmt.Sprintf(`{"auths": {%q: {"auth": %q}}}`, r.host, base64.StdEncoding.EncodeToString([]byte(registryUser+":"+password)))
-}
-
-func openPulled(t *testing.T, config pool.Config) (*pool.Pool, error) {
-	p, err := pool.New(t.Context(), config)
-	if err == nil {
-		t.Cleanup(func() { check(t, p.Close()) })
-	}
-	return p, err
 }
 
 func wantImageText(t *testing.T, p *pool.Pool, want string) {
@@ -148,23 +147,24 @@ func TestPulls(t *testing.T) {
 		"private, helper missing":     {repo: "a", docker: `{"credsStore": "absent"}`, refusal: "docker-credential-absent"},
 		"with no login":               {repo: "b", docker: none, refusal: " login " + r.host},
 		"with a wrong password":       {repo: "c", docker: r.auths("wrong"), refusal: "used the credentials from"},
+		"anonymous, too often":        {repo: "limited", docker: none, refusal: "limits anonymous pulls: run `" + e.kind + " login"},
 		"with an error after the 200": {repo: "corrupt", docker: good, refusal: "sha256:"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			useLogins(t, tt.docker, tt.podman)
-			r.public.Store(tt.repo == "public")
+			r.public.Store(tt.repo == "public" || tt.repo == "limited")
 			defer r.public.Store(false)
 			ref, text := r.push(t, tt.repo, runtime.GOARCH)
 			var last container.PullProgress
-			p, err := openPulled(t, pool.Config{Spec: container.Spec{Image: ref}, OnPull: func(at container.PullProgress) { last = at }})
+			p, err := tryPool(t, pool.Config{Spec: container.Spec{Image: ref}, OnPull: func(at container.PullProgress) { last = at }})
 			if tt.refusal != "" {
 				wantErrorNaming(t, err, tt.refusal)
 				return
 			}
 			check(t, err)
 			wantImageText(t, p, text)
-			// Podman gives no sizes for a layer that arrives this quickly.
-			if last.Image != ref || last.Current != last.Total || last.Total == 0 && e.kind == "docker" {
+			// Podman and the containerd image store give no sizes for a layer that arrives this quickly.
+			if last.Image != ref || last.Current != last.Total || last.Total == 0 && e.name == "docker" {
 				t.Errorf("progress ended at %+v", last)
 			}
 		})
@@ -172,12 +172,16 @@ func TestPulls(t *testing.T) {
 
 	useLogins(t, good, "")
 	open := func(t *testing.T, ref string, pull container.Pull) (*pool.Pool, error) {
-		return openPulled(t, pool.Config{Spec: container.Spec{Image: ref, Pull: pull}, MaxSize: 2})
+		return tryPool(t, pool.Config{Spec: container.Spec{Image: ref, Pull: pull}, MaxSize: 2})
 	}
 	t.Run("of a missing image", func(t *testing.T) {
 		_, err := open(t, r.host+"/nowhere:1", container.PullMissing)
 		wantErrorNaming(t, err, "nowhere:1: pull:")
-		wantErrorNaming(t, err, "name unknown")
+		if e.name == "docker-new" {
+			wantErrorNaming(t, err, "not found")
+		} else {
+			wantErrorNaming(t, err, "name unknown")
+		}
 	})
 	t.Run("follow the policy, and a pool keeps its image when the tag moves", func(t *testing.T) {
 		ref, before := r.push(t, "moving", runtime.GOARCH)
@@ -200,6 +204,7 @@ func TestPulls(t *testing.T) {
 		wantImageText(t, fresh, after)
 		wantImageText(t, first, before) // in a new container, since its first is still out
 	})
+	t.Run("of a tag with several platforms", r.wantPlatformsOfOneTag)
 	t.Run("of another architecture", func(t *testing.T) {
 		other := map[string]string{"amd64": "arm64", "arm64": "amd64"}[runtime.GOARCH]
 		ref, text := r.push(t, "other", other)

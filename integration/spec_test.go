@@ -102,7 +102,7 @@ func TestBoundaryIsWhatWasAskedFor(t *testing.T) {
 	defer c.Close()
 	want := security.Boundary{
 		Isolated: true, UID: 123, GID: 456, Capabilities: []string{"CHOWN"}, NoNewPrivileges: true, Seccomp: true,
-		ReadOnlyRoot: true, Network: true, Memory: 96 << 20, CPUs: 0.5, Pids: 40,
+		ReadOnlyRoot: true, Network: true, Memory: 96 << 20, CPUs: 0.5, Pids: 40, CanKill: true,
 	}
 	if got := c.Boundary(); !reflect.DeepEqual(got, want) || len(c.Gaps()) > 0 {
 		t.Errorf("got %+v with gaps %v, want %+v", got, c.Gaps(), want)

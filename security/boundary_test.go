@@ -15,7 +15,7 @@ import (
 func hardened() Boundary {
 	return Boundary{
 		Isolated: true, UID: 1000, GID: 1000, Capabilities: []string{"CHOWN"},
-		NoNewPrivileges: true, Seccomp: true, ReadOnlyRoot: true, Memory: 500_000_000, CPUs: 0.333, Pids: 256,
+		NoNewPrivileges: true, Seccomp: true, ReadOnlyRoot: true, Memory: 500_000_000, CPUs: 0.333, Pids: 256, CanKill: true,
 	}
 }
 
@@ -42,6 +42,8 @@ func TestOnlyWeakerConfinementIsAGap(t *testing.T) {
 		"swap":                {func(b *Boundary) { b.Swap = true }, "swap"},
 		"writable root":       {func(b *Boundary) { b.ReadOnlyRoot = false }, "read-only-root"},
 		"network":             {func(b *Boundary) { b.Network = true }, "network"},
+		"signals denied":      {func(b *Boundary) { b.CanKill = false }, "kill"},
+		"a foreign mount":     {func(b *Boundary) { b.ForeignMounts = []string{"/data"} }, "mounts"},
 		"tighter":             {func(b *Boundary) { b.Capabilities, b.Memory, b.CPUs, b.Pids = nil, 1<<20, 0.1, 9 }, ""},
 		"rounded up":          {func(b *Boundary) { b.Memory, b.CPUs = 500_039_680, 0.34 }, ""},
 		"spelled differently": {func(b *Boundary) { b.Capabilities = []string{"cap_chown"} }, ""},
@@ -63,8 +65,8 @@ func TestWhatWasNotAskedForIsNoGap(t *testing.T) {
 }
 
 func TestVerifyReportsEachGapThatIsNotWaived(t *testing.T) {
-	bare := Boundary{Capabilities: capability.Names(1<<41 - 1), Network: true, Swap: true}
-	all := strings.Fields("capabilities no-new-privileges seccomp user memory swap cpus pids read-only-root network")
+	bare := Boundary{Capabilities: capability.Names(1<<41 - 1), Network: true, Swap: true, ForeignMounts: []string{"/data"}}
+	all := strings.Fields("capabilities no-new-privileges seccomp user memory swap cpus pids read-only-root network kill mounts")
 	rapid.Check(t, func(t *rapid.T) {
 		waived := rapid.Permutation(all).Draw(t, "order")[:rapid.IntRange(0, len(all)-1).Draw(t, "count")]
 		want := slices.DeleteFunc(slices.Clone(all), func(name string) bool { return slices.Contains(waived, name) })
@@ -86,7 +88,7 @@ func TestVerifyReportsEachGapThatIsNotWaived(t *testing.T) {
 func TestJSONKeysAreStable(t *testing.T) {
 	got, err := json.Marshal([]any{Boundary{Capabilities: capability.Names(0)}, Gap{}})
 	const want = `[{"isolated":false,"uid":0,"gid":0,"capabilities":[],"no_new_privileges":false,"seccomp":false,"read_only_root":false,` +
-		`"network":false,"memory":0,"swap":false,"cpus":0,"pids":0},{"name":"","want":"","got":"","remedy":""}]`
+		`"network":false,"memory":0,"swap":false,"cpus":0,"pids":0,"can_kill":false},{"name":"","want":"","got":"","remedy":""}]`
 	if string(got) != want || err != nil {
 		t.Errorf("got %s, %v", got, err)
 	}
