@@ -82,7 +82,7 @@ func (s *Store) List(kind Kind) ([]Record, error) {
 		if !folder.IsDir() {
 			continue // such as .DS_Store
 		}
-		var r Record
+		var r recordJSON
 		dir := filepath.Join(s.dir, string(kind), folder.Name())
 		if err := readJSON(filepath.Join(dir, recordFile), &r); err != nil {
 			return nil, fmt.Errorf("%w: mend it, or move %s out of the state folder", err, dir)
@@ -90,7 +90,7 @@ func (s *Store) List(kind Kind) ([]Record, error) {
 		if s.Entry(kind, r.Name).dir != dir {
 			return nil, fmt.Errorf("%s holds the record of %q, which belongs in %s", dir, r.Name, s.Entry(kind, r.Name).dir)
 		}
-		records = append(records, r)
+		records = append(records, r.record())
 	}
 	return records, nil
 }
@@ -132,7 +132,9 @@ func (e Entry) copyFiles(from Entry) error {
 func (e Entry) files() string { return filepath.Join(e.dir, filesFile) }
 
 // Write replaces the record.
-func (e Entry) Write(r Record) error { return e.store.writeJSON(filepath.Join(e.dir, recordFile), r) }
+func (e Entry) Write(r Record) error {
+	return e.store.writeJSON(filepath.Join(e.dir, recordFile), newRecordJSON(r))
+}
 
 // Save replaces the saved files by the archive that write writes.
 func (e Entry) Save(write func(io.Writer) error) error {

@@ -5,6 +5,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"reflect"
 	"strings"
 	"testing"
 )
@@ -94,5 +95,18 @@ func TestFolderThatCannotBeTrustedIsRefusedUntouched(t *testing.T) {
 				t.Errorf("%s: got %v, want %q; the file holds %q", c.file, err, c.want, text)
 			}
 		}
+	}
+}
+
+func TestRecordKeepsBytesThatAreNotUTF8(t *testing.T) {
+	s := openStore(t, t.TempDir())
+	want := Record{
+		Name: "w", Env: map[string]string{"A": "\xff", "B": "é"},
+		Shell: Shell{Dir: "/workspace/caf\xe9", Env: map[string]string{"C": "caf\xe8", "D": ""}},
+	}
+	must(t, s.Entry(Workspaces, "w").Create(want, Entry{}))
+	got, err := s.List(Workspaces)
+	if must(t, err); !reflect.DeepEqual(got, []Record{want}) {
+		t.Errorf("got %#v", got)
 	}
 }
