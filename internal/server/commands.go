@@ -2,6 +2,7 @@ package server
 
 import (
 	"math"
+	"net/http"
 
 	"github.com/warmpool/warmpool/internal/api"
 )
@@ -130,7 +131,11 @@ func orEvents[Out any](rt *route, do func(c *call, emit func(api.Event[Out]) err
 		if err != nil {
 			return err
 		}
-		return emit(api.Event[Out]{Type: api.EventResult, Result: &out})
+		result := api.Event[Out]{Type: api.EventResult, Result: &out}
+		if c.status == 0 { // the only event, which costs a plain job no more than a plain answer
+			return c.sendJSON(http.StatusOK, api.MediaEvents, result)
+		}
+		return emit(result)
 	}
 }
 
