@@ -91,7 +91,8 @@ func processTable(ctx context.Context, s api.Workspaces, args []string) (any, ta
 		if p.ExitCode != nil {
 			exit = strconv.Itoa(*p.ExitCode)
 		}
-		rows = append(rows, []any{p.ID, p.Status, exit, ago(p.StartedAt), size(p.OutputBytes), fmt.Sprintf("%.80s", strings.Join(p.Cmd, " "))})
+		status := string(p.Status) + either(p.Limit != "", " ("+string(p.Limit)+" limit)", "")
+		rows = append(rows, []any{p.ID, status, exit, ago(p.StartedAt), size(p.OutputBytes), fmt.Sprintf("%.80s", strings.Join(p.Cmd, " "))})
 	}
 	return list, rows, err
 }

@@ -12,6 +12,9 @@ import (
 
 	"github.com/coder/websocket"
 	"github.com/spf13/pflag"
+
+	"github.com/warmpool/warmpool/container"
+	"github.com/warmpool/warmpool/internal/api"
 )
 
 // executeAt runs a command line with WARMPOOL_HOST set to a server that handler is.
@@ -103,5 +106,12 @@ func TestADroppedConnectionSaysThatTheCommandMayHaveRun(t *testing.T) {
 	early := func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }
 	if _, stderr, code := executeAt(t, early, "", "exec", "w", "true"); code != 125 || strings.Contains(stderr, "may have run") {
 		t.Errorf("a command that was never sent: exit %d, %s", code, stderr)
+	}
+}
+
+func TestAMemoryKillThatTheStatusHidesIsShown(t *testing.T) {
+	list := api.ProcessList{Processes: []api.Process{{Status: container.StatusOK, Limit: container.LimitMemory}}}
+	if stdout, _, _ := executeAt(t, answering(http.StatusOK, list), "", "ps", "w"); !strings.Contains(stdout, "ok (memory limit)") {
+		t.Errorf("got %s", stdout)
 	}
 }
