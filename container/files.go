@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/warmpool/warmpool/internal/wire"
@@ -42,7 +43,7 @@ func (c *Container) fileCall(ctx context.Context, req *wire.Request, ends wire.I
 	switch {
 	case errors.Is(cause, wire.ErrTooLarge):
 		return fail(name, errTooLarge)
-	case cause != nil:
+	case cause != nil && !errors.Is(cause, syscall.EAGAIN): // for that one, only the text says what changed
 		return fail(name, cause) // bare, as os.IsNotExist needs it
 	default:
 		return fail(name, reply.Err)

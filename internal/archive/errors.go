@@ -22,6 +22,7 @@ var (
 	errSparse     = &refusal{"sparse entries are not supported", syscall.EINVAL}
 	errOutside    = &refusal{"the name is not a path inside the folder", syscall.EINVAL}
 	errLinkTarget = &refusal{"the hard link's target is not a file inside the folder", syscall.EINVAL}
+	errShrank     = &refusal{"it shrank while it was copied", syscall.EAGAIN}
 	errChanging   = &refusal{"it was replaced while being opened", syscall.EAGAIN}
 )
 

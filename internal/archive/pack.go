@@ -20,7 +20,7 @@ import (
 //
 // The tree may change meanwhile. What vanishes is left out, a file that grows
 // is cut at the size it had when opened, and one that shrinks while being
-// copied is padded with zeros to that size.
+// copied is an error.
 //
 // Every error is a [*fs.PathError]. After one, the archive has no end marker,
 // so [Unpack] cannot mistake it for a whole one.
@@ -71,7 +71,7 @@ type packer struct {
 	tar    *tar.Writer
 	buf    []byte
 	links  map[inode]string // the first name of each file that has several
-	unlock bool             // see PackTrees
+	saving bool             // see PackTrees
 }
 
 func (p *packer) fail(rel string, err error) error { return pathError("pack", p.dir, rel, err) }
@@ -109,7 +109,7 @@ func (p *packer) pack(parent *os.Root, name, rel string) error {
 	}
 	var locked fs.FileMode
 	var unlocked bool
-	if p.unlock {
+	if p.saving {
 		if locked, unlocked = unlockEntry(parent, name); unlocked {
 			defer parent.Chmod(name, locked) //nolint:errcheck // it fails only if the file is gone
 		}
@@ -172,7 +172,7 @@ func (p *packer) packFile(hdr *tar.Header, e entry) error {
 	hdr.Typeflag, hdr.Size = tar.TypeReg, e.info.Size()
 
 	// The first chunk is read before the size is promised, so a file that fits
-	// in one is never padded.
+	// in one cannot shrink.
 	chunk, n, err := p.readChunk(e.file, hdr.Size)
 	if err != nil {
 		return err
@@ -188,8 +188,11 @@ func (p *packer) packFile(hdr *tar.Header, e entry) error {
 			return err
 		}
 		left -= int64(len(chunk))
-		if chunk, _, err = p.readChunk(e.file, left); err != nil {
+		if chunk, n, err = p.readChunk(e.file, left); err != nil {
 			return err
+		}
+		if n < len(chunk) && !p.saving {
+			return errShrank
 		}
 	}
 	return nil

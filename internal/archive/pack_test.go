@@ -158,21 +158,37 @@ func (m *meddler) Write(p []byte) (int, error) {
 	return m.Buffer.Write(p)
 }
 
-func TestPackSurvivesChangesInMidFile(t *testing.T) {
-	const size = 4 * bufferSize
-	big := strings.Repeat("x", size)
-	for newSize, want := range map[int64]string{
-		2 * size: big,
-		size / 2: big[:size/2] + strings.Repeat("\x00", size/2),
-	} {
-		src, dst := t.TempDir(), t.TempDir()
-		write(t, src+"/big", big)
-		write(t, src+"/gone/file", "x")
-		write(t, src+"/last", "x")
-		out := &meddler{meddle: sync.OnceFunc(func() { must(t, os.Truncate(src+"/big", newSize), os.RemoveAll(src+"/gone")) })}
-		must(t, Pack(out, src, Options{}), Unpack(dst, out, Options{}))
-		wantTree(t, dst, map[string]string{"big": want, "last": "x"})
+// changingTree returns a folder, and a stream that resizes its big file and
+// removes its subfolder as soon as it is written to.
+func changingTree(t *testing.T, big string, newSize int) (string, *meddler) {
+	t.Helper()
+	src := t.TempDir()
+	write(t, src+"/big", big)
+	write(t, src+"/gone/file", "x")
+	write(t, src+"/last", "x")
+	return src, &meddler{meddle: sync.OnceFunc(func() { must(t, os.Truncate(src+"/big", int64(newSize)), os.RemoveAll(src+"/gone")) })}
+}
+
+func TestPackSurvivesAFileThatGrowsOrVanishes(t *testing.T) {
+	big, dst := strings.Repeat("x", 4*bufferSize), t.TempDir()
+	src, out := changingTree(t, big, 2*len(big))
+	must(t, Pack(out, src, Options{}), Unpack(dst, out, Options{}))
+	wantTree(t, dst, map[string]string{"big": big, "last": "x"})
+}
+
+func TestFileThatShrinksFailsACopyButNotASave(t *testing.T) {
+	big, dst := strings.Repeat("x", 4*bufferSize), t.TempDir()
+	half := len(big) / 2
+	write(t, dst+"/big", "good")
+	src, out := changingTree(t, big, half)
+	if err := Pack(out, src, Options{}); !errors.Is(err, errShrank) || Unpack(dst, out, Options{}) == nil {
+		t.Errorf("got %v, want an error at both ends", err)
 	}
+	wantTree(t, dst, map[string]string{"big": "good"})
+
+	src, out = changingTree(t, big, half)
+	must(t, PackTrees(out, []Tree{{Name: "t", Dir: src}}), UnpackTrees(out, func(string) (Tree, error) { return Tree{Dir: dst}, nil }))
+	wantTree(t, dst, map[string]string{"big": big[:half] + strings.Repeat("\x00", half), "last": "x"})
 }
 
 // keepSwapping puts one kind of thing after another at path until the test

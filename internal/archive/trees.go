@@ -20,10 +20,11 @@ type Tree struct {
 
 // PackTrees is like [Pack], with each tree's contents under its name. It leaves
 // out special files, and reads what its owner has made unreadable: such a file
-// has another mode for as long as that takes.
+// has another mode for as long as that takes. A file that shrinks meanwhile is
+// padded with zeros, so that it does not cost the save of all others.
 func PackTrees(w io.Writer, trees []Tree) error {
 	out := bufio.NewWriterSize(sink{w}, bufferSize)
-	p := &packer{tar: tar.NewWriter(out), buf: make([]byte, bufferSize), unlock: true}
+	p := &packer{tar: tar.NewWriter(out), buf: make([]byte, bufferSize), saving: true}
 	for _, tree := range trees {
 		p.links = map[inode]string{}
 		p.Options = Options{SkipSpecial: true, Skip: func(rel string) bool {

@@ -149,7 +149,7 @@ func (c *call) upload(in io.Reader) {
 		if n > 0 && buf.send(c.stream, kindInput, n) != nil {
 			return
 		}
-		if err == io.EOF { //nolint:errorlint // one that is wrapped is a failure, such as a lost connection
+		if err == io.EOF { // one that is wrapped is a failure, such as a lost connection
 			_ = buf.send(c.stream, kindEnd, 0) // fails if the call is already over
 			return
 		}
