@@ -22,7 +22,7 @@ type Info struct {
 	CPUs     int    // of the engine's machine; 0 for a cluster
 	Memory   int64  // of the engine's machine, in bytes; 0 if unknown
 
-	ImageID  string // empty for a cluster, whose nodes pull for themselves
+	ImageID  string // on a cluster, that of the first pod's image, and empty until then
 	Platform string // of the image, such as "linux/amd64"; for a cluster, it may be just "linux"
 	Spec     Spec   // with its defaults filled in
 }

@@ -1,6 +1,8 @@
 package container
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -69,20 +71,21 @@ var mappingRemedies = map[driver.IDMapping]string{
 	driver.IDsChoosable: "drop --user",
 }
 
-// statSources fails if a source that was judged now leads somewhere else.
+// statSources fails if a source that was judged now leads somewhere else. A server's
+// clients may see its errors, so they name no path of the host and match no file error.
 func statSources(mounts []Mount) ([]fs.FileInfo, error) {
 	var infos []fs.FileInfo
 	for _, m := range mounts {
 		now, err := filepath.EvalSymlinks(m.Source)
 		if err == nil && now != m.Source {
-			return nil, fmt.Errorf("%w: the mount source %s has become a link to %s", security.ErrRefused, m.Source, now)
+			return nil, fmt.Errorf("%w: the source of the mount at %s has become a link", security.ErrRefused, m.Target)
 		}
 		var info fs.FileInfo
 		if err == nil {
 			info, err = os.Lstat(now)
 		}
 		if err != nil {
-			return nil, fmt.Errorf("mount source: %w", err)
+			return nil, fmt.Errorf("the source of the mount at %s: %s", m.Target, cmp.Or(errors.Unwrap(err), err).Error())
 		}
 		infos = append(infos, info)
 	}

@@ -2,6 +2,8 @@ package container
 
 import (
 	"errors"
+	"io/fs"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -43,5 +45,13 @@ func TestRootlessDockerWritesToAMountOnlyAsRoot(t *testing.T) {
 	spec.User = "root"
 	if keepID, err := planMountOwner(spec, 0, driver.IDsRootless); keepID || err != nil {
 		t.Errorf("root: got %v and %v", keepID, err)
+	}
+}
+
+func TestASourceThatIsGoneShowsNoPathOfTheHost(t *testing.T) {
+	source := filepath.Join(t.TempDir(), "gone")
+	_, err := statSources([]Mount{{Source: source, Target: "/data"}})
+	if err == nil || strings.Contains(err.Error(), source) || !strings.Contains(err.Error(), "/data") || errors.Is(err, fs.ErrNotExist) {
+		t.Errorf("got %v, want an error that names only the target", err)
 	}
 }

@@ -1,6 +1,7 @@
 package container
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -82,7 +83,11 @@ func prepare(ctx context.Context, d driver.Driver, spec Spec, opts Options) (*Te
 }
 
 // Info describes the engine and the image. Its maps and slices must not be changed.
-func (t *Template) Info() Info { return t.info }
+func (t *Template) Info() Info {
+	info := t.info
+	info.ImageID = cmp.Or(info.ImageID, t.driver.Info().ImageID)
+	return info
+}
 
 // Start returns a running container whose boundary has been measured. If that
 // is less than the Spec asks for, the error is a *[security.BoundaryError].
@@ -90,7 +95,7 @@ func (t *Template) Info() Info { return t.info }
 func (t *Template) Start(ctx context.Context) (*Container, error) {
 	sources, err := statSources(t.info.Spec.Mounts)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("start a container: %w", err)
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, wire.StartTimeout, fmt.Errorf("the engine took more than %v", wire.StartTimeout))
 	defer cancel()

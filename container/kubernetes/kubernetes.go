@@ -62,9 +62,10 @@ type cluster struct {
 	request driver.ImageRequest
 	arch    string // empty for any
 
-	pinned atomic.Pointer[string] // the image's digest, as the first pod's node saw it
-	vacant atomic.Bool            // Plan.Vacant has been checked
-	pids   sync.Map               // what the probe found, by node
+	pinned       atomic.Pointer[string] // the image's digest, as the first pod's node saw it
+	firstImageID atomic.Pointer[string] // the same, or else whatever that node calls it
+	vacant       atomic.Bool            // Plan.Vacant has been checked
+	pids         sync.Map               // what the probe found, by node
 
 	witnessing chan struct{} // held while enforced is found out
 	enforced   *bool
@@ -101,7 +102,13 @@ func (e Engine) Open(ctx context.Context) (driver.Driver, error) {
 	return c, nil
 }
 
-func (c *cluster) Info() driver.Info { return c.info }
+func (c *cluster) Info() driver.Info {
+	info := c.info
+	if id := c.firstImageID.Load(); id != nil {
+		info.ImageID = *id
+	}
+	return info
+}
 
 func (c *cluster) Close() error {
 	c.stopCollecting()

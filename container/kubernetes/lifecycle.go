@@ -107,8 +107,10 @@ func (c *cluster) awaitProgress(ctx context.Context, name string, there func(*co
 // pin makes later pods run what this one does, if its node knows the image by a
 // digest that others can pull.
 func (c *cluster) pin(pod *corev1.Pod) {
+	id := status(pod, mainContainer).ImageID
+	c.firstImageID.CompareAndSwap(nil, new(id[strings.LastIndexByte(id, '@')+1:]))
 	asked, askedErr := reference.ParseNormalizedNamed(c.request.Ref)
-	got, gotErr := reference.ParseNormalizedNamed(strings.TrimPrefix(status(pod, mainContainer).ImageID, "docker-pullable://"))
+	got, gotErr := reference.ParseNormalizedNamed(strings.TrimPrefix(id, "docker-pullable://"))
 	if _, hasDigest := got.(reference.Digested); errors.Join(askedErr, gotErr) == nil && hasDigest &&
 		asked.Name() == got.Name() && c.request.Pull != "never" {
 		c.pinned.CompareAndSwap(nil, new(got.String()))

@@ -86,6 +86,9 @@ type Info struct {
 	CPUs                    int   // 0 for an engine of many machines
 	Memory                  int64 // the same
 
+	// ImageID is set by an engine that learns it only from its first container.
+	ImageID string
+
 	// Bare means that commands run on this machine, with no container. A Plan is
 	// ignored, and the guest chooses the workdir and HOME.
 	Bare bool
