@@ -72,18 +72,15 @@ func (g *guest) start(cmd *wire.Exec) *wire.Reply {
 	}
 
 	j := &job{id: g.jobs.lastID + 1, args: shorten(cmd.Args), begun: time.Now(), output: newHistory(), done: make(chan struct{})}
-	streams := newStdio()
-	var err error
-	streams.input, streams.child[0], err = newPipe(true)
-	if err = streams.connect(err, &sink{Writer: j.output}, nil); err != nil {
-		return wire.Fail(fmt.Errorf("make pipes: %w", err))
-	}
-	j.stdin = streams.input
-	run, err := g.launch(cmd, streams)
+	run, err := g.launch(cmd, func() (streams *stdio, err error) {
+		streams = newStdio()
+		streams.input, streams.child[0], err = newPipe(true)
+		return streams, streams.connect(err, &sink{Writer: j.output}, nil)
+	})
 	if err != nil {
 		return wire.Fail(err)
 	}
-	j.first = run.first
+	j.first, j.stdin = run.first, run.streams.input
 	go func() {
 		j.exit = run.wait(context.Background(), j.output)
 		close(j.done)

@@ -23,6 +23,10 @@ type children struct {
 	oomScore *os.File // nil if it cannot be set
 	ownScore []byte
 
+	// launching is held while the guest has a command's own ends of its pipes, so
+	// that commands which wait for their turn use no descriptors. It comes before mu.
+	launching sync.Mutex
+
 	// mu is held from a fork until its child is in commands, so that the reaper
 	// never meets an unknown child.
 	mu       sync.Mutex

@@ -25,22 +25,16 @@ func (g *guest) exec(ctx context.Context, cmd *wire.Exec, ends wire.IO) *wire.Re
 	if cmd.Merge || cmd.Terminal != nil {
 		stderr = nil
 	}
-	var streams *stdio
-	var err error
-	switch {
-	case cmd.Terminal != nil:
-		streams, err = g.openTerminal(cmd.Terminal, ends.In, stdout)
-	case cmd.Control:
-		streams = newStdio()
-		err = streams.connect(streams.openControl(ends.In, ends.Control), stdout, stderr)
-	default:
-		streams = newStdio()
-		err = streams.connect(streams.openInput(0, ends.In), stdout, stderr)
-	}
-	if err != nil {
-		return wire.Fail(fmt.Errorf("open the command's streams: %w", err))
-	}
-	run, err := g.launch(cmd, streams)
+	run, err := g.launch(cmd, func() (*stdio, error) {
+		if cmd.Terminal != nil {
+			return g.openTerminal(cmd.Terminal, ends.In, stdout)
+		}
+		streams := newStdio()
+		if cmd.Control {
+			return streams, streams.connect(streams.openControl(ends.In, ends.Control), stdout, stderr)
+		}
+		return streams, streams.connect(streams.openInput(0, ends.In), stdout, stderr)
+	})
 	if err != nil {
 		return wire.Fail(err)
 	}

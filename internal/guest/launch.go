@@ -27,13 +27,17 @@ type startError struct {
 
 func (e *startError) Error() string { return e.text }
 
-// launch starts cmd on streams, which it takes over. An error means that there
+// launch starts cmd on the streams that open makes. An error means that there
 // is no verdict to wait for.
-func (g *guest) launch(cmd *wire.Exec, streams *stdio) (*running, error) {
+func (g *guest) launch(cmd *wire.Exec, open func() (*stdio, error)) (*running, error) {
 	if err := g.checkShellDir(cmd); err != nil {
-		streams.started()
-		streams.finish()
 		return nil, err
+	}
+	g.children.launching.Lock()
+	defer g.children.launching.Unlock()
+	streams, err := open()
+	if err != nil {
+		return nil, fmt.Errorf("open the command's streams: %w", err)
 	}
 	g.footprint.trim()
 	run := &running{guest: g, cmd: cmd, streams: streams, before: g.cgroup.Events(), wasFull: g.fullScratch()}
@@ -41,7 +45,6 @@ func (g *guest) launch(cmd *wire.Exec, streams *stdio) (*running, error) {
 	if cmd.State != nil {
 		args, run.state = g.wrapShell(args)
 	}
-	var err error
 	run.first, err = g.spawn(args, g.procAttr(cmd, streams, run.state))
 	streams.started()
 	if run.refusal, _ = errors.AsType[*startError](err); err != nil && run.refusal == nil {

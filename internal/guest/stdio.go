@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -53,7 +54,7 @@ func newStdio() *stdio {
 // connect adds the outputs, given the outcome of opening the input. A nil stderr
 // gets stdout's own pipe. After an error nothing is left open.
 func (s *stdio) connect(inputErr error, stdout, stderr *sink) error {
-	err := errors.Join(inputErr, s.openOutput(1, stdout), s.openOutput(2, stderr))
+	err := cmp.Or(inputErr, s.openOutput(1, stdout), s.openOutput(2, stderr))
 	if err != nil {
 		s.closeChildEnds()
 		s.finish()
@@ -64,7 +65,7 @@ func (s *stdio) connect(inputErr error, stdout, stderr *sink) error {
 // openControl gives the command descriptors 3 and 4, and no stdin.
 func (s *stdio) openControl(in io.Reader, out io.Writer) error {
 	s.child = append(s.child, -1, -1)
-	return errors.Join(s.openInput(0, nil), s.openInput(3, in), s.openOutput(4, &sink{Writer: out}))
+	return cmp.Or(s.openInput(0, nil), s.openInput(3, in), s.openOutput(4, &sink{Writer: out}))
 }
 
 // openInput gives a nil in /dev/null.
