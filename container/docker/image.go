@@ -1,8 +1,10 @@
 package docker
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"path"
 	"strings"
 
 	"github.com/containerd/errdefs"
@@ -43,12 +45,13 @@ func (c *conn) pin(ctx context.Context, req driver.ImageRequest) (driver.Image, 
 	if err != nil && !errdefs.IsNotFound(err) {
 		return driver.Image{}, c.explain(err)
 	}
-	missing := err != nil || !fits(found, req.Platform)
+	missing := err != nil || !fits(found, req.Platform) || !hasVariant(found, req.Platform)
 	if req.Pull == "always" || req.Pull == "missing" && missing {
 		if err := c.pull(ctx, req); err != nil {
 			return driver.Image{}, fmt.Errorf("pull: %w", err)
 		}
 		found, err = c.findImage(ctx, req)
+		missing = false // the engine chose the variant that suits
 	}
 	switch {
 	case errdefs.IsNotFound(err):
@@ -58,8 +61,8 @@ func (c *conn) pin(ctx context.Context, req driver.ImageRequest) (driver.Image, 
 	case !fits(found, req.Platform) && c.containerdStore && !c.inspectsPlatforms():
 		return driver.Image{}, fmt.Errorf("the engine shows only its %s/%s variant, not %s: name that one by its digest, or upgrade to Docker 28.1",
 			found.Os, found.Architecture, req.Platform)
-	case !fits(found, req.Platform):
-		return driver.Image{}, fmt.Errorf("it is for %s/%s, not %s", found.Os, found.Architecture, req.Platform)
+	case missing, !fits(found, req.Platform):
+		return driver.Image{}, fmt.Errorf("it is for %s, not %s", path.Join(found.Os, found.Architecture, found.Variant), req.Platform)
 	case found.Os != "linux":
 		return driver.Image{}, fmt.Errorf("it is for %s, not linux", found.Os)
 	}
@@ -103,4 +106,10 @@ func (c *conn) findImage(ctx context.Context, req driver.ImageRequest) (image.In
 // fits reports whether img is for platform, which is empty or OS/ARCH[/VARIANT].
 func fits(img image.InspectResponse, platform string) bool {
 	return platform == "" || strings.HasPrefix(platform+"/", img.Os+"/"+img.Architecture+"/")
+}
+
+// hasVariant reports whether img is the variant that platform names, if it names one.
+func hasVariant(img image.InspectResponse, platform string) bool {
+	base := map[string]string{"amd64": "v1", "arm64": "v8"}[img.Architecture]
+	return strings.Count(platform, "/") < 2 || path.Base(platform) == cmp.Or(img.Variant, base)
 }
