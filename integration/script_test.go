@@ -310,8 +310,9 @@ func TestAnHTTPClientAnswersAScriptsCalls(t *testing.T) {
 	if check(t, err); res.Value != nil || res.Failure.Kind != script.KindStopped {
 		t.Errorf("got %+v", res)
 	}
-	_, text := s.fetch(200, "POST", "/v1/scripts", `{"language": "python", "source": "def main(n): return n + 1", "input": 1}`)
-	wantCLIText(t, text, `"value":2`)
+	_, text := s.fetch(200, "POST", "/v1/scripts", `{"language": "python", "source": "def main(n): return [x + 1 for x in n]", "input": [1234567890123456788, 1.0]}`)
+	wantCLIText(t, text, `"value":[1234567890123456789,2.0]`)
+	s.fetch(400, "POST", "/v1/scripts", `{"language": "javascript", "source": "return input", "input": 1234567890123456789}`)
 	s.fetch(400, "POST", "/v1/scripts", `{"language": "python", "source": "x", "tools": ["a"]}`)
 	s.fetch(400, "POST", "/v1/scripts", `{"language": "perl", "source": "x"}`)
 	s.fetch(404, "POST", "/v1/calls/ABC", `{}`)
