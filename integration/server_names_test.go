@@ -55,18 +55,25 @@ func TestEveryListedNameWorksInTheFileCalls(t *testing.T) {
 }
 
 func TestResultNamesItsImage(t *testing.T) {
-	notOnCluster(t, "an image's id")
 	t.Parallel()
 	s := startServer(t, "--allow-image", debian, "--allow-image", busybox)
+	var previous string
 	for _, image := range []string{debian, busybox} {
-		want, err := engine.ImageInspect(t.Context(), image)
-		check(t, err)
 		_, text := s.fetch(200, "POST", "/v1/jobs", `{"cmd": "true", "image": "`+image+`"}`)
 		var result struct {
 			ImageID string `json:"image_id"`
 		}
 		check(t, json.Unmarshal([]byte(text), &result))
-		wantText(t, image, strings.TrimPrefix(result.ImageID, "sha256:"), strings.TrimPrefix(want.ID, "sha256:"))
+		// A cluster's nodes have ids of their own.
+		if len(clusterFlags()) == 0 {
+			want, err := engine.ImageInspect(t.Context(), image)
+			check(t, err)
+			wantText(t, image, strings.TrimPrefix(result.ImageID, "sha256:"), strings.TrimPrefix(want.ID, "sha256:"))
+		}
+		if result.ImageID == "" || result.ImageID == previous {
+			t.Errorf("%s has the id %q", image, result.ImageID)
+		}
+		previous = result.ImageID
 		_, text = s.fetch(200, "GET", "/v1/status", "")
 		wantCLIText(t, text, `"image_id":"`+result.ImageID+`"`)
 	}
