@@ -65,7 +65,7 @@ func TestResultNamesItsImage(t *testing.T) {
 		}
 		check(t, json.Unmarshal([]byte(text), &result))
 		// A cluster's nodes have ids of their own.
-		if len(clusterFlags()) == 0 {
+		if !onCluster {
 			want, err := engine.ImageInspect(t.Context(), image)
 			check(t, err)
 			wantText(t, image, strings.TrimPrefix(result.ImageID, "sha256:"), strings.TrimPrefix(want.ID, "sha256:"))
