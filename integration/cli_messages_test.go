@@ -6,6 +6,13 @@ import (
 	"testing"
 )
 
+func TestCLITellsOfAnOOMKillThatTheExitCodeHides(t *testing.T) {
+	notOnCluster(t, "an OOM kill of one process")
+	t.Parallel()
+	_, stderr := cliOutput(t, cliCommand(t, "run", "--memory", "64m", "--", "sh", "-c", `python3 -c 'bytearray(900<<20)' | cat`), "", 0)
+	wantCLIText(t, stderr, "ran out of its 64MiB of memory")
+}
+
 func TestCLICopiesAndShowsAnyName(t *testing.T) {
 	t.Parallel()
 	s, dir := startServer(t), t.TempDir()
