@@ -4,7 +4,9 @@ import (
 	"errors"
 	"io/fs"
 	"strings"
+	"syscall"
 	"testing"
+	"time"
 
 	"github.com/warmpool/warmpool/container"
 	"github.com/warmpool/warmpool/internal/api"
@@ -118,4 +120,27 @@ func TestChangingFoldersIsAsInOneShell(t *testing.T) {
 			wantText(t, program, strings.Join(apart, "\n"), shell.must(t, strings.Join(steps, "\n")))
 		}
 	}
+}
+
+func TestAShellThatTimesOutKeepsItsFolder(t *testing.T) {
+	t.Parallel()
+	w := takeWorkspace(t, newManager(t, pool.ManagerConfig{}), "w")
+	for _, program := range []string{"dash", "bash"} {
+		cmd := container.Command(program, "-c", "mkdir /tmp/$0; cd /tmp/$0; sleep 900")
+		cmd.Timeout = 3 * time.Second
+		res, err := w.ExecShell(t.Context(), cmd)
+		check(t, err)
+		wantText(t, "the status", string(res.Status), "timeout")
+		wantText(t, "the next shell's folder", workspaceShell(t, w, program).must(t, "pwd"), "/tmp/"+program)
+	}
+}
+
+func TestTheShellsFolderOutlivesAKilledServer(t *testing.T) {
+	t.Parallel()
+	s := startKillableServer(t)
+	s.create("w")
+	s.cli("exec", "--shell", "w", "--", "mkdir /tmp/build; cd /tmp/build")
+	s.end(syscall.SIGKILL, -1)
+	s.start()
+	wantText(t, "the next shell's folder", strings.TrimSpace(s.cli("exec", "--shell", "w", "--", "pwd")), "/tmp/build")
 }

@@ -145,10 +145,17 @@ func (w *Workspace) KeepAlive(ctx context.Context) error {
 func (w *Workspace) ExecShell(ctx context.Context, cmd container.Cmd) (container.Result, error) {
 	cmd.State = w.Shell()
 	res, err := w.Exec(ctx, cmd)
-	if res.State != nil {
-		w.mu.Lock()
-		defer w.mu.Unlock()
-		w.record.Shell = store.Shell(*res.State)
+	if res.State == nil {
+		return res, err
+	}
+	w.mu.Lock()
+	w.record.Shell = store.Shell(*res.State)
+	w.mu.Unlock()
+	if res.State.Dir != cmd.State.Dir {
+		// The container outlives a killed server, whose successor must not run the next command elsewhere.
+		if err := w.change(ctx, func(context.Context) error { return w.persist(func(*store.Record) {}) }); err != nil {
+			w.log.Warn().Err(err).Msg("the shell's directory is not recorded until the next save")
+		}
 	}
 	return res, err
 }

@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"slices"
+	"strconv"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -70,7 +71,7 @@ func (r *running) wait(ctx context.Context, stderr io.Writer) *wire.Exit {
 		return &wire.Exit{Code: r.refusal.code}
 	}
 	g := r.guest
-	exit := g.await(ctx, r.first, r.cmd.Timeout)
+	exit, endedIn := g.await(ctx, r.first, r.cmd.Timeout)
 	if !exit.TimedOut {
 		r.streams.drain(ctx, r.first)
 	}
@@ -82,21 +83,23 @@ func (r *running) wait(ctx context.Context, stderr io.Writer) *wire.Exit {
 	exit.PidsFull = after.ForksRefused > r.before.ForksRefused
 	exit.ScratchFull = slices.ContainsFunc(g.fullScratch(), func(dir string) bool { return failed || !slices.Contains(r.wasFull, dir) })
 	if r.state != nil {
-		exit.State = g.readState(r.state, r.cmd)
+		if exit.State = g.readState(r.state, r.cmd); exit.State == nil && endedIn != "" {
+			exit.State = &wire.ShellState{Dir: endedIn, Env: r.cmd.State.Env, Unset: r.cmd.State.Unset}
+		}
 	}
 	return exit
 }
 
 // await waits for a command's first process. At the timeout, or when ctx ends,
-// it ends the whole tree.
-func (g *guest) await(ctx context.Context, p *process, timeout time.Duration) *wire.Exit {
+// it ends the whole tree, and also returns the folder that the process was in.
+func (g *guest) await(ctx context.Context, p *process, timeout time.Duration) (exit *wire.Exit, endedIn string) {
 	var expired <-chan time.Time
 	if timeout > 0 {
 		timer := time.NewTimer(timeout)
 		defer timer.Stop()
 		expired = timer.C
 	}
-	exit := new(wire.Exit)
+	exit = new(wire.Exit)
 	select {
 	case <-p.done:
 	case <-ctx.Done():
@@ -105,6 +108,7 @@ func (g *guest) await(ctx context.Context, p *process, timeout time.Duration) *w
 		exit.TimedOut = !p.exited()
 	}
 	if !p.exited() {
+		endedIn, _ = workingDir(strconv.Itoa(p.pid))
 		g.children.terminate(context.WithoutCancel(ctx), p, wire.KillGrace)
 		g.children.kill(p)
 		<-p.done // if it cannot be killed, the host's backstop removes the container
@@ -118,7 +122,7 @@ func (g *guest) await(ctx context.Context, p *process, timeout time.Duration) *w
 			exit.Signal = fmt.Sprintf("SIG%d", sig)
 		}
 	}
-	return exit
+	return exit, endedIn
 }
 
 func (p *process) exited() bool {

@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"os"
 	"strconv"
+	"strings"
 	"time"
 )
 
@@ -72,4 +73,10 @@ func (p *process) survivors() []procStat {
 		}
 	}
 	return stats
+}
+
+// workingDir returns the folder that a process is in, even if that has been deleted.
+func workingDir(pid string) (string, error) {
+	dir, err := os.Readlink("/proc/" + pid + "/cwd")
+	return strings.TrimSuffix(dir, " (deleted)"), err
 }

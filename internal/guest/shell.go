@@ -35,10 +35,9 @@ var shellOwn = []string{"_", "PWD", "SHLVL"}
 func runState() error {
 	dir, err := os.Getwd()
 	if err != nil { // deleted or locked since
-		if dir, err = os.Readlink("/proc/self/cwd"); err != nil {
+		if dir, err = workingDir("self"); err != nil {
 			return err
 		}
-		dir = strings.TrimSuffix(dir, " (deleted)")
 	}
 	_, err = fmt.Print(dir, "\x00", strings.Join(os.Environ(), "\x00"), "\x00\x00")
 	return err
