@@ -30,7 +30,7 @@ func TestBadUsageNamesItsCauseAndExits125(t *testing.T) {
 		"run --engine lxc x":             "want docker",
 		"run -e =1 x":                    "want KEY=VALUE or KEY",
 		"run -v data x":                  "want SRC:DST",
-		"run -v a:/b:z x":                `unknown option "z"`,
+		"run -v a:/b:q x":                `option "q"`,
 		"run --keep tail x":              "need --json",
 		"run --deny-command ( x":         "(",
 		"run --deny-escapes nsenter":     "nsenter",
@@ -95,6 +95,7 @@ func TestAMountSourceMayHoldColons(t *testing.T) {
 	for text, want := range map[string]container.Mount{
 		".:/src":          {Source: ".", Target: "/src"},
 		`C:\data:/in:ro`:  {Source: `C:\data`, Target: "/in"},
+		"a:/b:rw,Z":       {Source: "a", Target: "/b", Writable: true, Relabel: "Z"},
 		"C:/data:/out:rw": {Source: "C:/data", Target: "/out", Writable: true},
 	} {
 		if got, err := parseMount(text); err != nil || got != want {
@@ -116,8 +117,8 @@ func TestJobsFollowTheCPUsWithinThePool(t *testing.T) {
 }
 
 func TestDoctorShowsEveryGapWithItsRemedy(t *testing.T) {
-	gaps := security.Boundary{UID: 0, Capabilities: []string{"CHOWN"}, Network: true, Swap: true}.Gaps(
-		security.Boundary{UID: 1, NoNewPrivileges: true, Seccomp: true, ReadOnlyRoot: true, Memory: 1, CPUs: 1, Pids: 1})
+	gaps := security.Boundary{UID: 0, Capabilities: []string{"CHOWN"}, Network: true, Swap: true, ForeignMounts: []string{"/run/x"}}.Gaps(
+		security.Boundary{UID: 1, NoNewPrivileges: true, Seccomp: true, ReadOnlyRoot: true, Memory: 1, CPUs: 1, Pids: 1, CanKill: true})
 	r := report{Engine: new(engineReport), Image: new(imageReport), Boundary: &security.Boundary{Isolated: true}}
 	for _, gap := range gaps {
 		r.Gaps = append(r.Gaps, gapReport{Gap: gap})

@@ -51,7 +51,7 @@ func (s *settings) addSpecFlags(cmd *cobra.Command, storage container.Storage, s
 		f.Var(oneOf(&spec.Pull, container.PullMissing, container.PullAlways, container.PullNever), "pull", "when to pull the image")
 		f.StringVar(&spec.Platform, "platform", "", "the image's `OS/ARCH` (default: the engine's)")
 		defineEnvFlags(f, &spec.Env, "for every command")
-		f.VarP(mounts(&spec.Mounts), "volume", "v", "mount a host file or folder, read-only unless rw; repeatable")
+		f.VarP(mounts(&spec.Mounts), "volume", "v", "mount a host file or folder, read-only unless the option is rw; z or Z relabels it for SELinux; repeatable")
 		f.StringVarP(&spec.Workdir, "workdir", "w", container.DefaultWorkdir, "the scratch `DIR` where commands start")
 		f.StringVarP(&spec.User, "user", "u", "", "run as `USER[:GROUP]` (default: your uid:gid; 1000:1000 for root)")
 		f.Var(oneOf(&spec.Network, container.NetworkNone, container.NetworkFull), "network", "what commands can reach")

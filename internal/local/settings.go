@@ -1,6 +1,7 @@
 package local
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"fmt"
@@ -36,9 +37,7 @@ func describeSettings(config pool.Config, info container.Info) api.PoolSettings 
 		"user": spec.User, "workdir": spec.Workdir, "storage": string(spec.Storage), "scratch": spellSet(spec.Scratch),
 		"volume":        spellSet(describeAll(spec.Mounts, describeMount)),
 		"writable-root": strconv.FormatBool(spec.WritableRoot), "cap-add": spellSet(spec.CapAdd), "allow-missing": spellSet(spec.AllowMissing),
-	}
-	if info.ImageID == "" { // an id stands for one platform
-		flags["platform"] = spec.Platform
+		"platform": cmp.Or(spec.Platform, info.Platform), // an id may be that of an index of several
 	}
 	return api.PoolSettings{Image: spec.Image, ImageID: info.ImageID, Flags: flags}.WithEnv(spec.Env)
 }

@@ -20,13 +20,13 @@ func TestEveryFieldOfTheSpecShowsInTheSettingsOrIsFree(t *testing.T) {
 		"x", true, 2, []string{"x"}, []int{2}, map[string]string{"A": "private"},
 		[]container.Mount{{Source: "/private", Target: "/in"}},
 	}
-	plain := describeSettings(pool.Config{}, container.Info{})
+	plain := describeSettings(pool.Config{}, container.Info{ImageID: "sha256:1"})
 	for field := range reflect.TypeFor[container.Spec]().Fields() {
 		i := slices.IndexFunc(samples, func(sample any) bool { return reflect.TypeOf(sample).ConvertibleTo(field.Type) })
 		if i < 0 {
 			t.Fatalf("there is no sample for %s", field.Name)
 		}
-		var info container.Info
+		info := container.Info{ImageID: "sha256:1"}
 		reflect.ValueOf(&info.Spec).Elem().FieldByIndex(field.Index).Set(reflect.ValueOf(samples[i]).Convert(field.Type))
 		got := describeSettings(pool.Config{}, info)
 		if reflect.DeepEqual(got, plain) != slices.Contains(free, field.Name) || strings.Contains(fmt.Sprint(got), "private") {
