@@ -3,7 +3,8 @@ import inspect
 import os
 import subprocess
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import warmpool
 from warmpool._private import find_binary
@@ -28,6 +29,16 @@ def serve(*flags):
 def containers(label):
     listed = subprocess.check_output(["docker", "ps", "--all", "--quiet", f"--filter=label={label}"], text=True)
     return listed.split()
+
+
+def command_lines():
+    """Returns those of this process's children, as `ps` shows them to every user."""
+    lines = []
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):  # it has ended
+            if f"\nPPid:\t{os.getpid()}\n".encode() in (process / "status").read_bytes():
+                lines.append(os.fsdecode((process / "cmdline").read_bytes()).replace("\0", " "))
+    return "\n".join(lines)
 
 
 def eventually(condition):

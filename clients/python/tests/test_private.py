@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 import warmpool
-from support import IMAGE, containers, eventually
+from support import IMAGE, command_lines, containers, eventually
 
 CHECKOUT = Path(__file__).parents[3]
 
@@ -66,6 +66,36 @@ def test_a_forked_child_shares_the_server():
         child.join()
         assert child.exitcode == 0
         echo("after")
+
+
+def test_no_value_of_a_variable_is_on_a_command_line(monkeypatch):
+    secret = uuid.uuid4().hex
+    monkeypatch.setenv("WARMPOOL_TOKEN", secret)
+    value = f' {secret}\r\n"é" # $HOME\n'
+    flags = ["-e", f"A={value}", f"-eB={value}", f"--env=C={value}", "--env", f"DOCKER_HOST={value}"]
+    with warmpool.Client(warmpool.Private(flags=flags), image=IMAGE) as client, client.lease() as lease:
+        assert lease.exec('printf %s "$A$B$C$DOCKER_HOST"').stdout == value * 4
+        lease.start("sleep 600", env={"D": value})
+        assert "serve\0--private" in command_lines()
+        assert secret not in command_lines()
+
+
+@pytest.mark.parametrize(
+    ("flags", "error", "cause"),
+    [
+        (["--no-such-flag"], warmpool.UnavailableError, "--no-such-flag"),
+        (["stray"], warmpool.UnavailableError, "stray"),
+        (["--label", "a=\udcff"], warmpool.InvalidError, "UTF-8"),
+    ],
+)
+def test_a_bad_flag_is_named(flags, error, cause):
+    with pytest.raises(error, match=cause):
+        warmpool.Client(warmpool.Private(flags=flags), image=IMAGE).run("true")
+
+
+def test_a_server_that_ends_before_it_reads_its_flags_says_why():
+    with pytest.raises(warmpool.UnavailableError, match="--memory"):
+        warmpool.Client(warmpool.Private(memory="lots", flags=["-e", "A=" + "x" * 100_000]), image=IMAGE).run("true")
 
 
 def test_a_server_that_does_not_start_says_why(monkeypatch):

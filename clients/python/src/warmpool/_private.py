@@ -1,17 +1,19 @@
 """A server of this process's own."""
 
+import json
 import os
 import shutil
 import subprocess
 import tempfile
 import threading
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import IO, Literal
+from typing import IO, Any, Literal
 
-from ._errors import Error, UnavailableError
+from ._errors import Error, InvalidError, UnavailableError
 
 BUNDLED = Path(__file__).with_name("bin") / "warmpool"
 
@@ -35,20 +37,28 @@ class Private:
     state_dir: str | os.PathLike[str] | None = None
     """Where workspaces are kept for the next run. Without it they end with the server."""
     flags: Sequence[str] = ()
-    """Any others, such as `["--reuse", "never"]`."""
+    """Any others, such as `["--reuse", "never"]` or `["-e", "KEY=value"]`. They appear on no command line."""
 
 
 def _arguments(settings: Private) -> list[str]:
-    arguments: list[str] = []
-    for field in fields(settings):
-        value = getattr(settings, field.name)
-        values = value if isinstance(value, list | tuple | set | frozenset) else [value]
-        if field.name == "flags":
-            arguments += values
-        else:
-            flag = "--" + field.name.replace("_", "-")
-            arguments += [f"{flag}={each}" for each in values if each is not None and each is not False]
-    return arguments
+    return [
+        f"--{field.name.replace('_', '-')}={each}"
+        for field in fields(settings)
+        for each in _values(getattr(settings, field.name))
+        if field.name != "flags" and each is not None and each is not False
+    ]
+
+
+def _stdin_flags(settings: Private) -> bytes:
+    """`flags` may hold a variable's value, and every user can read a command line."""
+    try:
+        return json.dumps([os.fsdecode(each) for each in _values(settings.flags)], ensure_ascii=False).encode()
+    except UnicodeEncodeError:
+        raise InvalidError("one of the server's flags is not UTF-8") from None
+
+
+def _values(setting: Any) -> Iterable[Any]:
+    return setting if isinstance(setting, list | tuple | set | frozenset) else [setting]
 
 
 def find_binary() -> str:
@@ -64,6 +74,7 @@ class Server:
 
     def __init__(self, settings: Private, image: str | None) -> None:
         self._arguments = [*([f"--image={image}"] if image else []), *_arguments(settings)]
+        self._flags = _stdin_flags(settings)
         self._lock = threading.Lock()
         self._host = ""
         self._closed = False
@@ -80,7 +91,7 @@ class Server:
             return self._host
 
     def _start(self) -> str:
-        command = [find_binary(), "serve", "--private", "--log-level=warn", "--lease-idle-timeout=none"]
+        command = [find_binary(), "serve", "--private", "--stdin-flags", "--log-level=warn", "--lease-idle-timeout=none"]
         # Not a pipe, since the server still logs once this process is gone.
         log = tempfile.TemporaryFile()  # noqa: SIM115 - _stop closes it
         try:
@@ -100,7 +111,11 @@ class Server:
         self._stop = weakref.finalize(self, _stop, process, log, os.getpid())
         _running.add(self)
         try:
-            assert process.stdout
+            assert process.stdin and process.stdout
+            with suppress(BrokenPipeError):  # then its log says why it ended
+                unsent = self._flags
+                while unsent:
+                    unsent = unsent[process.stdin.write(unsent) :]
             if host := process.stdout.readline().decode().strip():
                 return host
             code = process.wait()
