@@ -1,4 +1,6 @@
 import asyncio
+import math
+from pathlib import PurePosixPath
 
 import pytest
 import warmpool
@@ -12,13 +14,62 @@ def test_a_script_calls_the_hosts_tools(client, place):
         assert (result.value, result.calls, result.process.stdout) == ([0, 2, 4], 3, "hello\n")
 
 
+CATCH = "try { await callTool('t') } catch (e) { return e.message }"
+KEYED_URL = "https://api.invalid/?key=hunter2"
+
+
+def fetch(_):
+    raise ConnectionError(KEYED_URL)
+
+
+def test_a_tool_error_is_thrown_in_the_script(client):
+    def refuse(_):
+        raise warmpool.ToolError("no such city")
+
+    result = client.run_script(CATCH, language="javascript", tools={"t": refuse})
+    assert (result.value, result.tool_errors) == ("no such city", ())
+
+
 @pytest.mark.parametrize(
-    ("tool", "cause"),
-    [(lambda _: {}["gone"], "gone"), (lambda _: {1}, "set has no JSON"), (lambda _: "x" * (65 << 20), "too large")],
+    ("tool", "error"),
+    [(fetch, ConnectionError), (lambda _: PurePosixPath("/home/hunter2"), TypeError), (lambda _: math.nan, ValueError)],
 )
-def test_a_tools_failure_is_thrown_in_the_script(client, tool, cause):
-    source = "try { await callTool('t') } catch (e) { return e.message }"
-    assert cause in client.run_script(source, language="javascript", tools={"t": tool}).value
+def test_any_other_exception_goes_to_the_caller_and_not_to_the_script(client, caplog, tool, error):
+    result = client.run_script(CATCH, language="javascript", tools={"t": tool})
+    assert result.value == "the tool failed"
+    (raised,) = result.tool_errors
+    assert isinstance(raised, error)
+    assert [record.exc_info[1] for record in caplog.records if record.name == "warmpool"] == [raised]
+
+
+def test_a_tools_exception_is_the_cause_of_the_scripts_failure(client):
+    with pytest.raises(warmpool.ScriptError, match="the tool failed") as raised:
+        client.run_script("def main(_):\n    call_tool('t', None)", tools={"t": fetch})
+    assert "hunter2" not in f"{raised.value} {raised.value.__notes__} {raised.value.result.process}"
+    assert raised.value.__cause__.args == (KEYED_URL,)
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("error", [ConnectionError, asyncio.CancelledError])
+async def test_an_async_tools_exception_stays_on_the_host(host, error):
+    async def tool(_):
+        await asyncio.sleep(0)
+        raise error(KEYED_URL)
+
+    async with warmpool.AsyncClient(host, token=TOKEN) as client:
+        result = await client.run_script(CATCH, language="javascript", tools={"t": tool}, timeout=20)
+    assert result.value == "the tool failed"
+    assert [type(each) for each in result.tool_errors] == [error]
+
+
+def test_only_the_last_exceptions_of_a_scripts_tools_are_held(client):
+    source = "for (let n = 0; n < 20; n++) await callTool('t', n).catch(() => {})"
+    result = client.run_script(source, language="javascript", tools={"t": {}.__getitem__})
+    assert [error.args[0] for error in result.tool_errors] == list(range(4, 20))
+
+
+def test_a_script_is_told_that_an_answer_is_too_large(client):
+    assert "too large" in client.run_script(CATCH, language="javascript", tools={"t": lambda _: "x" * (65 << 20)}).value
 
 
 def test_a_script_without_a_value_raises(client):

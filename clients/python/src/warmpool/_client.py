@@ -53,7 +53,7 @@ class AsyncClient:
     ) -> Result:
         """Runs a job in a clean container. A stream that has a callback goes there, and not into the result."""
         job = self._placed({"cmd": cmd, **options})
-        return parse_result(await self._connection.run("/v1/jobs", job, on_stdout, on_stderr))
+        return parse_result(await self._connection.run("/v1/jobs", job, on_stdout, on_stderr), job)
 
     async def map(self, jobs: Iterable[Job | Cmd], *, concurrency: int | None = None) -> AsyncGenerator[Result]:
         """Runs each job in a clean container, and yields the results in the jobs' order.
@@ -130,7 +130,7 @@ class AsyncClient:
 async def _attempt(connection: Connection, job: Mapping[str, Any]) -> Result:
     while True:
         try:
-            return parse_result(await connection.call("POST", "/v1/jobs", job))
+            return parse_result(await connection.call("POST", "/v1/jobs", job), job)
         except ExhaustedError:
             await connection.runtime.sleep(0.1)
         except (Error, OSError, TypeError) as error:

@@ -58,6 +58,23 @@ class CommandTimeoutError(CommandError, TimeoutError):
     """Raised by `Result.check` for a command that ran out of time."""
 
 
+class OutputTruncatedError(CommandError):
+    """Raised by `Result.check` for a stdout that the default cap cut."""
+
+
+class OutputGapError(Error):
+    """Raised by `Process.follow` where output was dropped before it was read."""
+
+    missed: int
+    """How many bytes."""
+    offset: int
+    """Where the output goes on."""
+
+
+class ToolError(Error):
+    """Raise it in a tool to tell the script why. No other exception's text reaches a script."""
+
+
 class ScriptError(Error):
     """A script returned no value."""
 

@@ -27,7 +27,7 @@ class AsyncPlace:
     ) -> Result:
         """Runs a command. A stream that has a callback goes there as it comes, and not into the result."""
         answer = await self._connection.run(f"{self._path}/exec", {"cmd": cmd, **options}, on_stdout, on_stderr)
-        return parse_result(answer)
+        return parse_result(answer, options)
 
     async def run_script(self, source: str, **options: Unpack[ScriptOptions]) -> ScriptResult:
         """Runs a script here. Raises `ScriptError` unless it returns a value."""

@@ -3,7 +3,7 @@
 from collections.abc import AsyncGenerator
 from signal import Signals
 
-from ._errors import NotFoundError
+from ._errors import NotFoundError, OutputGapError
 from ._http import Connection
 from ._results import Output, ProcessInfo, parse, parse_bytes
 
@@ -21,16 +21,23 @@ class AsyncProcess:
         """As of its start, or of the last `wait` or finished `follow`."""
 
     async def output(self, offset: int = 0) -> Output:
-        """Returns its output from `offset` on, without waiting for more."""
+        """Returns what is still held of its output from `offset` on, without waiting for more."""
         page = await self._connection.call("GET", await self._route("output"), query={"offset": offset})
         return parse(Output, page, data=parse_bytes(page["data"]))
 
     async def follow(self, offset: int = 0) -> AsyncGenerator[bytes]:
-        """Yields its output as it comes, until it has ended. To stop early leaves it running."""
+        """Yields its output as it comes, until it has ended. To stop early leaves it running.
+
+        Raises `OutputGapError` if the container has dropped a part that was not yet read.
+        """
         async with self._connection.events("GET", await self._route("output"), None, {"offset": offset}) as events:
             async for event in events:
                 if event["type"] == "output":
-                    yield parse_bytes(event["data"])
+                    if event["offset"] > offset:
+                        raise _gap(offset, event["offset"])
+                    data = parse_bytes(event["data"])
+                    offset = event["offset"] + len(data)
+                    yield data
         self.info = parse(ProcessInfo, event["result"])
 
     async def write(self, data: str | bytes, *, end: bool = False) -> None:
@@ -53,3 +60,12 @@ class AsyncProcess:
         if (self.info.id, self.info.started_at) not in known:
             raise NotFoundError(f"process {self.info.id} ended with its container, or has been forgotten")
         return f"{self._place}/processes/{self.info.id}/{action}"
+
+
+def _gap(start: int, end: int) -> OutputGapError:
+    error = OutputGapError(
+        f"{end - start} bytes of output are gone: the process printed faster than it was read, and only its last MiB "
+        f"is held. follow({end}) goes on after them; to have it all, send the output to a file"
+    )
+    error.missed, error.offset = end - start, end
+    return error

@@ -9,12 +9,12 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal, Self, TypeVar
 
-from ._errors import CommandError, CommandTimeoutError
+from ._errors import CommandError, CommandTimeoutError, OutputTruncatedError
 
 T = TypeVar("T")
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False)
 class Result:
     """How a job or a command ended. To fail or to time out is a result, not an exception."""
 
@@ -24,52 +24,77 @@ class Result:
     stdout: str = ""
     """With U+FFFD for what is not UTF-8. `stdout_bytes` is exact."""
     stderr: str = ""
-    stdout_bytes: bytes = field(default=b"", repr=False)
-    stderr_bytes: bytes = field(default=b"", repr=False)
-    stdout_truncated: bool = field(default=False, repr=False)
-    stderr_truncated: bool = field(default=False, repr=False)
-    signal: str | None = field(default=None, repr=False)
-    limit: str | None = field(default=None, repr=False)
-    """A limit that the command ran into."""
-    duration_ms: float = field(default=0, repr=False)
-    cpu_ms: float = field(default=0, repr=False)
-    max_rss_bytes: int = field(default=0, repr=False)
+    stdout_bytes: bytes = b""
+    stderr_bytes: bytes = b""
+    stdout_truncated: bool = False
+    stderr_truncated: bool = False
+    signal: str | None = None
+    limit: str | None = None
+    """A limit that the command ran into: "memory", "processes" or "scratch". The first can come with any status."""
+    duration_ms: float = 0
+    cpu_ms: float = 0
+    max_rss_bytes: int = 0
     error: str | None = None
     """Why there is no verdict, with the status "error"."""
-    error_kind: str | None = field(default=None, repr=False)
-    notice: str | None = field(default=None, repr=False)
+    error_kind: str | None = None
+    notice: str | None = None
     """Given once after a workspace was restored: what it has lost."""
-    id: str | int | None = field(default=None, repr=False)
-    meta: Any = field(default=None, repr=False)
-    container: str | None = field(default=None, repr=False)
-    steps: tuple[Result, ...] = field(default=(), repr=False)
-    files: Mapping[str, bytes] = field(default_factory=dict, repr=False)
+    id: str | int | None = None
+    meta: Any = None
+    container: str | None = None
+    steps: tuple[Result, ...] = ()
+    files: Mapping[str, bytes] = field(default_factory=dict)
     """Those of `collect` that could be read."""
-    file_errors: Mapping[str, str] = field(default_factory=dict, repr=False)
+    file_errors: Mapping[str, str] = field(default_factory=dict)
     """Why each of the others could not."""
+    _cap_chosen: bool = field(default=False, compare=False)
 
     @property
     def ok(self) -> bool:
         return self.status == "ok"
 
+    def __repr__(self) -> str:
+        shown: dict[str, object] = {"status": self.status, "exit_code": self.exit_code}
+        for prefix, each in [("", self), *((f"steps[{index}].", step) for index, step in enumerate(self.steps))]:
+            for name in ("limit", "stdout_truncated", "stderr_truncated"):
+                if value := getattr(each, name):
+                    shown[prefix + name] = value
+        shown |= {"stdout": self.stdout, "stderr": self.stderr, "error": self.error}
+        return f"Result({', '.join(f'{name}={value!r}' for name, value in shown.items())})"
+
     def check(self) -> Self:
-        """Returns the result if it is ok. Raises `CommandError` if not, which for a timeout is a `TimeoutError`."""
-        if self.ok:
+        """Returns the result if it is ok, and raises `CommandError` if not, which for a timeout is a `TimeoutError`.
+
+        It also raises if a stdout was cut, unless `max_output` or `keep` was given.
+        """
+        error = self._truncation() if self.ok else self._failure()
+        if error is None:
             return self
+        error.result, error.kind = self, self.error_kind
+        raise error
+
+    def _truncation(self) -> CommandError | None:
+        for number, each in enumerate([self, *self.steps]):
+            if each.stdout_truncated and not each._cap_chosen:
+                return OutputTruncatedError(
+                    f"the stdout of {f'step {number}' if number else 'the command'} was cut after "
+                    f"{len(each.stdout_bytes)} bytes: raise max_output, stream it with on_stdout, or choose a part with keep"
+                )
+        return None
+
+    def _failure(self) -> CommandError:
         what = "the command"
         culprit: Result = self
         for number, step in enumerate(self.steps, 1):
             if not step.ok:
                 what, culprit = f"step {number}", step
                 break
-        error: CommandError
         if culprit.status == "timeout":
-            error = CommandTimeoutError(f"{what} timed out after {culprit.duration_ms / 1000:.3g} s")
-        else:
-            cause = "ran out of memory" if culprit.status == "oom" else f"exited with {culprit.exit_code}"
-            error = CommandError(culprit.error or f"{what} {cause}: {culprit.stderr[-500:].strip()}".rstrip(": "))
-        error.result, error.kind = self, self.error_kind
-        raise error
+            return CommandTimeoutError(f"{what} timed out after {culprit.duration_ms / 1000:.3g} s")
+        cause = "ran out of memory" if culprit.status == "oom" else f"exited with {culprit.exit_code}"
+        if culprit.limit:
+            cause += f" after it ran out of {culprit.limit}"
+        return CommandError(culprit.error or f"{what} {cause}: {culprit.stderr[-500:].strip()}".rstrip(": "))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,6 +115,8 @@ class ScriptResult:
     runtime: str | None = None
     boundary: Mapping[str, Any] = field(repr=False)
     """What confined the script, as measured in its container."""
+    tool_errors: tuple[BaseException, ...] = ()
+    """The last 16 exceptions of its tools, but for `ToolError`s. It was told only that the tool failed."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -167,11 +194,15 @@ def parse_bytes(data: str | Mapping[str, str]) -> bytes:
     return data.encode() if isinstance(data, str) else base64.b64decode(data["base64"])
 
 
-def parse_result(answer: Mapping[str, Any]) -> Result:
+def parse_result(answer: Mapping[str, Any], request: Mapping[str, Any], *, cap_chosen: bool = False) -> Result:
+    """Reads the answer to a request. A step inherits `cap_chosen` from its job."""
+
     def exact(stream: str) -> bytes:
         encoded = answer.get(f"{stream}_base64")
         return base64.b64decode(encoded) if encoded else parse_bytes(answer.get(stream, ""))
 
+    cap_chosen = cap_chosen or any(request.get(key) is not None for key in ("max_output", "keep"))
+    steps = zip(answer.get("steps", ()), request.get("steps") or (), strict=False)
     collected = answer.get("files", {})
     errors = {name: file["error"] for name, file in collected.items() if isinstance(file, dict) and "error" in file}
     return parse(
@@ -179,9 +210,10 @@ def parse_result(answer: Mapping[str, Any]) -> Result:
         answer,
         stdout_bytes=exact("stdout"),
         stderr_bytes=exact("stderr"),
-        steps=tuple(map(parse_result, answer.get("steps", ()))),
+        steps=tuple(parse_result(step, asked, cap_chosen=cap_chosen) for step, asked in steps),
         files={name: parse_bytes(file) for name, file in collected.items() if name not in errors},
         file_errors=errors,
+        _cap_chosen=cap_chosen,
     )
 
 

@@ -47,6 +47,9 @@ class Runtime(Protocol):
     async def call_back(self, function: Callable[[Any], Any], argument: Any) -> Any:
         """Calls a function of the user's."""
 
+    def interrupts(self, error: BaseException) -> bool:
+        """Tells an exception that ends the caller, such as Ctrl-C's, from the failure of what was called."""
+
     def shield(self) -> AbstractContextManager[object]:
         """Lets clean-up run in a scope that has been cancelled."""
 
@@ -130,6 +133,9 @@ class Blocking:
             raise TypeError("an async callback needs AsyncClient")
         return value
 
+    def interrupts(self, error: BaseException) -> bool:
+        return not isinstance(error, Exception)
+
     def shield(self) -> AbstractContextManager[object]:
         return nullcontext()
 
@@ -199,6 +205,11 @@ class Asyncio:
     async def call_back(self, function: Callable[[Any], Any], argument: Any) -> Any:
         value = function(argument)
         return await value if inspect.isawaitable(value) else value
+
+    def interrupts(self, error: BaseException) -> bool:
+        if isinstance(error, asyncio.CancelledError) and (task := asyncio.current_task()):
+            return task.cancelling() > 0  # or else it only waited for something that was cancelled
+        return not isinstance(error, Exception)
 
     def shield(self) -> AbstractContextManager[object]:
         return anyio.CancelScope(shield=True)
