@@ -2,12 +2,13 @@ import itertools
 import math
 import pickle
 import random
+import subprocess
 from datetime import timedelta
 from pathlib import PurePosixPath
 
 import pytest
 import warmpool
-from support import BUSYBOX, TOKEN, eventually, serve
+from support import BUSYBOX, IMAGE, TOKEN, eventually, serve
 
 
 def test_a_job_takes_files_and_input_and_gives_back_exact_bytes(client):
@@ -36,6 +37,11 @@ def test_a_job_finds_nothing_of_the_last(client):
 
 def test_a_job_can_name_its_image(client):
     assert client.run("test -e /bin/busybox", image=BUSYBOX).ok
+
+
+def test_a_result_names_its_images_id(client):
+    image_id = subprocess.check_output(["docker", "image", "inspect", "--format={{.Id}}", IMAGE], text=True).strip()
+    assert client.run("true").image_id == image_id
 
 
 def test_failures_are_results_until_checked(client):

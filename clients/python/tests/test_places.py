@@ -1,6 +1,7 @@
 import asyncio
 import errno
 import io
+import os
 import random
 import signal
 import subprocess
@@ -42,6 +43,45 @@ def test_a_files_errors_are_pythons_own(place):
         with pytest.raises(error) as raised:
             call()
         assert (raised.value.errno, bool(raised.value.filename)) == (number, True)
+
+
+def test_a_write_that_breaks_off_leaves_the_old_content(place):
+    class Failing(io.BytesIO):
+        def read(self, size):
+            if data := super().read(size):
+                return data
+            raise KeyError("mine")
+
+    place.write("f", "old")
+    with pytest.raises(KeyError, match="mine"):
+        place.write("f", Failing(bytes(32 << 20)))  # more than the sockets hold, so the container has had a part
+    assert place.read("f") == b"old"
+    eventually(lambda: [each.name for each in place.listdir()] == ["f"])
+    assert place.read("f") == b"old"
+
+
+def test_a_name_that_is_not_utf8_works_as_listed_and_as_python_spells_it(client, place):
+    place.exec(r"mkdir $(printf 'd\377'); printf one > $(printf 'd\377/caf\351')").check()
+    (folder,) = place.listdir()
+    (file,) = place.listdir(folder.name)
+    assert place.read(f"{folder.name}/{file.name}") == b"one"
+    name = os.fsdecode(b"d\xff/caf\xe9")
+    place.write(name, "two")
+    assert place.exec("ls; cat *", cwd=os.path.dirname(name)).stdout_bytes == b"caf\xe9\ntwo"
+    place.remove(f"{folder.name}/{file.name}")
+    assert place.listdir(folder.name) == []
+
+    result = client.run("echo */*", files={name: "three"}, collect=[name])
+    assert (result.stdout_bytes, result.files) == (b"d\xff/caf\xe9\n", {name: b"three"})
+
+
+def test_a_command_does_not_run_if_its_shells_folder_is_gone(place):
+    place.exec("touch work; mkdir /tmp/build; cd /tmp/build", keep_shell=True).check()
+    place.remove("/tmp/build")
+    with pytest.raises(warmpool.Error, match="/tmp/build") as raised:
+        place.exec("rm -f ./work", keep_shell=True)
+    assert (type(raised.value), raised.value.kind) == (warmpool.DirectoryGoneError, "invalid")  # never retry it
+    assert place.exec("ls", keep_shell=True).stdout == "work\n"
 
 
 def test_shell_state_is_kept_on_request(place):
@@ -132,6 +172,29 @@ def test_a_workspace_is_stopped_copied_and_restored(client, workspace):
         client.workspace(workspace.info.name, snapshot="base")
     client.delete_snapshot("base")
     assert [each.info.name for each in client.workspaces()] == [workspace.info.name]
+
+
+def test_a_snapshot_has_variables_only_on_request(client):
+    def seen_in(copy):
+        try:
+            return copy.exec("echo $TOKEN $EXPORTED", keep_shell=True).stdout
+        finally:
+            copy.delete()
+
+    def seen_from_snapshot(**options):
+        source.snapshot("keys", **options)
+        try:
+            return seen_in(client.workspace("copy", snapshot="keys"))
+        finally:
+            client.delete_snapshot("keys")
+
+    source = client.workspace("source", env={"TOKEN": "a"})
+    try:
+        source.exec("export EXPORTED=b", keep_shell=True)
+        assert seen_from_snapshot() == "\n"
+        assert seen_from_snapshot(with_env=True) == seen_in(source.fork("copy")) == "a b\n"
+    finally:
+        source.delete()
 
 
 @pytest.mark.parametrize("name", ["", "..", "../status", "a/b", "a?b", "a b"])

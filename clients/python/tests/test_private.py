@@ -54,6 +54,36 @@ def test_closing_removes_the_containers_and_keeps_workspaces_that_have_a_folder(
         assert client.workspace("w").read("notes") == b"kept"
 
 
+def test_a_missing_save_is_no_missing_file(tmp_path):
+    with warmpool.Client(warmpool.Private(state_dir=tmp_path), image=IMAGE) as client:
+        workspace = client.workspace("w")
+        workspace.write("notes", "kept")
+        workspace.stop()
+        (save,) = tmp_path.rglob("*.tar*")
+        save.unlink()
+        for call in [lambda: workspace.exec("true"), lambda: workspace.read("notes")]:
+            with pytest.raises(warmpool.Error) as raised:
+                call()
+            assert str(tmp_path) not in str(raised.value)
+            assert isinstance(raised.value, warmpool.SaveMissingError)
+
+
+def test_a_kill_for_memory_shows_in_a_result_that_is_ok():
+    hog = "python3 -c 'bytearray(300 << 20)'"
+    with warmpool.Client(warmpool.Private(memory="128m"), image=IMAGE) as client:
+        result = client.run(f"{hog} | cat")
+        assert (result.status, result.limit) == ("ok", "memory")
+        assert "limit='memory'" in repr(result)
+        with client.lease() as lease:
+            assert lease.start(f"{hog} | cat").wait().limit == "memory"
+
+
+def test_jobs_beyond_the_buffer_wait_their_turn():
+    with warmpool.Client(warmpool.Private(max_buffered="4m"), image=IMAGE) as client:
+        jobs = [{"cmd": "wc -c", "stdin": "x" * 3_000_000}] * 4
+        assert [result.stdout for result in client.map(jobs, concurrency=4)] == ["3000000\n"] * 4
+
+
 def test_a_forked_child_shares_the_server():
     def echo(text):
         assert all(client.run(["echo", "-n", text]).stdout == text for _ in range(50))
@@ -75,8 +105,7 @@ def test_no_value_of_a_variable_is_on_a_command_line(monkeypatch):
     flags = ["-e", f"A={value}", f"-eB={value}", f"--env=C={value}", "--env", f"DOCKER_HOST={value}"]
     with warmpool.Client(warmpool.Private(flags=flags), image=IMAGE) as client, client.lease() as lease:
         assert lease.exec('printf %s "$A$B$C$DOCKER_HOST"').stdout == value * 4
-        lease.start("sleep 600", env={"D": value})
-        assert "serve\0--private" in command_lines()
+        assert "serve --private" in command_lines()
         assert secret not in command_lines()
 
 

@@ -63,13 +63,21 @@ async def test_an_async_tools_exception_stays_on_the_host(host, error):
 
 
 def test_only_the_last_exceptions_of_a_scripts_tools_are_held(client):
-    source = "for (let n = 0; n < 20; n++) await callTool('t', n).catch(() => {})"
+    source = "for (let n = 0; n < 20; n++) await callTool('t', n).catch(() => {}); return"
     result = client.run_script(source, language="javascript", tools={"t": {}.__getitem__})
     assert [error.args[0] for error in result.tool_errors] == list(range(4, 20))
 
 
 def test_a_script_is_told_that_an_answer_is_too_large(client):
     assert "too large" in client.run_script(CATCH, language="javascript", tools={"t": lambda _: "x" * (65 << 20)}).value
+
+
+def test_numbers_arrive_as_written(client):
+    numbers = [1234567890123456789, -(10**30), 2.0, 2, 0.1, 1e300]
+    source = "def main(numbers):\n    return call_tool('same', numbers)"
+    assert repr(client.run_script(source, input=numbers, tools={"same": lambda each: each}).value) == repr(numbers)
+    with pytest.raises(warmpool.Error, match="1234567890123456789"):
+        client.run_script("return input", language="javascript", input=1234567890123456789)
 
 
 def test_a_script_without_a_value_raises(client):

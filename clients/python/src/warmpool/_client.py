@@ -130,7 +130,7 @@ class AsyncClient:
 async def _attempt(connection: Connection, job: Mapping[str, Any]) -> Result:
     while True:
         try:
-            return parse_result(await connection.call("POST", "/v1/jobs", job), job)
+            return parse_result(await connection.run("/v1/jobs", job, None, None), job)
         except ExhaustedError:
             await connection.runtime.sleep(0.1)
         except (Error, OSError, TypeError) as error:

@@ -48,6 +48,17 @@ class LostError(Error):
     """The container has died, or its lease has ended."""
 
 
+class DirectoryGoneError(Error):
+    """The folder that the shell state names is missing, so the command did not run.
+
+    Do not retry it: the next command starts in the workdir.
+    """
+
+
+class SaveMissingError(Error):
+    """The saved files of a workspace or a snapshot are not in the server's state folder."""
+
+
 class CommandError(Error):
     """Raised by `Result.check`."""
 
@@ -95,6 +106,8 @@ _CLASSES: dict[str, type[Error]] = {
     **dict.fromkeys(["container_lost", "workspace_lost", "released", "expired"], LostError),
     "exists": ExistsError,
     "exhausted": ExhaustedError,
+    "directory_gone": DirectoryGoneError,
+    "save_missing": SaveMissingError,
 }
 
 _ERRNOS = {

@@ -3,8 +3,8 @@
 import json
 import os
 import struct
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager
 from typing import Any
 from urllib.parse import quote
 
@@ -31,6 +31,17 @@ def segment(name: str) -> str:
     if not name:
         raise InvalidError("the name is empty")
     return quote(name, safe="").replace(".", "%2E")
+
+
+@contextmanager
+def running_a_command() -> Iterator[None]:
+    """Has the error of a lost connection say that the command may have run."""
+    try:
+        yield
+    except UnavailableError as error:
+        if error.kind == "unknown" and not error.code:
+            error.args = (f"the command may have run: {error}",)
+        raise
 
 
 def _is_host(text: str) -> bool:
@@ -91,7 +102,10 @@ class Connection:
                     del buffer[:end]
                     if stream != 1:
                         raise from_problem(json.loads(data))
-                    write(data)
+                    if data:  # or else it is a heartbeat
+                        write(data)
+            if buffer:
+                raise _unknown_outcome("the server's answer ended within the file")
 
     @asynccontextmanager
     async def events(
@@ -111,17 +125,20 @@ class Connection:
         on_call: Callable[[Any], Awaitable[None]] | None = None,
     ) -> Any:
         """Runs a job, a command or a script. The result keeps each stream that has no sink."""
-        if not (on_stdout or on_stderr or on_call):
-            return await self.call("POST", path, body)
+        await self._connect()
         sinks = {"stdout": on_stdout, "stderr": on_stderr}
         kept = [name for name, sink in sinks.items() if sink is None]
         query = {"capture": "both" if len(kept) == 2 else kept[0]} if kept else {}
-        async with self.events("POST", path, body, query) as events:
-            async for event in events:
-                if sink := sinks.get(event["type"]):
-                    await self.runtime.call_back(sink, parse_bytes(event["data"]))
-                elif on_call and event["type"] == "call":
-                    await on_call(event["call"])
+        with running_a_command():
+            # Only events have a heartbeat, without which a proxy would cut a silent command.
+            if not (on_stdout or on_stderr or on_call) and self._host.startswith(_UNIX):
+                return await self.call("POST", path, body)
+            async with self.events("POST", path, body, query) as events:
+                async for event in events:
+                    if sink := sinks.get(event["type"]):
+                        await self.runtime.call_back(sink, parse_bytes(event["data"]))
+                    elif on_call and event["type"] == "call":
+                        await on_call(event["call"])
         return event["result"]
 
     @asynccontextmanager
@@ -196,13 +213,17 @@ async def _events(chunks: AsyncIterator[bytes]) -> AsyncIterator[Any]:
             yield event
         pending.append(rest)
     if not ended:
-        error = UnavailableError("the server's answer ended before its result")
-        error.kind = "unknown"
-        raise error
+        raise _unknown_outcome("the server's answer ended before its result")
 
 
 def _failure(response: httpx.Response, body: bytes) -> Exception:
     try:
         return from_problem(json.loads(body))
     except (ValueError, KeyError, TypeError):  # a proxy's answer, or another program's
-        return UnavailableError(f"HTTP {response.status_code}, not from a warmpool server: {body[:200]!r}")
+        return _unknown_outcome(f"HTTP {response.status_code}, not from a warmpool server: {body[:200]!r}")
+
+
+def _unknown_outcome(message: str) -> UnavailableError:
+    error = UnavailableError(message)
+    error.kind = "unknown"
+    return error

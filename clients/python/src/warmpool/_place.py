@@ -7,7 +7,8 @@ from collections.abc import Iterable
 from functools import partial
 from typing import IO, Unpack
 
-from ._http import Connection
+from ._http import Connection, running_a_command
+from ._names import escape
 from ._process import AsyncProcess, list_processes
 from ._requests import Cmd, ExecOptions, Path, ScriptOptions, Sink
 from ._results import FileInfo, ProcessInfo, Result, ScriptResult, parse, parse_file, parse_result
@@ -35,7 +36,8 @@ class AsyncPlace:
 
     async def start(self, cmd: Cmd, **options: Unpack[ExecOptions]) -> AsyncProcess:
         """Starts a background process."""
-        answer = await self._connection.call("POST", f"{self._path}/processes", {"cmd": cmd, **options})
+        with running_a_command():
+            answer = await self._connection.call("POST", f"{self._path}/processes", {"cmd": cmd, **options})
         return AsyncProcess(self._connection, self._path, parse(ProcessInfo, answer))
 
     async def processes(self) -> list[AsyncProcess]:
@@ -60,7 +62,7 @@ class AsyncPlace:
         await self._connection.download(f"{self._path}/file", _at(path), file.write)
 
     async def write(self, path: Path, contents: str | bytes | IO[bytes], *, mode: int | None = None) -> None:
-        """Writes a file in place, and makes the folders above it. A failure may leave a part of it."""
+        """Writes a file, and makes the folders above it. A failure leaves the file as it was."""
         query = _at(path) if mode is None else _at(path) | {"mode": f"{mode:03o}"}
         await self._connection.upload(f"{self._path}/file", query, _content(contents))
 
@@ -87,7 +89,7 @@ class AsyncPlace:
 
 
 def _at(path: Path) -> dict[str, str]:
-    return {"path": os.fspath(path)}
+    return {"path": escape(path)}
 
 
 def _content(contents: str | bytes | IO[bytes]) -> bytes | Iterable[bytes]:

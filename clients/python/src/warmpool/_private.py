@@ -34,6 +34,7 @@ class Private:
     writable_root: bool = False
     cap_add: Sequence[str] = ()
     max_size: int | None = None
+    max_buffered: str | int | None = None
     state_dir: str | os.PathLike[str] | None = None
     """Where workspaces are kept for the next run. Without it they end with the server."""
     flags: Sequence[str] = ()
@@ -91,7 +92,14 @@ class Server:
             return self._host
 
     def _start(self) -> str:
-        command = [find_binary(), "serve", "--private", "--stdin-flags", "--log-level=warn", "--lease-idle-timeout=none"]
+        command = [
+            find_binary(),
+            "serve",
+            "--private",
+            "--stdin-flags",
+            "--log-level=warn",
+            "--lease-idle-timeout=none",
+        ]
         # Not a pipe, since the server still logs once this process is gone.
         log = tempfile.TemporaryFile()  # noqa: SIM115 - _stop closes it
         try:

@@ -9,6 +9,7 @@ from datetime import timedelta
 from typing import Any, Literal, Required, TypedDict
 
 from ._errors import InvalidError
+from ._names import escape
 from ._results import Usage
 
 Cmd = str | Sequence[str]
@@ -99,8 +100,12 @@ def _prepare(request: Mapping[str, Any]) -> dict[str, Any]:
     for key in ("timeout", "idle_timeout", "max_lifetime"):
         if prepared.get(key) == math.inf:
             prepared[key] = "none"
-    if isinstance(cwd := prepared.get("cwd"), os.PathLike):
-        prepared["cwd"] = os.fspath(cwd)
+    if isinstance(cwd := prepared.get("cwd"), str | os.PathLike):
+        prepared["cwd"] = escape(cwd)
+    if isinstance(files := prepared.get("files"), Mapping):
+        prepared["files"] = {escape(name): content for name, content in files.items()}
+    if isinstance(collect := prepared.get("collect"), list | tuple):
+        prepared["collect"] = [escape(name) for name in collect]
     if isinstance(steps := prepared.get("steps"), list | tuple):
         prepared["steps"] = [_prepare(step) if isinstance(step, Mapping) else step for step in steps]
     return prepared

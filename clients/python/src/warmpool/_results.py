@@ -10,6 +10,7 @@ from datetime import datetime
 from typing import Any, Literal, Self, TypeVar
 
 from ._errors import CommandError, CommandTimeoutError, OutputTruncatedError
+from ._names import escape
 
 T = TypeVar("T")
 
@@ -30,7 +31,7 @@ class Result:
     stderr_truncated: bool = False
     signal: str | None = None
     limit: str | None = None
-    """A limit that the command ran into: "memory", "processes" or "scratch". The first can come with any status."""
+    """A limit that the command ran into: "memory", "processes" or "scratch". It can come with the status "ok"."""
     duration_ms: float = 0
     cpu_ms: float = 0
     max_rss_bytes: int = 0
@@ -42,6 +43,8 @@ class Result:
     id: str | int | None = None
     meta: Any = None
     container: str | None = None
+    image_id: str | None = None
+    """The engine's id of the image that it ran in."""
     steps: tuple[Result, ...] = ()
     files: Mapping[str, bytes] = field(default_factory=dict)
     """Those of `collect` that could be read."""
@@ -92,8 +95,6 @@ class Result:
         if culprit.status == "timeout":
             return CommandTimeoutError(f"{what} timed out after {culprit.duration_ms / 1000:.3g} s")
         cause = "ran out of memory" if culprit.status == "oom" else f"exited with {culprit.exit_code}"
-        if culprit.limit:
-            cause += f" after it ran out of {culprit.limit}"
         return CommandError(culprit.error or f"{what} {cause}: {culprit.stderr[-500:].strip()}".rstrip(": "))
 
 
@@ -135,6 +136,7 @@ class ProcessInfo:
     status: Literal["running", "ok", "failed", "timeout", "oom"]
     exit_code: int | None = None
     signal: str | None = None
+    limit: str | None = None
     started_at: datetime
     output_bytes: int
     notice: str | None = None
@@ -203,7 +205,8 @@ def parse_result(answer: Mapping[str, Any], request: Mapping[str, Any], *, cap_c
 
     cap_chosen = cap_chosen or any(request.get(key) is not None for key in ("max_output", "keep"))
     steps = zip(answer.get("steps", ()), request.get("steps") or (), strict=False)
-    collected = answer.get("files", {})
+    as_asked = {escape(name): name for name in request.get("collect") or ()}
+    collected = {as_asked.get(name, name): file for name, file in answer.get("files", {}).items()}
     errors = {name: file["error"] for name, file in collected.items() if isinstance(file, dict) and "error" in file}
     return parse(
         Result,

@@ -41,13 +41,17 @@ class AsyncWorkspace(AsyncPlace):
         return await self._update("POST", "/resume")
 
     async def fork(self, name: str) -> "AsyncWorkspace":
-        """Copies its files to a new workspace."""
+        """Copies its files, its variables and its shell state to a new workspace."""
         answer = await self._connection.call("POST", f"{self._path}/fork", {"name": name})
         return AsyncWorkspace(self._connection, answer)
 
-    async def snapshot(self, name: str) -> Snapshot:
-        """Copies its files to a snapshot, from which workspaces can be made."""
-        return parse(Snapshot, await self._connection.call("POST", f"{self._path}/snapshot", {"name": name}))
+    async def snapshot(self, name: str, *, with_env: bool = False) -> Snapshot:
+        """Copies its files to a snapshot, from which workspaces can be made.
+
+        Its variables and its shell state, which may hold keys, are copied only `with_env`.
+        """
+        answer = await self._connection.call("POST", f"{self._path}/snapshot", {"name": name, "with_env": with_env})
+        return parse(Snapshot, answer)
 
     async def delete(self) -> None:
         """Removes it with its files."""

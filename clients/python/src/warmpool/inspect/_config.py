@@ -27,6 +27,7 @@ class WarmpoolConfig(BaseModel, frozen=True, extra="forbid"):
     writable_root: bool = False
     cap_add: tuple[str, ...] = ()
     max_size: int | None = None
+    max_buffered: str | int | None = None
     flags: tuple[str, ...] = ()
 
     def __hash__(self) -> int:
