@@ -116,6 +116,12 @@ def test_a_compose_file_gives_its_image_and_limits(tmp_path):
     )
 
 
+def test_a_compose_files_numbers_stay_as_typed(tmp_path):
+    config = compose(tmp_path, "image: a, pids_limit: 64, user: 1000:0, environment: {A: 12:30, B: 022, C: 1_0, D: 7}")
+    assert (config.pids_limit, config.user) == (64, "1000:0")
+    assert config.env == {"A": "12:30", "B": "022", "C": "1_0", "D": "7"}
+
+
 @pytest.mark.parametrize(
     ("service", "cause"),
     [
@@ -129,6 +135,7 @@ def test_a_compose_file_gives_its_image_and_limits(tmp_path):
         ("image: a, cpus: many", "cpus"),
         ("init: true", "image: it is missing"),
         ("image: [", "line 2"),
+        ("image: a, cpus: !!int [1]", "line 2"),
     ],
 )
 def test_what_a_compose_file_cannot_have_is_explained(tmp_path, service, cause):

@@ -1,6 +1,7 @@
 """Reading the configs that were written for Inspect's Docker provider."""
 
 import os
+import re
 import shlex
 from collections.abc import Mapping
 from typing import Any
@@ -37,6 +38,18 @@ _WHY = {
 }
 
 
+class _Loader(yaml.SafeLoader):
+    """Leaves a whole number as it was typed unless that is its plain form: YAML 1.1 reads `1000:0` as 60000."""
+
+
+def _whole_number(loader: _Loader, node: yaml.ScalarNode) -> int | str:
+    text = str(loader.construct_scalar(node))
+    return int(text) if re.fullmatch(r"0|-?[1-9][0-9]*", text) else text
+
+
+_Loader.add_constructor("tag:yaml.org,2002:int", _whole_number)
+
+
 def resolve(config: SandboxEnvironmentConfigType | None) -> WarmpoolConfig:
     """Raises a `ValueError` that explains what warmpool cannot honour."""
     match config:
@@ -60,7 +73,7 @@ def _read(path: str) -> Any:
         if os.path.getsize(path) > _MAX_FILE:
             raise ValueError(f"{path}: larger than {_MAX_FILE // 1024} KiB")
         with open(path, "rb") as file:
-            return yaml.safe_load(file)
+            return yaml.load(file, _Loader)
     except (OSError, yaml.YAMLError, RecursionError) as error:
         raise ValueError(f"{path}: {error}") from None
 

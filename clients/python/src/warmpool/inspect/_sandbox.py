@@ -25,23 +25,14 @@ from inspect_ai.util import (
 
 from .._errors import Error, ExhaustedError, LostError, NotFoundError, RefusedError, UnavailableError
 from .._lease import AsyncLease
-from .._results import Result
+from ._as_user import read_as, write_as
 from ._clients import Clients
 from ._compose import resolve
 from ._config import WarmpoolConfig
 
 logger = logging.getLogger("warmpool")
 
-# The server moves files as the pool's user, so another's go through a shell, with a PATH that no sample can write to.
-_SYSTEM = {"PATH": "/usr/bin:/bin", "LC_ALL": "C"}
-_READ = 'exec head -c "$2" < "$1"'
-_WRITE = 'mkdir -p -- "$(dirname -- "$1")" && exec cat > "$1"'
-_SHELL_ERRORS = {
-    "permission denied": errno.EACCES,
-    "is a directory": errno.EISDIR,
-    "no such file": errno.ENOENT,
-    "not a directory": errno.ENOTDIR,
-}
+_OUT_OF_MEMORY = "warmpool: a process ran out of memory, and was killed\n"
 
 _clients_by_loop: WeakKeyDictionary[asyncio.AbstractEventLoop, Clients] = WeakKeyDictionary()
 
@@ -148,15 +139,17 @@ class WarmpoolSandbox(SandboxEnvironment):
             raise SandboxTimeoutError(f"Command timed out after {timeout} seconds", output or None, reason="command")
         if result.exit_code == 126 and result.stderr.endswith(f"{cmd[0]}: permission denied\n"):
             raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), cmd[0])
-        return ExecResult(result.ok, result.exit_code, result.stdout, result.stderr)
+        stderr = result.stderr
+        if result.status == "oom" or result.limit == "memory":  # an ExecResult has no other place for it
+            stderr += ("\n" if stderr and not stderr.endswith("\n") else "") + _OUT_OF_MEMORY
+        return ExecResult(result.ok, result.exit_code, result.stdout, stderr)
 
     async def write_file(self, file: str, contents: str | bytes, *, user: str | None = None) -> None:
         with _translated(user):
             if user is None:
                 await self._lease.write(file, contents)
             else:
-                command = ["/bin/sh", "-c", _WRITE, "sh", file]
-                _check(await self._lease.exec(command, stdin=contents, user=user, env=_SYSTEM), file)
+                await write_as(self._lease, user, file, contents)
 
     @overload
     async def read_file(self, file: str, text: Literal[True] = True, *, user: str | None = None) -> str: ...
@@ -168,20 +161,15 @@ class WarmpoolSandbox(SandboxEnvironment):
         limit = SandboxEnvironmentLimits.MAX_READ_FILE_SIZE
         try:
             with _translated(user):
-                data = await (self._lease.read(file, limit=limit) if user is None else self._read_as(user, file, limit))
+                if user is None:
+                    data = await self._lease.read(file, limit=limit)
+                else:
+                    data = await read_as(self._lease, user, file, limit)
         except OSError as error:
             if error.errno == errno.EFBIG:
                 raise OutputLimitExceededError(SandboxEnvironmentLimits.MAX_READ_FILE_SIZE_STR, None) from None
             raise
         return data.decode() if text else data
-
-    async def _read_as(self, user: str, file: str, limit: int) -> bytes:
-        data = bytearray()
-        command = ["/bin/sh", "-c", _READ, "sh", file, str(limit + 1)]
-        _check(await self._lease.exec(command, user=user, env=_SYSTEM, on_stdout=data.extend), file)
-        if len(data) > limit:
-            raise OSError(errno.EFBIG, os.strerror(errno.EFBIG), file)
-        return bytes(data)
 
 
 @contextmanager
@@ -194,12 +182,3 @@ def _translated(user: str | None) -> Iterator[None]:
         if user is None:
             raise
         raise SandboxUserUnsupportedError(str(error)) from error
-
-
-def _check(result: Result, file: str) -> None:
-    """Raises the `OSError` that the shell's message stands for."""
-    reason = result.stderr.rpartition(": ")[2].lower()  # after the file's name, which could say anything
-    for text, number in _SHELL_ERRORS.items():
-        if not result.ok and text in reason:
-            raise OSError(number, os.strerror(number), file)
-    result.check()
