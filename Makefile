@@ -35,14 +35,13 @@ image: guest ## Build the server's image, named IMAGE, for GOARCH
 demo: build ## Run examples/jobs.jsonl on a real engine
 	scripts/with-engine bin/warmpool batch --image warmpool-test/debian:1 examples/jobs.jsonl
 
-test: guest lint ## Lint, run every test on Docker, then the integration tests on Podman
-	scripts/need tmux tmux
+test: guest lint ## Lint, run every test on one engine, then those that depend on it on the others
 	scripts/with-engine $(GO_TEST) $(PACKAGES)
-ifneq ($(filter ./... ./integration%,$(PACKAGES)),)
-	scripts/with-engine --podman $(GO_TEST) ./integration
-endif
 ifeq ($(PACKAGES),./...)
 	$(MAKE) test-python
+endif
+ifneq ($(filter ./... ./integration%,$(PACKAGES)),)
+	scripts/with-engine scripts/other-engines $(GO_TEST) ./integration
 endif
 
 test-python: wheel ## Run the Python tests on the wheel, Inspect's suite and schemathesis among them

@@ -10,18 +10,12 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"syscall"
 	"testing"
 	"time"
 )
 
-var mcpPython = sync.OnceValues(func() (string, error) {
-	cmd := exec.Command("../scripts/venv", "testdata/mcp/requirements.txt")
-	cmd.Stderr = os.Stderr
-	out, err := cmd.Output()
-	return filepath.Join(strings.TrimSpace(string(out)), "bin", "python"), err
-})
+var mcpVenv = tool("venv", "testdata/mcp/requirements.txt")
 
 // mcpSetup describes a `warmpool mcp` that can be started many times.
 type mcpSetup struct {
@@ -71,12 +65,12 @@ func (r mcpResult) text() string {
 
 func (s mcpSetup) start(t *testing.T, args ...string) *mcpClient {
 	t.Helper()
-	python, err := mcpPython()
-	check(t, err)
+	python := filepath.Join(mcpVenv(t), "bin", "python")
 	c := &mcpClient{t: t, pidFile: filepath.Join(t.TempDir(), "pid")}
 	server := []string{"/bin/sh", "-c", `echo $$ >"$0" && exec "$@"`, c.pidFile, cliBinary(t), "mcp"}
 	c.cmd = exec.Command(python, slices.Concat([]string{"testdata/mcp/client.py", s.mode}, server, s.args, args)...)
 	c.cmd.Env, c.cmd.Stderr = append(os.Environ(), s.env...), &c.stderr
+	var err error
 	c.calls, err = c.cmd.StdinPipe()
 	check(t, err)
 	stdout, err := c.cmd.StdoutPipe()

@@ -32,21 +32,6 @@ func onlyOn(t testing.TB, name string) {
 	}
 }
 
-// needTool runs a script that installs something. Outside CI, a test that cannot have it is skipped.
-func needTool(t testing.TB, script string, args ...string) string {
-	t.Helper()
-	cmd := exec.Command("../scripts/"+script, args...)
-	var stderr bytes.Buffer
-	cmd.Stderr = &stderr
-	out, err := cmd.Output()
-	if err != nil && os.Getenv("CI") != "true" {
-		t.Skipf("left out: %s", &stderr)
-	} else if err != nil {
-		t.Fatalf("%s %v: %v\n%s", script, args, err, &stderr)
-	}
-	return strings.TrimSpace(string(out))
-}
-
 // engineKind returns "docker", "podman" or "kubernetes".
 func engineKind(t testing.TB) string {
 	t.Helper()
@@ -72,7 +57,7 @@ func newPrivateEngine(t testing.TB, images ...string) *privateEngine {
 
 func startEngine(t testing.TB, name, dockerdFlags string, images ...string) *privateEngine {
 	t.Helper()
-	needTool(t, "install-engine", name)
+	tool("install-engine", name)(t)
 	state, err := os.MkdirTemp("/var/tmp", "wp") // short, since it holds sockets
 	check(t, err)
 	check(t, os.Chmod(state, 0o755)) // for engines that map uids

@@ -75,8 +75,8 @@ func TestRootlessPodman(t *testing.T) {
 
 func TestRemappedUsersGetNoWritableMount(t *testing.T) {
 	t.Parallel()
-	onlyOn(t, "docker")                                      // the containerd image store cannot remap
-	user := needTool(t, "install-engine", "podman-rootless") // who has a range of ids
+	onlyOn(t, "docker")                                  // the containerd image store cannot remap
+	user := tool("install-engine", "podman-rootless")(t) // who has a range of ids
 	e := startEngine(t, "docker", "--userns-remap="+user, "busybox")
 	mount := container.Mount{Source: openFolder(t, "text"), Target: "/data"}
 	config := pool.Config{Engine: docker.Engine{Host: e.host}, MaxSize: 1,

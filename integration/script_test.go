@@ -25,12 +25,7 @@ import (
 )
 
 // newRuntimes is a folder with a current node and bun. Debian's node runs no TypeScript.
-var newRuntimes = sync.OnceValues(func() (string, error) {
-	cmd := exec.Command("../scripts/conda", "nodejs=24", "bun=1.3")
-	cmd.Stderr = os.Stderr
-	out, err := cmd.Output()
-	return strings.TrimSpace(string(out)), err
-})
+var newRuntimes = tool("conda", "nodejs=24", "bun=1.3")
 
 // eachRuntime runs test on pools whose only JavaScript interpreter is that one.
 func eachRuntime(t *testing.T, test func(t *testing.T, p *pool.Pool, runtime string)) {
@@ -39,8 +34,7 @@ func eachRuntime(t *testing.T, test func(t *testing.T, p *pool.Pool, runtime str
 			t.Parallel()
 			spec := container.Spec{}
 			if runtime != "node 18" {
-				prefix, err := newRuntimes()
-				check(t, err)
+				prefix := newRuntimes(t)
 				program, bin := strings.Fields(runtime)[0], t.TempDir()
 				check(t, cmp.Or(os.Chmod(bin, 0o755), os.Symlink("/opt/new/bin/"+program, filepath.Join(bin, program))))
 				spec.Mounts = []container.Mount{{Source: prefix, Target: "/opt/new"}, {Source: bin, Target: "/opt/bin"}}
@@ -243,8 +237,7 @@ func TestAScriptInALeaseUsesItsFiles(t *testing.T) {
 
 func TestNodeIsRestrictedOnTheProcessEngine(t *testing.T) {
 	t.Parallel()
-	prefix, err := newRuntimes()
-	check(t, err)
+	prefix := newRuntimes(t)
 	outside := filepath.Join(t.TempDir(), "outside")
 	writeHostFile(t, outside, "text", 0o644)
 	p, err := pool.New(t.Context(), pool.Config{Engine: process.Engine{}, Spec: container.Spec{Env: map[string]string{"PATH": prefix + "/bin"}}})

@@ -16,6 +16,7 @@ type pane struct {
 }
 
 func newPane(t *testing.T, s *testServer) pane {
+	tool("need", "tmux", "tmux")(t)
 	p := pane{t, filepath.Join(s.state, "tmux")}
 	cmd := exec.Command("tmux", "-S", p.socket, "-f", os.DevNull, "new-session", "-d", "-x", "100", "-y", "30", "PS1='host> ' sh")
 	cmd.Env = append(append(os.Environ(), s.env()...), "PATH="+filepath.Dir(cliBinary(t))+":"+os.Getenv("PATH"))
