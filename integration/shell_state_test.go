@@ -135,6 +135,31 @@ func TestAShellThatTimesOutKeepsItsFolder(t *testing.T) {
 	}
 }
 
+func TestAShellKeepsItsFolderAndItsReportToItself(t *testing.T) {
+	t.Parallel()
+	for image, programs := range map[string][]string{debian: {"dash", "bash"}, busybox: {"sh"}} {
+		m := newManager(t, pool.ManagerConfig{Pools: map[string]pool.Config{pool.DefaultPool: {Spec: container.Spec{Image: image}}}})
+		w := takeWorkspace(t, m, "w")
+		for _, program := range programs {
+			shell := workspaceShell(t, w, program)
+			wantText(t, program+"'s trace", strings.TrimLeft(shell.must(t, "set -x; true"), "+ "), "true")
+			for script, output := range map[string]string{
+				"exec 9>lock":                       "", // as in flock's manual
+				`set -C a; trap 'echo $? $1' EXIT`:  "3 a",
+				"export HUGE=$(printf %0200000d 0)": "", // no program can start after that
+			} {
+				shell.must(t, "mkdir -p /tmp/build; : >/tmp/build/lock; cd /workspace")
+				res, err := w.ExecShell(t.Context(), container.Command(program, "-c", "cd /tmp/build; fail() { return 3; }; "+script+"; fail"))
+				check(t, err)
+				if got := strings.TrimSpace(string(res.Stdout) + string(res.Stderr)); got != output || res.ExitCode != 3 {
+					t.Errorf("%s: %s: printed %q, and exited with %d", program, script, got, res.ExitCode)
+				}
+				wantText(t, program+": the folder and the lock after "+script, shell.must(t, "pwd; cat /tmp/build/lock"), "/tmp/build")
+			}
+		}
+	}
+}
+
 func TestTheShellsFolderOutlivesAKilledServer(t *testing.T) {
 	t.Parallel()
 	s := startKillableServer(t)

@@ -83,9 +83,7 @@ func (r *running) wait(ctx context.Context, stderr io.Writer) *wire.Exit {
 	exit.PidsFull = after.ForksRefused > r.before.ForksRefused
 	exit.ScratchFull = slices.ContainsFunc(g.fullScratch(), func(dir string) bool { return failed || !slices.Contains(r.wasFull, dir) })
 	if r.state != nil {
-		if exit.State = g.readState(r.state, r.cmd); exit.State == nil && endedIn != "" {
-			exit.State = &wire.ShellState{Dir: endedIn, Env: r.cmd.State.Env, Unset: r.cmd.State.Unset}
-		}
+		exit.State = g.readState(r.state, r.cmd, endedIn)
 	}
 	return exit
 }

@@ -20,14 +20,18 @@ import (
 const (
 	// modeState prints the directory and environment that it was started with.
 	modeState = "state"
-	// stateFD is where it prints them: the highest descriptor that every shell can name.
-	stateFD  = 9
+	// stateFD is where it prints them. Scripts take 3 to 9 and round numbers for their own files.
+	stateFD  = 173
 	maxState = 1 << 20
-
-	// stateWrapper runs the script in $2, and the guest in $1 as the shell exits.
-	// Both stay arguments, so the shell parses neither into the other.
-	stateWrapper = `__warmpool=$1; trap '"$__warmpool" state 2>/dev/null >&9 || :' EXIT; eval "shift 2; $2"`
 )
+
+// stateWrapper runs the script in $2, and the guest in $1 as the shell exits. Both
+// stay arguments, so the shell parses neither into the other. A script that reaches
+// its end first has its folder noted by a builtin, with its status kept: it may have
+// replaced the trap, or left the shell unable to start a program.
+var stateWrapper = fmt.Sprintf(`__warmpool=$1; trap '{ "$__warmpool" state || :; } 2>/dev/null' EXIT; `+
+	`__warmpool_end() { set -- "$?"; command pwd >|/proc/self/fd/%d; return "$1"; }; `+
+	`eval "shift 2; $2"; { __warmpool_end && :; } 2>/dev/null`, stateFD)
 
 // shellOwn lists the variables that a shell sets by itself.
 var shellOwn = []string{"_", "PWD", "SHLVL"}
@@ -39,7 +43,7 @@ func runState() error {
 			return err
 		}
 	}
-	_, err = fmt.Print(dir, "\x00", strings.Join(os.Environ(), "\x00"), "\x00\x00")
+	_, err = fmt.Fprint(os.NewFile(stateFD, "state"), dir, "\x00", strings.Join(os.Environ(), "\x00"), "\x00\x00")
 	return err
 }
 
@@ -83,13 +87,20 @@ func (g *guest) wrapShell(args []string) ([]string, *os.File) {
 	return []string{args[0], args[1], stateWrapper, args[0], g.program, args[2]}, os.NewFile(uintptr(fd), "state")
 }
 
-// readState returns nil if the shell never reported: it was killed, replaced
-// itself, or set an EXIT trap of its own. What cmd set for itself is not kept.
-func (g *guest) readState(file *os.File, cmd *wire.Exec) *wire.ShellState {
+// readState returns what the shell has reported, less what cmd set for itself. With
+// no report it keeps the exports, and moves to the folder that was noted, or else
+// to endedIn. It returns nil if there is neither, as when the shell replaced itself.
+func (g *guest) readState(file *os.File, cmd *wire.Exec, endedIn string) *wire.ShellState {
 	data, _ := io.ReadAll(io.NewSectionReader(file, 0, maxState))
 	text, whole := strings.CutSuffix(string(data), "\x00\x00")
 	if !whole {
-		return nil
+		if noted, ok := strings.CutSuffix(text, "\n"); ok && path.IsAbs(noted) && !strings.Contains(noted, "\x00") {
+			endedIn = noted
+		}
+		if endedIn == "" {
+			return nil
+		}
+		return &wire.ShellState{Dir: endedIn, Env: cmd.State.Env, Unset: cmd.State.Unset}
 	}
 	entries := strings.Split(text, "\x00")
 	before, _ := g.withState(cmd.State)
