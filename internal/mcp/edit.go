@@ -50,6 +50,9 @@ func (b *editBuffer) Write(p []byte) (int, error) {
 // replaceOnce takes LF and CRLF for the same. What it adds ends as the line that
 // it is added to does, and all else keeps its ending, even in a file that has both.
 func replaceOnce(file, old, replacement string) (edited string, line int, err error) {
+	if strings.HasSuffix(old, "\r") && strings.HasSuffix(replacement, "\r") && strings.Contains(file, old+"\n") {
+		old, replacement = old+"\n", replacement+"\n" // both stop in the middle of a line's ending
+	}
 	plain, from, to := withLF(file), withLF(old), withLF(replacement)
 	if from == to || strings.HasSuffix(old, "\r") || !strings.Contains(file, "\n") {
 		// The edit is about the endings, or the file has none to follow.

@@ -21,6 +21,7 @@ func TestAnEditKeepsTheFilesLineEndings(t *testing.T) {
 		"a file with both":  {"a\r\nb\nc\r\n", "a\nb\nc\n", "a\nx\ny\nc\n", "a\r\nx\ny\nc\r\n"},
 		"a file with none":  {"a", "a", "a\r\nb", "a\r\nb"},
 		"only the ending":   {"a\r\nb\r\n", "a\r\n", "a\n", "a\nb\r\n"},
+		"quoted up to a CR": {"a\r\nb\r\n", "a\r", "a\nx\r", "a\r\nx\r\nb\r\n"},
 		"half an ending":    {"a\r\nb\n", "a\r", "a", "a\nb\n"},
 	} {
 		if got, _, err := replaceOnce(c.file, c.old, c.replacement); got != c.want {
