@@ -73,3 +73,13 @@ func TestGuestVolumeIsLabelledAndReadOnly(t *testing.T) {
 	}
 	t.Errorf("the guest is not among the mounts %+v", found.Mounts)
 }
+
+func TestNoLimitIsNone(t *testing.T) {
+	notOnCluster(t, "a pod without its node's limits")
+	t.Parallel()
+	p := newPool(t, pool.Config{Spec: container.Spec{Image: busybox, Memory: -1, CPUs: -1, PidsLimit: -1}})
+	wantPrinted(t, acquire(t, p), "echo forked | cat", "forked")
+	if got := p.Boundary(); got.Memory != 0 || got.CPUs != 0 || got.Pids != 0 {
+		t.Errorf("got %+v", got)
+	}
+}

@@ -137,6 +137,7 @@ func denying(t *testing.T, call string) quirks {
 // limiting is the quirk of an engine with other default ulimits.
 func limiting(name string, soft, hard int64) quirks {
 	return changing(func(host *dockerapi.HostConfig) {
-		host.Ulimits = []*dockerapi.Ulimit{{Name: name, Soft: soft, Hard: hard}}
+		// With any ulimit, Podman 4 goes back to its own for nproc, which it may have no right to set.
+		host.Ulimits = []*dockerapi.Ulimit{{Name: name, Soft: soft, Hard: hard}, {Name: "nproc", Soft: 16384, Hard: 16384}}
 	})
 }

@@ -23,7 +23,7 @@ var optional = []struct {
 	{regexp.MustCompile(`tcp_max_tw_buckets`), func(h *container.HostConfig) { delete(h.Sysctls, sysctlTimeWait) }},
 	{regexp.MustCompile("NanoCPUs can not be set|" + missingController("cpu")), func(h *container.HostConfig) { h.NanoCPUs = 0 }},
 	{regexp.MustCompile(missingController("memory")), func(h *container.HostConfig) { h.Memory, h.MemorySwap = 0, 0 }},
-	{regexp.MustCompile(missingController("pids")), func(h *container.HostConfig) { h.PidsLimit = new(int64(0)) }},
+	{regexp.MustCompile(missingController("pids")), func(h *container.HostConfig) { h.PidsLimit = nil }},
 }
 
 func missingController(name string) string {
