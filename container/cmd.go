@@ -50,7 +50,7 @@ type Cmd struct {
 
 	// State, if set, is the directory and environment to start from, under Dir
 	// and Env. A command of the form SHELL -c SCRIPT, as from [Shell], also
-	// reports the ones it ends with in [Result.State], and finds descriptor 9 open.
+	// reports the ones it ends with in [Result.State], and finds descriptor 173 open.
 	State *ShellState
 
 	// Timeout ends the command and all that it started: SIGTERM, and a second
@@ -98,8 +98,9 @@ type Result struct {
 	// kernel starts the count at the few MiB of the process that launched it.
 	MaxRSS int64
 
-	// State is set if [Cmd.State] was, and the shell got to report: it does not if
-	// it is killed, replaces itself with exec, or sets an EXIT trap. With
+	// State is set if [Cmd.State] was, and the shell got to report. After a timeout,
+	// a cancellation or an EXIT trap of its own, only the directory is new. It is nil
+	// if the shell is killed otherwise, calls exec, or exits early under such a trap. With
 	// [ErrDirGone] it is that state, moved to the workdir.
 	State *ShellState
 

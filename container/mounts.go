@@ -47,6 +47,9 @@ func resolveMounts(mounts []Mount, policy security.Policy) error {
 	return nil
 }
 
+// A server's clients may see the errors from here on. So they name a mount by its
+// target, never by a path of the host, and match no file error.
+
 // planMountOwner reports whether the engine must map the container's user to the
 // caller. It refuses a writable mount whose new files would belong to no user.
 func planMountOwner(s Spec, uid int, ids driver.IDMapping) (keepID bool, err error) {
@@ -58,8 +61,8 @@ func planMountOwner(s Spec, uid int, ids driver.IDMapping) (keepID bool, err err
 	}
 	for _, m := range s.Mounts {
 		if m.Writable {
-			return false, fmt.Errorf("%w: the engine maps uids, so what a command wrote to %s would not belong to you: %s, or mount it read-only and copy the results out",
-				security.ErrRefused, m.Source, mappingRemedies[ids])
+			return false, fmt.Errorf("%w: the engine maps uids, so what a command wrote to the mount at %s would not belong to you: %s, or mount it read-only and copy the results out",
+				security.ErrRefused, m.Target, mappingRemedies[ids])
 		}
 	}
 	return false, nil
@@ -71,8 +74,7 @@ var mappingRemedies = map[driver.IDMapping]string{
 	driver.IDsChoosable: "drop --user",
 }
 
-// statSources fails if a source that was judged now leads somewhere else. A server's
-// clients may see its errors, so they name no path of the host and match no file error.
+// statSources fails if a source that was judged now leads somewhere else.
 func statSources(mounts []Mount) ([]fs.FileInfo, error) {
 	var infos []fs.FileInfo
 	for _, m := range mounts {
@@ -106,12 +108,12 @@ func (t *Template) checkMounts(found []wire.MountReport, before []fs.FileInfo) (
 	for i, m := range mounts {
 		switch r := found[i]; {
 		case r.Labelled && engine.SELinux:
-			return nil, fmt.Errorf("SELinux denies the container %s: add the option z to its -v, which relabels it for all containers, or Z for this pool's alone", m.Source)
+			return nil, fmt.Errorf("SELinux denies the container the mount at %s: add the option z to its -v, which relabels it for all containers, or Z for this pool's alone", m.Target)
 		case r.Unreadable && engine.IDs != driver.IDsSame && !t.plan.KeepID:
-			return nil, fmt.Errorf("the engine maps uids, so the container's user may not read %s: let others read it, or %s", m.Source, mappingRemedies[engine.IDs])
+			return nil, fmt.Errorf("the engine maps uids, so the container's user may not read the mount at %s: let others read it, or %s", m.Target, mappingRemedies[engine.IDs])
 		case r.Below != "":
 			return nil, fmt.Errorf("%w: the engine also mounted %.200q, which lies below %s and was not judged: mount a folder with no mount in it",
-				security.ErrRefused, r.Below, m.Source)
+				security.ErrRefused, r.Below, m.Target)
 		case r.Inode == 0: // out of the user's reach, and so of every command's
 		case !isFile(before[i], r) && !isFile(after[i], r) && !isShared(r.FSType):
 			foreign = append(foreign, m.Target)

@@ -94,5 +94,5 @@ func TestSELinuxsDenialNamesItsRemedy(t *testing.T) {
 	check(t, unix.Setxattr(dir, "system.posix_acl_access", acl, 0))
 	spec := container.Spec{Image: busybox, User: "4321", Mounts: []container.Mount{{Source: dir, Target: "/data"}}}
 	_, err := quirks{securityOption: "name=selinux"}.open(t, spec)
-	wantErrorNaming(t, err, "SELinux denies the container "+dir+": add the option z")
+	wantErrorNaming(t, err, "SELinux denies the container the mount at /data: add the option z")
 }

@@ -137,7 +137,11 @@ func denying(t *testing.T, call string) quirks {
 // limiting is the quirk of an engine with other default ulimits.
 func limiting(name string, soft, hard int64) quirks {
 	return changing(func(host *dockerapi.HostConfig) {
-		// With any ulimit, Podman 4 goes back to its own for nproc, which it may have no right to set.
-		host.Ulimits = []*dockerapi.Ulimit{{Name: name, Soft: soft, Hard: hard}, {Name: "nproc", Soft: 16384, Hard: 16384}}
+		// With any ulimit, Podman 4 goes back to its own for these two, which it may have no right to set.
+		limits := map[string]*dockerapi.Ulimit{"nproc": {Soft: 16384, Hard: 16384}, "nofile": {Soft: 4096, Hard: 4096}}
+		limits[name] = &dockerapi.Ulimit{Soft: soft, Hard: hard}
+		for name, limit := range limits {
+			limit.Name, host.Ulimits = name, append(host.Ulimits, limit)
+		}
 	})
 }

@@ -69,7 +69,7 @@ func TestRootlessPodman(t *testing.T) {
 		_, stderr := run(125, "--user", "4321", "-v", dir+":/data:rw", "--", "true")
 		wantCLIText(t, stderr, "would not belong to you: drop --user")
 		_, stderr = run(125, "--user", "4321", "-v", dir+"/f:/f", "--", "true")
-		wantCLIText(t, stderr, "may not read "+dir+"/f")
+		wantCLIText(t, stderr, "may not read the mount at /f")
 	})
 }
 
