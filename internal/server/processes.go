@@ -1,7 +1,10 @@
 package server
 
 import (
+	"fmt"
 	"io"
+	"sync"
+	"syscall"
 
 	"github.com/warmpool/warmpool/internal/api"
 )
@@ -20,6 +23,7 @@ func (s holder) processRoutes() []route {
 		return s.svc.Output(c.ctx(), c.name(), c.id(), c.number(offsetParam), c.flag(waitParam))
 	}))
 	orEvents(&output, s.follow)
+	writing := new(sync.Map) // has the processes that are being written to
 
 	return []route{
 		route{id: "startProcess", at: "POST " + all, summary: "Start a background process", params: []param{nameParam}}.
@@ -34,7 +38,7 @@ func (s holder) processRoutes() []route {
 		output,
 		route{id: "writeStdin", at: "POST " + one + "/stdin", summary: "Write to a process's stdin", params: []param{nameParam, idParam}}.
 			with(exchange(maxLargeBody, func(c *call, in api.Input) (none, error) {
-				return none{}, s.writeStdin(c, in)
+				return none{}, s.writeStdin(c, in, writing)
 			})),
 		route{id: "signal", at: "POST " + one + "/signal", summary: "Signal a process and all that it started", params: []param{nameParam, idParam}}.
 			with(exchange(maxSmallBody, func(c *call, in api.Signal) (none, error) {
@@ -46,7 +50,13 @@ func (s holder) processRoutes() []route {
 }
 
 // writeStdin passes the input on in pieces, since the process may be slow to read it.
-func (s holder) writeStdin(c *call, in api.Input) error {
+// The guest refuses a second writer only during a piece, and not between two.
+func (s holder) writeStdin(c *call, in api.Input, writing *sync.Map) error {
+	process := [2]any{c.name(), c.id()}
+	if _, busy := writing.LoadOrStore(process, nil); busy {
+		return fmt.Errorf("another write to its stdin is in progress: %w", syscall.EBUSY)
+	}
+	defer writing.Delete(process)
 	for data := c.spool.Open(in.Data); ; {
 		piece, err := io.ReadAll(io.LimitReader(data, writeChunk))
 		if err != nil {
