@@ -179,11 +179,7 @@ func (b *batch) run(ctx context.Context, t task) (api.Result, *encodedSettings, 
 	t.job.Command = t.job.Inherit(b.opts.Defaults)
 	for {
 		result, used, err := b.try(ctx, t.job)
-		if !errors.Is(err, api.ErrUnavailable) {
-			return result, used, err
-		}
-		b.checker.forget()
-		if api.KindOf(err) != api.KindNotRun || !b.outage.wait(ctx, err) {
+		if !errors.Is(err, api.ErrUnavailable) || api.KindOf(err) != api.KindNotRun || !b.outage.wait(ctx, err) {
 			return result, used, err
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -14,6 +15,10 @@ import (
 
 	"github.com/warmpool/warmpool/internal/api"
 )
+
+// minRestart is less than a server takes to stop and start again. After a silence
+// that long, it may have other flags.
+const minRestart = 100 * time.Millisecond
 
 // checker learns the settings of each pool that a batch uses, and holds them to
 // those of the verdicts so far. A target is a job's own pool and image keys.
@@ -24,6 +29,7 @@ type checker struct {
 	asking singleflight.Group
 
 	mu      sync.Mutex
+	heard   time.Time // when the service last gave settings or a verdict
 	current map[api.LeaseOptions]*encodedSettings
 	earlier map[api.LeaseOptions][]settings
 }
@@ -62,6 +68,9 @@ func (c *checker) checkAll(ctx context.Context, earlier []settings) error {
 // settings returns those of a job that starts now, or a [*ChangedError].
 func (c *checker) settings(ctx context.Context, target api.LeaseOptions) (*encodedSettings, error) {
 	c.mu.Lock()
+	if time.Since(c.heard) >= minRestart {
+		clear(c.current)
+	}
 	known := c.current[target]
 	c.mu.Unlock()
 	if known != nil {
@@ -115,22 +124,19 @@ func (c *checker) ask(ctx context.Context, target api.LeaseOptions) (*encodedSet
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.current[target], c.earlier[target] = found, []settings{found.settings}
+	c.heard = time.Now()
 	return found, nil
 }
 
-// forget has the pools asked for again: a server may come back with other flags.
-func (c *checker) forget() {
+// checkImage takes each verdict, and fails if its pool has moved to another image.
+func (c *checker) checkImage(expected settings, imageID string) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	clear(c.current)
-}
-
-// checkImage catches a server that was replaced between two jobs, unnoticed.
-func (c *checker) checkImage(expected settings, imageID string) error {
 	if imageID == expected.ImageID || expected.ImageID == "" {
+		c.heard = time.Now()
 		return nil
 	}
-	c.forget()
+	clear(c.current)
 	if c.opts.Force {
 		return nil
 	}

@@ -41,7 +41,7 @@ func (o *outage) nextPause(cause error) time.Duration {
 		o.log.Warn().Err(cause).Msg("the engine is away; waiting for it")
 	}
 	away := time.Since(o.since)
-	pause := min(max(away/4, 100*time.Millisecond), 2*time.Second)
+	pause := min(max(away/4, minRestart), 2*time.Second)
 	if o.patience >= 0 {
 		pause = min(pause, o.patience-away)
 	}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"io"
 	"os"
 	"strings"
 	"testing"
@@ -171,6 +172,33 @@ func TestABatchEndsWhenItsServerComesBackWithOtherSettings(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestABatchNoticesARestartBetweenTwoJobs(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p, asked := newPools(), 0
+		input, feed := io.Pipe()
+		go func() {
+			defer feed.Close()
+			_, _ = io.Copy(feed, jobs("a", "b"))
+			time.Sleep(time.Second)
+			_, _ = io.Copy(feed, jobs("c"))
+		}()
+		restart := time.Now().Add(time.Second)
+		_, err := Run(t.Context(), p, input, NewStream(io.Discard, false), Options{
+			Settings: func(ctx context.Context, of api.LeaseOptions) (api.PoolSettings, error) {
+				if asked++; !time.Now().Before(restart) {
+					p.Flags["memory"] = "none"
+				}
+				return p.Settings(ctx, of)
+			},
+		})
+		wantChanged(t, err, "--memory")
+		expect(t, p.ran, "a", "b")
+		if asked != 2 {
+			t.Errorf("asked %d times, want once for each server", asked)
+		}
+	})
 }
 
 func TestResultsWithNoSettingsResume(t *testing.T) {
