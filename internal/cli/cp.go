@@ -167,7 +167,12 @@ func download(ctx context.Context, s api.Workspaces, name, src, dst string) erro
 			return err
 		}
 		size, err := f.Seek(0, io.SeekCurrent)
-		if err == nil && size < source.Size {
+		if err != nil || size >= source.Size {
+			return err
+		}
+		// A file that has not changed only overstates its size, as those in /sys do.
+		after, err := s.Stat(ctx, name, src)
+		if err == nil && (after.Size != source.Size || !after.ModTime.Equal(source.ModTime)) {
 			err = fmt.Errorf("%s shrank while it was copied: %d of %d bytes came", src, size, source.Size)
 		}
 		return err
