@@ -152,12 +152,21 @@ func (w *Workspace) ExecShell(ctx context.Context, cmd container.Cmd) (container
 	w.record.Shell = store.Shell(*res.State)
 	w.mu.Unlock()
 	if res.State.Dir != cmd.State.Dir {
-		// The container outlives a killed server, whose successor must not run the next command elsewhere.
-		if err := w.change(ctx, func(context.Context) error { return w.persist(func(*store.Record) {}) }); err != nil {
-			w.log.Warn().Err(err).Msg("the shell's directory is not recorded until the next save")
-		}
+		w.recordShell(ctx)
 	}
 	return res, err
+}
+
+// recordShell writes the shell's state down, even if ctx has ended. The container
+// outlives a killed server, whose successor must not run the next command elsewhere.
+// It does not sit out a long save, which ends by writing the record itself.
+func (w *Workspace) recordShell(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+	defer cancel()
+	err := w.change(ctx, func(context.Context) error { return w.persist(func(*store.Record) {}) })
+	if errors.Is(err, ErrStateFolder) {
+		w.log.Warn().Err(err).Msg("the shell's directory is not recorded until the next save")
+	}
 }
 
 // Start runs a command in the background. See [container.Container.Start]. If it
