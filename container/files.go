@@ -43,7 +43,7 @@ func (c *Container) fileCall(ctx context.Context, req *wire.Request, ends wire.I
 	switch {
 	case errors.Is(cause, wire.ErrTooLarge):
 		return fail(name, errTooLarge)
-	case cause != nil && !errors.Is(cause, syscall.EAGAIN): // for that one, only the text says what changed
+	case cause != nil && !errors.Is(cause, syscall.EAGAIN) && !errors.Is(cause, syscall.EINVAL): // for those, only the text says what is wrong
 		return fail(name, cause) // bare, as os.IsNotExist needs it
 	default:
 		return fail(name, reply.Err)

@@ -22,6 +22,7 @@ func TestCLICopiesAndShowsAnyName(t *testing.T) {
 	if !strings.Contains(stderr, `a\x1b[2J\nb`) || strings.Contains(stderr, "\x1b") {
 		t.Errorf("got %q", stderr)
 	}
+	wantCLIText(t, stderr, "not a regular file")
 
 	const raw, listed = "caf\xe9", "caf\uFFFDxE9"
 	writeHostFile(t, filepath.Join(dir, raw), "raw", 0o644)
