@@ -15,9 +15,12 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/google/go-containerregistry/pkg/registry"
 	"github.com/google/uuid"
@@ -28,18 +31,19 @@ import (
 
 const registryUser, registryPassword = "user", "s3cret:&"
 
-// testRegistry serves images on loopback. The layer of the repository
-// "corrupt" does not match its digest.
+// testRegistry serves images on loopback. The layer of the repository "corrupt"
+// does not match its digest, and that of "slow" stalls until resume is closed.
 type testRegistry struct {
 	host     string
 	store    http.Handler
 	requests atomic.Int32
 	public   atomic.Bool // it asks for no password
+	resume   chan struct{}
 }
 
 // newTestRegistry points DOCKER_HOST at an engine of the test's own that can pull from it.
 func newTestRegistry(t *testing.T) (*testRegistry, *privateEngine) {
-	r := &testRegistry{store: registry.New(registry.Logger(log.New(io.Discard, "", 0)))}
+	r := &testRegistry{store: registry.New(registry.Logger(log.New(io.Discard, "", 0))), resume: make(chan struct{})}
 	server := httptest.NewServer(r)
 	t.Cleanup(server.Close)
 	r.host = server.Listener.Addr().String()
@@ -70,6 +74,17 @@ func (r *testRegistry) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 		stored := httptest.NewRecorder()
 		r.store.ServeHTTP(stored, req)
 		_, _ = w.Write(bytes.Replace(stored.Body.Bytes(), []byte("intact"), []byte("broken"), 1))
+	case strings.HasPrefix(req.URL.Path, "/v2/slow/blobs/") && req.Method == http.MethodGet:
+		stored := httptest.NewRecorder()
+		r.store.ServeHTTP(stored, req)
+		w.Header().Set("Content-Length", strconv.Itoa(stored.Body.Len()))
+		_, _ = w.Write(stored.Body.Next(stored.Body.Len() / 2))
+		_ = http.NewResponseController(w).Flush()
+		select {
+		case <-r.resume:
+		case <-time.After(patience):
+		}
+		_, _ = stored.Body.WriteTo(w)
 	default:
 		r.store.ServeHTTP(w, req)
 	}
@@ -163,8 +178,7 @@ func TestPulls(t *testing.T) {
 			}
 			check(t, err)
 			wantImageText(t, p, text)
-			// Podman and the containerd image store give no sizes for a layer that arrives this quickly.
-			if last.Image != ref || last.Current != last.Total || last.Total == 0 && e.name == "docker" {
+			if last.Image != ref || last.Current != last.Total { // an engine may give no size for a layer this quick
 				t.Errorf("progress ended at %+v", last)
 			}
 		})
@@ -174,6 +188,20 @@ func TestPulls(t *testing.T) {
 	open := func(t *testing.T, ref string, pull container.Pull) (*pool.Pool, error) {
 		return tryPool(t, pool.Config{Spec: container.Spec{Image: ref, Pull: pull}, MaxSize: 2})
 	}
+	t.Run("report their bytes", func(t *testing.T) {
+		onlyOn(t, "docker") // the others report nothing of a layer this small
+		ref, _ := r.push(t, "slow", runtime.GOARCH)
+		resume := sync.OnceFunc(func() { close(r.resume) })
+		var last container.PullProgress
+		_, err := tryPool(t, pool.Config{Spec: container.Spec{Image: ref}, OnPull: func(at container.PullProgress) {
+			if last = at; at.Total > 0 {
+				resume()
+			}
+		}})
+		if err != nil || last.Total == 0 || last.Current != last.Total {
+			t.Errorf("progress ended at %+v, with %v", last, err)
+		}
+	})
 	t.Run("of a missing image", func(t *testing.T) {
 		_, err := open(t, r.host+"/nowhere:1", container.PullMissing)
 		wantErrorNaming(t, err, "nowhere:1: pull:")
