@@ -47,7 +47,7 @@ func (c *Container) withRemedies(gaps []security.Gap) []security.Gap {
 // boundary reads the guest's report.
 func (b *blueprint) boundary(r *wire.Report) security.Boundary {
 	got := security.Boundary{
-		Isolated: b.want.Isolated, UID: r.UID, GID: r.GID,
+		Isolated: b.want.Isolated, GVisor: r.GVisor, UID: r.UID, GID: r.GID,
 		Capabilities: capability.Names(r.Capabilities), NoNewPrivileges: r.NoNewPrivileges, Seccomp: r.Seccomp,
 		ReadOnlyRoot: r.ReadOnlyRoot, Network: r.Network,
 		Memory: r.Memory, Swap: r.Swap, CPUs: r.CPUs, CanKill: !r.CannotKill,
@@ -74,6 +74,8 @@ func (c *Container) measure(ctx context.Context, r *wire.Report, sources []fs.Fi
 	}
 	c.boundary.Network = r.Network && !survey.NoNetwork
 	c.boundary.Pids = cmp.Or(survey.Pids, c.boundary.Pids)
+	c.boundary.CPUs = cmp.Or(survey.CPUs, c.boundary.CPUs)
+	c.boundary.Swap = r.Swap || survey.Swap
 	c.remedies = survey.Remedies
 	return nil
 }

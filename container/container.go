@@ -158,6 +158,8 @@ func (c *Container) Reset(ctx context.Context) error {
 		return fmt.Errorf("%w: it ran a command for another user", ErrNotReusable)
 	case !c.boundary.Isolated:
 		return fmt.Errorf("%w: its engine never resets", ErrNotReusable)
+	case c.boundary.GVisor:
+		return fmt.Errorf("%w: a reset cannot be verified under gVisor", ErrNotReusable)
 	case !c.template.setup.Reset:
 		return fmt.Errorf("%w: it has a writable root or added capabilities", ErrNotReusable)
 	}

@@ -32,7 +32,7 @@ func (c *Container) Exec(ctx context.Context, cmd Cmd) (Result, error) {
 	}
 	exec := &wire.Exec{
 		Args: cmd.Args, Env: cmd.Env, Dir: cmd.Dir, Merge: cmd.MergeStderr, Keep: int(cmd.Keep),
-		Reset: cmd.Last && c.template.setup.Reset, State: (*wire.ShellState)(cmd.State),
+		Reset: cmd.Last && c.template.setup.Reset && !c.boundary.GVisor, State: (*wire.ShellState)(cmd.State),
 		Timeout: max(cmp.Or(cmd.Timeout, DefaultTimeout), 0),
 	}
 	if cmd.Terminal != nil {

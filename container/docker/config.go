@@ -52,7 +52,9 @@ func (c *conn) config(plan *driver.Plan) (*container.Config, *container.HostConf
 		// Podman would fill in a name with no value from its own environment.
 		config.Env = slices.DeleteFunc(slices.Clone(plan.Image.Env), func(entry string) bool { return !strings.Contains(entry, "=") })
 	}
-	if plan.Pids > 0 {
+	if plan.Pids > 0 && c.gVisor {
+		limitPidsInside(host, int64(plan.Pids))
+	} else if plan.Pids > 0 {
 		host.PidsLimit = new(int64(plan.Pids))
 	}
 	if !plan.Network {

@@ -1,6 +1,7 @@
 package docker
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math/rand/v2"
@@ -31,6 +32,7 @@ func (c *conn) describe(ctx context.Context) error {
 	}
 	c.info.Version, c.info.CPUs, c.info.Memory = info.ServerVersion, info.NCPU, info.MemTotal
 	c.containerdStore = slices.Contains(info.DriverStatus, [2]string{"driver-type", "io.containerd.snapshotter.v1"})
+	c.gVisor = isGVisor(cmp.Or(c.runtime, info.DefaultRuntime), info.Runtimes)
 	if c.podman = info.BuildahVersion != ""; c.podman {
 		// Podman looks for its detach keys in an exec's stdin, with or without a terminal.
 		c.info.Name, c.info.EscapeInput = "podman", true

@@ -28,7 +28,7 @@ type Engine struct {
 	Podman bool
 }
 
-// conn is a [driver.Driver] and a [driver.Diagnoser].
+// conn is a [driver.Driver], a [driver.Diagnoser] and a [driver.Surveyor].
 type conn struct {
 	api     *client.Client
 	info    driver.Info
@@ -36,6 +36,7 @@ type conn struct {
 
 	// describe sets these.
 	podman          bool
+	gVisor          bool   // the runtime seems to be that
 	containerdStore bool   // a tag may hold several platforms, and an image goes with its last tag
 	unconfined      bool   // the engine applies no seccomp profile unless asked to
 	selinuxLevel    string // what this driver's containers share, for a mount with Z

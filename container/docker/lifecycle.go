@@ -92,6 +92,8 @@ func (c *conn) create(ctx context.Context, config *container.Config, host *conta
 func (c *conn) Check(ctx context.Context, id string) error {
 	found, err := inspect(ctx, c.api.ContainerInspect, id)
 	switch {
+	case errdefs.IsNotFound(err) && c.gVisor && c.diedOfMemory(ctx, id):
+		return fmt.Errorf("%w: %w", driver.ErrStopped, driver.ErrOutOfMemory)
 	case errdefs.IsNotFound(err):
 		return fmt.Errorf("%w: it has exited or was removed", driver.ErrStopped)
 	case err != nil:
@@ -102,6 +104,8 @@ func (c *conn) Check(ctx context.Context, id string) error {
 		return fmt.Errorf("%w: it was paused", driver.ErrStopped)
 	case found.State.Running:
 		return nil
+	case found.State.OOMKilled && c.gVisor: // where no process is killed alone
+		return fmt.Errorf("%w: %w", driver.ErrStopped, driver.ErrOutOfMemory)
 	case found.State.OOMKilled:
 		return fmt.Errorf("%w: it exited with code %d, and had run out of memory at some point", driver.ErrStopped, found.State.ExitCode)
 	default:

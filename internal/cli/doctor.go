@@ -149,7 +149,7 @@ func (r report) String() string {
 		{"user", fmt.Sprintf("%d:%d", b.UID, b.GID)},
 		{"capabilities", either(len(b.Capabilities) > 0, strings.Join(b.Capabilities, ", "), "none")},
 		{"no-new-privileges", either(b.NoNewPrivileges, "on", "off")},
-		{"seccomp", either(b.Seccomp, "on", "off")},
+		{"seccomp", either(b.Seccomp, "on", either(b.GVisor, "not needed", "off"))},
 		{"read-only-root", either(b.ReadOnlyRoot, "on", "off")},
 		{"network", either(b.Network, "reachable", "none")},
 		{"memory", either(b.Memory > 0, units.BytesSize(float64(b.Memory)), "no limit")},
@@ -162,6 +162,10 @@ func (r report) String() string {
 	}
 	_ = w.Flush() // a Builder takes all
 
+	if b.GVisor {
+		text.WriteString("\nThe kernel is gVisor's, where a reset cannot be verified: each job or lease gets a new container.\n" +
+			"The limits on cpus and swap cannot be seen inside, and are as the engine reports them.\n")
+	}
 	for _, gap := range r.Gaps {
 		fmt.Fprintf(&text, "\nGap in %s: want %s, got %s\n  Remedy: %s\n  %s --allow-missing %s\n",
 			gap.Name, gap.Want, gap.Got, gap.Remedy, either(gap.Waived, "Waived by", "Or waive it with"), gap.Name)

@@ -5,6 +5,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"os"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -25,11 +26,17 @@ func runConnect() error {
 	if err != nil {
 		return fmt.Errorf("connect to PID 1: %w", err)
 	}
-	if err := unix.Sendmsg(fd, []byte{greetStream}, unix.UnixRights(0, 1), nil, 0); err != nil {
+	if err := greet(fd, greetStream, unix.UnixRights(0, 1)); err != nil {
 		return fmt.Errorf("hand over the stream: %w", err)
 	}
 	awaitClose(fd)
 	return nil
+}
+
+// greet says who has come, with credentials that the kernel has checked.
+func greet(fd int, greeting byte, rights []byte) error {
+	self := &unix.Ucred{Pid: int32(os.Getpid()), Uid: uint32(os.Getuid()), Gid: uint32(os.Getgid())}
+	return unix.Sendmsg(fd, []byte{greeting}, append(unix.UnixCredentials(self), rights...), nil, 0)
 }
 
 func awaitClose(fd int) {

@@ -7,8 +7,6 @@ import (
 	"net"
 	"os"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/warmpool/warmpool/internal/wire"
 )
 
@@ -24,7 +22,7 @@ func runDoor(port []string) error {
 	}
 	fd, err := dialInit()
 	if err == nil {
-		_, err = unix.Write(fd, []byte{greetDoor})
+		err = greet(fd, greetDoor, nil)
 	}
 	if err != nil {
 		return fmt.Errorf("connect to PID 1: %w", err)

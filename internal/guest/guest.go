@@ -139,7 +139,7 @@ func (g *guest) setup(setup *wire.Setup) *wire.Reply {
 		}
 		found = examineMounts(setup, mounts)
 	}
-	if setup.Reset {
+	if setup.Reset && !onGVisor() {
 		if g.baseline, err = reset.Record(setup, mounts, tag); err != nil {
 			return wire.Fail(err)
 		}

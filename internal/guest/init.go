@@ -5,12 +5,9 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net"
 	"os"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/warmpool/warmpool/internal/wire"
 )
@@ -105,53 +102,4 @@ func acceptStreams(listener *net.UnixListener, streams chan<- *duplex) {
 		stream.tie(conn)
 		streams <- stream
 	}
-}
-
-var errDoor = errors.New("the peer is the door")
-
-// receiveStream takes the descriptors from `guest connect`, and from no one else.
-func receiveStream(conn *net.UnixConn) (*duplex, error) {
-	if err := checkPeer(conn); err != nil {
-		return nil, err
-	}
-	_ = conn.SetReadDeadline(time.Now().Add(wire.Linger))
-	defer conn.SetReadDeadline(time.Time{}) //nolint:errcheck // fails only once closed
-	greeting, control := make([]byte, 1), make([]byte, unix.CmsgSpace(2*4))
-	_, n, _, _, err := conn.ReadMsgUnix(greeting, control)
-	if err != nil {
-		return nil, err
-	}
-	if greeting[0] == greetDoor {
-		return nil, errDoor
-	}
-	messages, err := unix.ParseSocketControlMessage(control[:n])
-	if err != nil || len(messages) != 1 {
-		return nil, errors.New("no descriptors")
-	}
-	fds, err := unix.ParseUnixRights(&messages[0])
-	if err != nil || len(fds) != 2 {
-		return nil, errors.New("not two descriptors")
-	}
-	return openDuplex(fds[0], fds[1])
-}
-
-// checkPeer keeps a job from posing as the host. Only the engine can start a
-// process that is outside the container or has its parent there, and no job has that uid.
-func checkPeer(conn *net.UnixConn) error {
-	raw, err := conn.SyscallConn()
-	if err != nil {
-		return err
-	}
-	var peer *unix.Ucred
-	_ = raw.Control(func(fd uintptr) { peer, _ = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED) })
-	if peer == nil || peer.Uid != wire.ConnectUID {
-		return errors.New("the peer has the wrong uid")
-	}
-	if peer.Pid == 0 { // it is in another pid namespace
-		return nil
-	}
-	if parent, ok := parentOf(int(peer.Pid)); !ok || parent != 0 {
-		return fmt.Errorf("process %d was not started by the engine", peer.Pid)
-	}
-	return nil
 }

@@ -46,7 +46,7 @@ func measure(group *cgroup.Group) (*wire.Report, error) {
 
 	noNewPrivileges, _ := unix.PrctlRetInt(unix.PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) // gVisor's status has no line for it
 	limits := group.Limits()
-	return &wire.Report{
+	report := &wire.Report{
 		UID:             os.Geteuid(),
 		GID:             os.Getegid(),
 		Capabilities:    capabilities,
@@ -60,7 +60,11 @@ func measure(group *cgroup.Group) (*wire.Report, error) {
 		Memory: limits.Memory,
 		CPUs:   limits.CPUs,
 		Pids:   limits.Pids,
-	}, nil
+	}
+	if onGVisor() {
+		measureGVisor(report, &machine)
+	}
+	return report, nil
 }
 
 // cannotKill signals a child of its own that has already exited, for which the

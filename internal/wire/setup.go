@@ -30,6 +30,8 @@ type Report struct {
 	Memory          int64
 	CPUs            float64
 	Pids            int
+	// GVisor means that the kernel is gVisor's, where the guest does not reset.
+	GVisor bool `cbor:",omitempty"`
 	// CannotKill means that a security module keeps the guest from signalling its children.
 	CannotKill bool `cbor:",omitempty"`
 	// Mounts answers [Setup.Mounts], in the reply to a setup by PID 1.
