@@ -2,7 +2,7 @@ version: "2"
 
 run:
   timeout: 15m
-  build-tags: [kubernetes]
+  build-tags: [kubernetes, vm]
   allow-parallel-runners: true
 
 linters:

@@ -2,7 +2,7 @@
 
 # The targets of one run are ordered: check-guest must see the builds before guest replaces them.
 .NOTPARALLEL:
-.PHONY: build guest check-guest wheel demo test test-python test-kubernetes image soak bench bench-kubernetes lint clean help
+.PHONY: build guest check-guest wheel demo test test-python test-kubernetes test-engines image soak bench bench-kubernetes lint clean help
 
 PACKAGES ?= ./...
 TESTFLAGS ?=
@@ -49,6 +49,9 @@ test-python: wheel ## Run the Python tests on the wheel, Inspect's suite and sch
 
 test-kubernetes: guest ## Run the integration tests on a private cluster, with the RBAC of deploy/
 	scripts/with-engine scripts/with-cluster go test -tags kubernetes -race -count=1 -parallel 6 -timeout 40m $(TESTFLAGS) ./integration
+
+test-engines: guest ## Test cgroup v2, rootless Podman and gVisor in an emulated virtual machine; takes TESTFLAGS=-test.run=…
+	scripts/vm-engines $(TESTFLAGS)
 
 soak: guest ## Run 100,000 mixed jobs while containers are killed and the engine restarts
 	scripts/with-engine go test -count=1 -timeout 0 -v ./integration -run '^TestSoak$$' -soak.jobs 100000

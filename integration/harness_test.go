@@ -3,6 +3,7 @@ package integration
 import (
 	"cmp"
 	"context"
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -64,7 +65,12 @@ func run(m *testing.M) (err error) {
 	return nil
 }
 
+var prebuiltCLI = flag.String("cli", "", "the warmpool command, for a machine that cannot build it")
+
 var buildCLI = sync.OnceValues(func() (string, error) {
+	if *prebuiltCLI != "" {
+		return *prebuiltCLI, nil
+	}
 	binary := filepath.Join(scratch, "warmpool")
 	if out, err := exec.Command("go", "build", "-o", binary, "../cmd/warmpool").CombinedOutput(); err != nil {
 		return "", fmt.Errorf("%w: %s", err, out)

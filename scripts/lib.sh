@@ -19,6 +19,10 @@ check_kind() { [[ " $kinds " = *" $1 "* ]] || die "unknown engine '$1': choose o
 # rootless_user prints who runs a rootless engine: the caller, or for root an account that is made for it.
 rootless_user() { if [ "${SUDO_UID:-0}" = 0 ]; then echo warmpool-test; else id -un "$SUDO_UID"; fi; }
 
+# image_recipe NAME prints a checksum of a test image's recipe, which the image carries in this label.
+recipe_label=warmpool.test.recipe
+image_recipe() { cat "$scripts/images/$1"/* | cksum | cut -d' ' -f1; }
+
 is_debian() { grep -qsx 'ID=debian' /etc/os-release; }
 is_debian_family() { grep -qsE '^ID(_LIKE)?=.*(debian|ubuntu)' /etc/os-release; }
 
