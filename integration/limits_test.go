@@ -17,8 +17,10 @@ func TestGuestOutlastsAMemoryHog(t *testing.T) {
 	if res := execute(t, lease, pythonCmd("b'x' * (300 << 20)")); res.Status != container.StatusOOM || res.ExitCode != 137 {
 		t.Errorf("one large process: got %+v, want an OOM kill", res)
 	}
-	// Each of these is smaller than the guest.
-	swarm := container.Shell("for i in $(seq 60); do dd if=/dev/zero bs=2M count=1 | sleep 2 & done; wait; exit 1")
+	// Each of these is smaller than the guest, and holds its memory until the gate closes.
+	swarm := container.Shell(`mkfifo gate; exec 3<>gate 4<gate
+for i in $(seq 60); do dd if=/dev/zero bs=2M count=1 3>&- | { exec 3>&-; read line <&4; } & done
+sleep 2; exec 3>&-; wait; exit 1`)
 	if res := execute(t, lease, swarm); res.Status != container.StatusOOM {
 		t.Errorf("many small processes: got %+v, want an OOM kill", res)
 	}

@@ -42,7 +42,7 @@ var scratchLeftovers = []leftover{
 	{name: "odd names", script: `touch -- -rf "$(printf 'a\nb\377')" "$(printf %0255d 0)"; mkfifo fifo`},
 	{name: "many files", script: `seq 3000 | xargs touch`},
 	{name: "locked folders", script: `for d in . ~ /tmp; do mkdir -p $d/a/b && touch $d/a/b/f && chmod 000 $d/a/b/f $d/a/b $d/a || exit; done`},
-	{name: "a path beyond PATH_MAX", script: inPython("import os\nfor _ in range(300): os.mkdir('d'*50); os.chdir('d'*50)")},
+	{name: "a path beyond PATH_MAX", script: inPython("import os\nfor _ in range(120): os.mkdir('d'*50); os.chdir('d'*50)")}, // AppArmor allows twice that
 	{name: "links", script: `ln -s / root && ln -s /dev dev && ln -s loop loop && ln -s /tmp ~/tmp && touch f && ln f g`},
 	{name: "an extended attribute", script: inPython("import os\nos.setxattr('.', 'user.left', b'x')")},
 	{name: "a default ACL", script: inPython(`import os, struct
