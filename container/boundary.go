@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
 
 	"github.com/warmpool/warmpool/internal/capability"
 	"github.com/warmpool/warmpool/internal/driver"
@@ -39,6 +40,9 @@ func (c *Container) verify() error {
 
 func (c *Container) withRemedies(gaps []security.Gap) []security.Gap {
 	for i, gap := range gaps {
+		if c.boundary.GVisor && slices.Contains([]string{"memory", "cpus", "pids"}, gap.Name) {
+			gap.Remedy = `register gVisor with Docker under a name that has "runsc" in it, and without --ignore-cgroups`
+		}
 		gaps[i].Remedy = cmp.Or(c.remedies[gap.Name], gap.Remedy)
 	}
 	return gaps

@@ -60,10 +60,10 @@ func (c *Container) connect(ctx context.Context, sources []fs.FileInfo) error {
 	}
 	c.link.Store(newLink(client))
 	c.supervisor.Go(c.supervise)
-	c.startTunnels()
 	if err := c.measure(ctx, report, sources); err != nil {
 		return fmt.Errorf("start a container: %w", err)
 	}
+	c.startTunnels()
 	return c.verify()
 }
 

@@ -72,11 +72,15 @@ func (c *Container) callOn(ctx context.Context, client *wire.Client, req *wire.R
 
 // awaitRedial gives a broken stream a part of the guest's patience to be replaced, or explained.
 func (c *Container) awaitRedial(ctx context.Context, l *link) {
+	wait := c.template.linger() / 5
+	if c.boundary.GVisor { // the explanation may be a command's verdict, that it ran out of memory
+		wait = c.template.linger() + 2*checkTimeout
+	}
 	select {
 	case <-l.replaced:
 	case <-c.life.Done():
 	case <-ctx.Done():
-	case <-time.After(c.template.linger() / 5):
+	case <-time.After(wait):
 	}
 }
 
@@ -174,6 +178,9 @@ func (c *Container) redial(cause error) (*wire.Client, error) {
 		select {
 		case <-time.After(wait):
 		case <-ctx.Done():
+			if stopped := c.check(checkTimeout); errors.Is(stopped, driver.ErrStopped) { // it died under the dial
+				return nil, stopped
+			}
 			return nil, fmt.Errorf("%w, and no new one could be opened: %w", cause, err)
 		}
 	}

@@ -20,7 +20,7 @@ func TestMountsAreReadOnlyUnlessAsked(t *testing.T) {
 		folder = "a b:c=d" // see TestMountPathIsNeverReadAsOptions
 	}
 	shOnHost(t, host, "mkdir '"+folder+"' work; echo folder > '"+folder+"/f'; echo file > single; chmod -R a+rwX .")
-	lease := newLease(t, container.Spec{Mounts: []container.Mount{
+	lease := newLease(t, container.Spec{Image: busybox, Mounts: []container.Mount{
 		{Source: filepath.Join(host, folder), Target: "/data"},
 		{Source: filepath.Join(host, "single"), Target: "/tmp/single"},
 		{Source: filepath.Join(host, "work"), Target: "/workspace", Writable: true},

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -45,6 +46,11 @@ func TestGVisorRunsJobs(t *testing.T) {
 		}
 		wantPrinted(t, lease, "pgrep -a sleep | cut -d' ' -f3", "800")
 	})
+	t.Run("that can neither leave the limit on processes nor reach the host's stream", func(t *testing.T) {
+		wantPrinted(t, lease, "unshare --user true 2>&1 | grep -c 'not permitted'", "1")
+		wantPrinted(t, lease, "for f in $(find -L /proc/1/fd -maxdepth 1 -uid 65531 -type p); do (: <> $f) 2>/dev/null && echo open || echo shut; done", "shut\nshut")
+		sh(t, lease, "python3 -IS -c 'import _thread; _thread.start_new_thread(int, ())'")
+	})
 	t.Run("and outlasts a full process table", func(t *testing.T) {
 		flood := container.Shell("while :; do sleep 900 & echo; done")
 		flood.Timeout = 5 * time.Minute
@@ -67,10 +73,11 @@ func TestGVisorCallsAMemoryHogOOM(t *testing.T) {
 	p := newPool(t, underGVisor(container.Spec{Image: busybox, Memory: 128 << 20}))
 	hog := container.Command("dd", "if=/dev/zero", "of=/dev/null", "bs=400M", "count=1")
 	hog.Timeout = 5 * time.Minute
-	if res, err := p.Run(t.Context(), hog); err != nil || res.Status != container.StatusOOM {
-		t.Errorf("got %+v and %v, want an OOM kill", res, err)
+	for range 3 { // the engine learns of it later than the host does
+		if res, err := p.Run(t.Context(), hog); err != nil || res.Status != container.StatusOOM {
+			t.Errorf("got %+v and %v, want an OOM kill", res, err)
+		}
 	}
-	wantPrinted(t, acquire(t, p), "echo next", "next")
 }
 
 func TestGVisorStopsAndResumesAWorkspace(t *testing.T) {
@@ -86,7 +93,8 @@ func TestGVisorWithoutItsLimitsIsRefused(t *testing.T) {
 	config := underGVisor(container.Spec{Image: busybox})
 	config.Engine = docker.Engine{Runtime: "runsc-unlimited"}
 	_, err := tryPool(t, testConfig(t, config))
-	if weak, ok := errors.AsType[*security.BoundaryError](err); !ok || weak.Gaps[0].Name != "memory" {
+	if weak, ok := errors.AsType[*security.BoundaryError](err); !ok || weak.Gaps[0].Name != "memory" ||
+		!strings.Contains(weak.Gaps[0].Remedy, "--ignore-cgroups") {
 		t.Errorf("got %v, want a gap in memory", err)
 	}
 }

@@ -70,7 +70,7 @@ use_socket() {
 check_state_owner() {
   [ -e "$state" ] || [ -L "$state" ] || return 0
   case $(stat -c %u "$state") in
-    0 | "${SUDO_UID:-0}") ;;
+    0 | "${SUDO_UID:-$(id -u)}") ;;
     *) die "$state belongs to another user: set WARMPOOL_DEV_STATE" ;;
   esac
 }

@@ -41,7 +41,7 @@ var aspects = []aspect{
 	},
 	{
 		name:   "seccomp",
-		weaker: func(got, want Boundary) bool { return want.Seccomp && !got.Seccomp && !got.GVisor },
+		weaker: func(got, want Boundary) bool { return want.Seccomp && !got.Seccomp },
 		show:   func(b Boundary) string { return pick(b.Seccomp, "a filter", "no filter") },
 		remedy: `restore the daemon's default seccomp profile (remove "seccomp-profile": "unconfined" from daemon.json), on a kernel with CONFIG_SECCOMP_FILTER`,
 	},

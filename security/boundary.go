@@ -13,7 +13,7 @@ type Boundary struct {
 	// a label: [Boundary.Gaps] compares the other fields.
 	Isolated bool `json:"isolated"`
 	// GVisor is true if the container has gVisor's kernel between it and the
-	// machine's. That does a seccomp filter's job. Such a container is never reused.
+	// machine's. Such a container is never reused.
 	GVisor bool `json:"gvisor,omitzero"`
 
 	UID int `json:"uid"`

@@ -102,10 +102,10 @@ func (c *conn) Check(ctx context.Context, id string) error {
 		return fmt.Errorf("the engine gave no state for %s", id)
 	case found.State.Paused:
 		return fmt.Errorf("%w: it was paused", driver.ErrStopped)
+	case found.State.OOMKilled && c.gVisor: // no process dies alone there, though the engine may not know yet
+		return fmt.Errorf("%w: %w", driver.ErrStopped, driver.ErrOutOfMemory)
 	case found.State.Running:
 		return nil
-	case found.State.OOMKilled && c.gVisor: // where no process is killed alone
-		return fmt.Errorf("%w: %w", driver.ErrStopped, driver.ErrOutOfMemory)
 	case found.State.OOMKilled:
 		return fmt.Errorf("%w: it exited with code %d, and had run out of memory at some point", driver.ErrStopped, found.State.ExitCode)
 	default:

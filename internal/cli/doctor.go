@@ -149,7 +149,7 @@ func (r report) String() string {
 		{"user", fmt.Sprintf("%d:%d", b.UID, b.GID)},
 		{"capabilities", either(len(b.Capabilities) > 0, strings.Join(b.Capabilities, ", "), "none")},
 		{"no-new-privileges", either(b.NoNewPrivileges, "on", "off")},
-		{"seccomp", either(b.Seccomp, "on", either(b.GVisor, "not needed", "off"))},
+		{"seccomp", either(b.Seccomp, "on", "off")},
 		{"read-only-root", either(b.ReadOnlyRoot, "on", "off")},
 		{"network", either(b.Network, "reachable", "none")},
 		{"memory", either(b.Memory > 0, units.BytesSize(float64(b.Memory)), "no limit")},

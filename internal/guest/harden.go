@@ -25,6 +25,11 @@ func harden() error {
 	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
 		return fmt.Errorf("prctl: %w", err)
 	}
+	if onGVisor() {
+		if err := denyUserNamespaces(); err != nil {
+			return fmt.Errorf("seccomp: %w", err)
+		}
+	}
 	startThreads()
 	return deafen()
 }
