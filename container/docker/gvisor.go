@@ -57,7 +57,7 @@ func (c *conn) diedOfMemory(ctx context.Context, id string) bool {
 			if m.Action == events.ActionOOM || m.Action == events.ActionDestroy {
 				return m.Action == events.ActionOOM
 			}
-		case <-failure:
+		case <-failure: //nolint:errcheck // then it is not known
 			return false
 		}
 	}
