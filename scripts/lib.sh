@@ -66,6 +66,11 @@ use_socket() {
   unset DOCKER_CONTEXT DOCKER_TLS DOCKER_TLS_VERIFY DOCKER_CERT_PATH DOCKER_API_VERSION
 }
 
+check_state_path() { [[ $state = /* ]] || die "WARMPOOL_DEV_STATE must be an absolute path, not '$state'"; }
+
+# pid_runs PIDFILE TEXT wants the text in that process's command line, since a leftover pid may be someone else's by now.
+pid_runs() { [ -s "$1" ] && grep -qsF "$2" "/proc/$(<"$1")/cmdline"; }
+
 # Root writes and deletes in the state folder, and anyone can create it first under /var/tmp.
 check_state_owner() {
   [ -e "$state" ] || [ -L "$state" ] || return 0
