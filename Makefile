@@ -12,8 +12,8 @@ HUMANEVAL ?=
 IMAGE ?= warmpool:dev
 
 # The generator runs here, even when the environment asks for a cross-compiled warmpool.
-GEN := GOOS= GOARCH= go run ./internal/guestbin/gen
-GO_TEST = scripts/no-leaks go test -race -count=1 -parallel 8 -timeout 30m $(TESTFLAGS)
+GEN := GOOS= GOARCH= go run ./internal/sandbox/guestbin/gen
+GO_TEST = hack/no-leaks go test -race -count=1 -parallel 8 -timeout 30m $(TESTFLAGS)
 
 build: guest ## Build bin/warmpool (the default)
 	go build -o bin/warmpool ./cmd/warmpool
@@ -26,46 +26,46 @@ check-guest: ## Fail if the embedded guest is stale or differs from a rebuild
 
 wheel: guest ## Build the Python package, with the program inside, in dist/
 	rm -rf dist
-	scripts/python -m build --no-isolation --wheel --outdir dist clients/python
+	hack/python -m build --no-isolation --wheel --outdir dist clients/python
 
 image: guest ## Build the server's image, named IMAGE, for GOARCH
 	CGO_ENABLED=0 GOOS=linux go build -trimpath -ldflags '-s -w' -o bin/image/warmpool ./cmd/warmpool
 	docker build --platform linux/$$(go env GOARCH) --file deploy/Dockerfile --tag $(IMAGE) bin/image
 
 demo: build ## Run examples/jobs.jsonl on a real engine
-	scripts/with-engine bin/warmpool batch --image warmpool-test/debian:1 examples/jobs.jsonl
+	hack/with-engine bin/warmpool batch --image warmpool-test/debian:1 examples/jobs.jsonl
 
 test: guest lint ## Lint, run every test on one engine, then those that depend on it on the others
-	scripts/with-engine $(GO_TEST) $(PACKAGES)
+	hack/with-engine $(GO_TEST) $(PACKAGES)
 ifeq ($(PACKAGES),./...)
 	$(MAKE) test-python
 endif
 ifneq ($(filter ./... ./integration%,$(PACKAGES)),)
-	scripts/with-engine scripts/other-engines $(GO_TEST) ./integration
+	hack/with-engine hack/other-engines $(GO_TEST) ./integration
 endif
 
 test-python: wheel ## Run the Python tests on the wheel, Inspect's suite and schemathesis among them
-	scripts/with-engine scripts/no-leaks scripts/python -m pytest clients/python $(PYTESTFLAGS)
+	hack/with-engine hack/no-leaks hack/python -m pytest clients/python $(PYTESTFLAGS)
 
 test-kubernetes: guest ## Run the integration tests on a private cluster, with the RBAC of deploy/
-	scripts/with-engine scripts/with-cluster go test -tags kubernetes -race -count=1 -parallel 6 -timeout 40m $(TESTFLAGS) ./integration
+	hack/with-engine hack/with-cluster go test -tags kubernetes -race -count=1 -parallel 6 -timeout 40m $(TESTFLAGS) ./integration
 
 test-engines: guest ## Test cgroup v2, rootless Podman and gVisor in an emulated virtual machine; takes TESTFLAGS=-test.run=…
-	scripts/vm-engines $(TESTFLAGS)
+	hack/vm-engines $(TESTFLAGS)
 
 soak: guest ## Run 100,000 mixed jobs while containers are killed and the engine restarts
-	scripts/with-engine go test -count=1 -timeout 0 -v ./integration -run '^TestSoak$$' -soak.jobs 100000
+	hack/with-engine go test -count=1 -timeout 0 -v ./integration -run '^TestSoak$$' -soak.jobs 100000
 
 bench: build wheel ## Measure warmpool beside its alternatives; takes HUMANEVAL=path and BENCHFLAGS=
 	go build -o bin/bench ./integration/bench
-	scripts/with-engine bin/bench -humaneval "$(HUMANEVAL)" $(BENCHFLAGS)
+	hack/with-engine bin/bench -humaneval "$(HUMANEVAL)" $(BENCHFLAGS)
 
 bench-kubernetes: build ## Measure a warm pod beside kubectl exec, on a private cluster
 	go build -o bin/bench ./integration/bench
-	scripts/with-engine scripts/with-cluster bin/bench -only cluster $(BENCHFLAGS)
+	hack/with-engine hack/with-cluster bin/bench -only cluster $(BENCHFLAGS)
 
 lint: ## Run the linters, and compile for macOS and Windows
-	scripts/lint
+	hack/lint
 
 clean: ## Remove bin/ and dist/
 	rm -rf bin dist

@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/warmpool/warmpool/internal/wire"
+	"github.com/warmpool/warmpool/internal/sandbox/wire"
 )
 
 // ErrNoProcess means that a container has no background process with that id.

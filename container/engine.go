@@ -3,7 +3,7 @@ package container
 import (
 	"context"
 
-	"github.com/warmpool/warmpool/internal/driver"
+	"github.com/warmpool/warmpool/internal/sandbox/driver"
 )
 
 // Engine names what runs containers, with its options: a value from one of

@@ -12,7 +12,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/warmpool/warmpool/internal/wire"
+	"github.com/warmpool/warmpool/internal/sandbox/wire"
 )
 
 // MaxReadFile is the largest file that [Container.ReadFile] returns.

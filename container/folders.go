@@ -4,8 +4,8 @@ import (
 	"context"
 	"io"
 
-	"github.com/warmpool/warmpool/internal/archive"
-	"github.com/warmpool/warmpool/internal/wire"
+	"github.com/warmpool/warmpool/internal/sandbox/archive"
+	"github.com/warmpool/warmpool/internal/sandbox/wire"
 )
 
 // CopyIn copies the contents of the host's folder hostDir into dir, which it

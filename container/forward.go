@@ -6,7 +6,7 @@ import (
 	"io"
 	"math"
 
-	"github.com/warmpool/warmpool/internal/wire"
+	"github.com/warmpool/warmpool/internal/sandbox/wire"
 )
 
 // Forward makes one TCP connection to a port of the container's loopback, over

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/warmpool/warmpool/internal/kept"
-	"github.com/warmpool/warmpool/internal/wire"
+	"github.com/warmpool/warmpool/internal/sandbox/wire"
 )
 
 func init() {

@@ -11,8 +11,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/warmpool/warmpool/internal/driver"
-	"github.com/warmpool/warmpool/internal/wire"
+	"github.com/warmpool/warmpool/internal/sandbox/driver"
+	"github.com/warmpool/warmpool/internal/sandbox/wire"
 	"github.com/warmpool/warmpool/security"
 )
 

@@ -5,7 +5,7 @@ package container
 import (
 	"io/fs"
 
-	"github.com/warmpool/warmpool/internal/wire"
+	"github.com/warmpool/warmpool/internal/sandbox/wire"
 )
 
 // isFile is false, since containers run on another kernel than this one.

@@ -5,7 +5,7 @@ import (
 	"path"
 	"slices"
 
-	"github.com/warmpool/warmpool/internal/driver"
+	"github.com/warmpool/warmpool/internal/sandbox/driver"
 )
 
 const (

@@ -3,7 +3,7 @@ package container
 import (
 	"context"
 
-	"github.com/warmpool/warmpool/internal/wire"
+	"github.com/warmpool/warmpool/internal/sandbox/wire"
 )
 
 // Terminal asks for a pseudo-terminal as a command's stdin, stdout and stderr.

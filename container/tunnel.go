@@ -9,8 +9,8 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/warmpool/warmpool/internal/egress"
-	"github.com/warmpool/warmpool/internal/wire"
+	"github.com/warmpool/warmpool/internal/sandbox/egress"
+	"github.com/warmpool/warmpool/internal/sandbox/wire"
 )
 
 const (

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"maps"
 
-	"github.com/warmpool/warmpool/internal/wire"
+	"github.com/warmpool/warmpool/internal/sandbox/wire"
 	"github.com/warmpool/warmpool/security"
 )
 

@@ -16,7 +16,7 @@ import (
 	"github.com/warmpool/warmpool/pool"
 )
 
-// This file lets the tests run on the cluster of scripts/with-cluster. There
+// This file lets the tests run on the cluster of hack/with-cluster. There
 // warmpool has the RBAC of deploy/, and only the tests themselves are the admin.
 
 var onCluster = os.Getenv("WARMPOOL_ENGINE") == "kubernetes"
@@ -93,10 +93,10 @@ func listPods(t testing.TB, selectors ...string) (pods []found) {
 	return pods
 }
 
-// controlCluster runs a verb of scripts/cluster.
+// controlCluster runs a verb of hack/cluster.
 func controlCluster(t testing.TB, args ...string) {
 	t.Helper()
-	if out, err := exec.Command("../scripts/cluster", args...).CombinedOutput(); err != nil {
+	if out, err := exec.Command("../hack/cluster", args...).CombinedOutput(); err != nil {
 		t.Fatalf("cluster %v: %v\n%s", args, err, out)
 	}
 }
@@ -107,7 +107,7 @@ func loadIntoCluster(t testing.TB, name string) {
 	archive, err := engine.ImageSave(t.Context(), []string{name})
 	check(t, err)
 	defer archive.Close()
-	load := exec.Command("../scripts/cluster", "load", "-")
+	load := exec.Command("../hack/cluster", "load", "-")
 	load.Stdin = archive
 	if out, err := load.CombinedOutput(); err != nil {
 		t.Fatalf("load %s: %v\n%s", name, err, out)

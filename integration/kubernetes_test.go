@@ -18,8 +18,8 @@ import (
 
 	"github.com/warmpool/warmpool/container"
 	"github.com/warmpool/warmpool/container/kubernetes"
-	"github.com/warmpool/warmpool/internal/api"
-	"github.com/warmpool/warmpool/internal/client"
+	"github.com/warmpool/warmpool/internal/service/api"
+	"github.com/warmpool/warmpool/internal/service/client"
 	"github.com/warmpool/warmpool/pool"
 	"github.com/warmpool/warmpool/security"
 )
@@ -144,7 +144,7 @@ func TestLaterPodsRunTheFirstOnesImage(t *testing.T) {
 	image := busyboxWith(t, "ENV WHICH=first")
 	containerd := func(args ...string) string {
 		socket := filepath.Join(filepath.Dir(os.Getenv("ADMIN_KUBECONFIG")), "containerd.sock")
-		out, err := exec.Command("../scripts/cluster", append([]string{"inside", "ctr", "-a", socket, "-n", "k8s.io", "images"}, args...)...).Output()
+		out, err := exec.Command("../hack/cluster", append([]string{"inside", "ctr", "-a", socket, "-n", "k8s.io", "images"}, args...)...).Output()
 		check(t, err)
 		return string(out)
 	}

@@ -16,7 +16,7 @@ type privateEngine struct {
 	host  string
 	api   *client.Client
 	kind  string // as engineKind gives it
-	name  string // as scripts/engine takes it
+	name  string // as hack/engine takes it
 	state string
 	flags string // for dockerd
 }
@@ -75,7 +75,7 @@ func startEngine(t testing.TB, name, dockerdFlags string, images ...string) *pri
 	return e
 }
 
-// control runs a verb of scripts/engine.
+// control runs a verb of hack/engine.
 func (e *privateEngine) control(t testing.TB, verb string) string {
 	t.Helper()
 	return e.script(t, "engine", verb, e.name)
@@ -83,7 +83,7 @@ func (e *privateEngine) control(t testing.TB, verb string) string {
 
 func (e *privateEngine) script(t testing.TB, name string, args ...string) string {
 	t.Helper()
-	cmd := exec.Command("../scripts/"+name, args...)
+	cmd := exec.Command("../hack/"+name, args...)
 	cmd.Env = append(os.Environ(), "WARMPOOL_DEV_STATE="+e.state, "DOCKER_HOST="+e.host, "DOCKERD_FLAGS="+e.flags)
 	var stderr bytes.Buffer
 	cmd.Stderr = &stderr

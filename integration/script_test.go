@@ -19,7 +19,7 @@ import (
 
 	"github.com/warmpool/warmpool/container"
 	"github.com/warmpool/warmpool/container/process"
-	"github.com/warmpool/warmpool/internal/api"
+	"github.com/warmpool/warmpool/internal/service/api"
 	"github.com/warmpool/warmpool/pool"
 	"github.com/warmpool/warmpool/script"
 )

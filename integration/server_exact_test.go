@@ -12,7 +12,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/warmpool/warmpool/internal/api"
+	"github.com/warmpool/warmpool/internal/service/api"
 )
 
 func TestNumbersCrossHTTPAsWritten(t *testing.T) {

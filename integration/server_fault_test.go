@@ -14,7 +14,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/warmpool/warmpool/internal/api"
+	"github.com/warmpool/warmpool/internal/service/api"
 )
 
 var serverGap = flag.Duration("server.gap", 2*time.Second, "how long a killed server stays away")

@@ -14,8 +14,8 @@ import (
 	"testing"
 
 	"github.com/warmpool/warmpool/container"
-	"github.com/warmpool/warmpool/internal/api"
-	"github.com/warmpool/warmpool/internal/client"
+	"github.com/warmpool/warmpool/internal/service/api"
+	"github.com/warmpool/warmpool/internal/service/client"
 )
 
 // testServer is a `warmpool serve` that can be killed and started again. Its

@@ -18,7 +18,7 @@ import (
 	"testing/iotest"
 
 	"github.com/warmpool/warmpool/container"
-	"github.com/warmpool/warmpool/internal/api"
+	"github.com/warmpool/warmpool/internal/service/api"
 	"github.com/warmpool/warmpool/pool"
 	"github.com/warmpool/warmpool/security"
 )

@@ -16,7 +16,7 @@ import (
 
 	"github.com/warmpool/warmpool/container"
 	"github.com/warmpool/warmpool/demux"
-	"github.com/warmpool/warmpool/internal/api"
+	"github.com/warmpool/warmpool/internal/service/api"
 )
 
 // wantPeakUnder checks the most memory that the server has ever had, in MiB.

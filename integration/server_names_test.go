@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/warmpool/warmpool/internal/api"
+	"github.com/warmpool/warmpool/internal/service/api"
 )
 
 func TestEveryListedNameWorksInTheFileCalls(t *testing.T) {

@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/warmpool/warmpool/container"
-	"github.com/warmpool/warmpool/internal/api"
-	"github.com/warmpool/warmpool/internal/local"
+	"github.com/warmpool/warmpool/internal/service/api"
+	"github.com/warmpool/warmpool/internal/service/local"
 	"github.com/warmpool/warmpool/pool"
 )
 

@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/warmpool/warmpool/container"
-	"github.com/warmpool/warmpool/internal/api"
+	"github.com/warmpool/warmpool/internal/service/api"
 )
 
 // soakProbe starts every job. It prints a line for each trace of another job,

@@ -21,8 +21,8 @@ import (
 
 	"github.com/warmpool/warmpool/container"
 	"github.com/warmpool/warmpool/container/docker"
-	"github.com/warmpool/warmpool/internal/batch"
-	"github.com/warmpool/warmpool/internal/local"
+	"github.com/warmpool/warmpool/internal/front/batch"
+	"github.com/warmpool/warmpool/internal/service/local"
 	"github.com/warmpool/warmpool/pool"
 )
 

@@ -14,7 +14,7 @@ import (
 // and gives what that printed. Outside CI, a test that cannot have it is skipped.
 func tool(script string, args ...string) func(testing.TB) string {
 	install := sync.OnceValues(func() (string, error) {
-		cmd := exec.Command("../scripts/"+script, args...)
+		cmd := exec.Command("../hack/"+script, args...)
 		var stderr bytes.Buffer
 		cmd.Stderr = &stderr
 		out, err := cmd.Output()

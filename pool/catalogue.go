@@ -13,7 +13,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/warmpool/warmpool/internal/store"
+	"github.com/warmpool/warmpool/internal/workspace/store"
 	"github.com/warmpool/warmpool/security"
 )
 

@@ -3,7 +3,7 @@ package pool
 import (
 	"errors"
 
-	"github.com/warmpool/warmpool/internal/store"
+	"github.com/warmpool/warmpool/internal/workspace/store"
 )
 
 var (

@@ -16,8 +16,8 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/warmpool/warmpool/container"
-	"github.com/warmpool/warmpool/internal/driver"
-	"github.com/warmpool/warmpool/internal/wire"
+	"github.com/warmpool/warmpool/internal/sandbox/driver"
+	"github.com/warmpool/warmpool/internal/sandbox/wire"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }

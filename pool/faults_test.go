@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/warmpool/warmpool/container"
-	"github.com/warmpool/warmpool/internal/wire"
+	"github.com/warmpool/warmpool/internal/sandbox/wire"
 	"github.com/warmpool/warmpool/security"
 )
 

@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"github.com/warmpool/warmpool/internal/store"
+	"github.com/warmpool/warmpool/internal/workspace/store"
 	"github.com/warmpool/warmpool/security"
 )
 

@@ -12,7 +12,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/warmpool/warmpool/container"
-	"github.com/warmpool/warmpool/internal/driver"
+	"github.com/warmpool/warmpool/internal/sandbox/driver"
 )
 
 // model drives a pool one step at a time. Callers, refills and removals go on

@@ -13,7 +13,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/warmpool/warmpool/container"
-	"github.com/warmpool/warmpool/internal/store"
+	"github.com/warmpool/warmpool/internal/workspace/store"
 )
 
 // Workspace is a container with a name, whose files outlast it. It is safe for

@@ -9,7 +9,7 @@ import (
 
 	"github.com/warmpool/warmpool/container"
 	"github.com/warmpool/warmpool/internal/kept"
-	"github.com/warmpool/warmpool/internal/store"
+	"github.com/warmpool/warmpool/internal/workspace/store"
 )
 
 // This file starts and stops workspaces. Its unexported methods need w.changing.

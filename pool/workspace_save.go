@@ -13,7 +13,7 @@ import (
 
 	"github.com/warmpool/warmpool/container"
 	"github.com/warmpool/warmpool/internal/kept"
-	"github.com/warmpool/warmpool/internal/store"
+	"github.com/warmpool/warmpool/internal/workspace/store"
 )
 
 // saveTimeout bounds a save that no caller's context does.

@@ -4,7 +4,7 @@ package main
 import (
 	"os"
 
-	"github.com/warmpool/warmpool/internal/cli"
+	"github.com/warmpool/warmpool/internal/front/cli"
 )
 
 func main() { os.Exit(cli.Main()) }

@@ -12,8 +12,8 @@ import (
 	"github.com/docker/docker/api/types/mount"
 	"github.com/google/uuid"
 
-	"github.com/warmpool/warmpool/internal/driver"
-	"github.com/warmpool/warmpool/internal/wire"
+	"github.com/warmpool/warmpool/internal/sandbox/driver"
+	"github.com/warmpool/warmpool/internal/sandbox/wire"
 )
 
 const (

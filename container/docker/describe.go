@@ -12,8 +12,8 @@ import (
 
 	"github.com/docker/docker/api/types/system"
 
-	"github.com/warmpool/warmpool/internal/driver"
-	"github.com/warmpool/warmpool/internal/wire"
+	"github.com/warmpool/warmpool/internal/sandbox/driver"
+	"github.com/warmpool/warmpool/internal/sandbox/wire"
 )
 
 // describe learns what kind of engine this is.

@@ -17,7 +17,7 @@ import (
 	"github.com/docker/docker/api"
 	"github.com/docker/docker/api/types/versions"
 
-	"github.com/warmpool/warmpool/internal/driver"
+	"github.com/warmpool/warmpool/internal/sandbox/driver"
 )
 
 // emptyHome hides the user's own settings, and returns the folder that stands for them.

@@ -10,7 +10,7 @@ import (
 
 	"github.com/docker/docker/client"
 
-	"github.com/warmpool/warmpool/internal/driver"
+	"github.com/warmpool/warmpool/internal/sandbox/driver"
 )
 
 // explain translates an error of the API client, whose types must not leave

@@ -6,7 +6,7 @@ import (
 	"net/http"
 	"testing"
 
-	"github.com/warmpool/warmpool/internal/driver"
+	"github.com/warmpool/warmpool/internal/sandbox/driver"
 )
 
 // stumbling returns an engine that fails so many requests, then gives the status and the body.

@@ -6,7 +6,7 @@ import (
 	"runtime"
 	"strings"
 
-	"github.com/warmpool/warmpool/internal/driver"
+	"github.com/warmpool/warmpool/internal/sandbox/driver"
 )
 
 // checkRunnable refuses an image of an architecture that the engine cannot

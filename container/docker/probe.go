@@ -14,8 +14,8 @@ import (
 	"github.com/docker/docker/api/types/mount"
 	"github.com/moby/sys/user"
 
-	"github.com/warmpool/warmpool/internal/driver"
-	"github.com/warmpool/warmpool/internal/wire"
+	"github.com/warmpool/warmpool/internal/sandbox/driver"
+	"github.com/warmpool/warmpool/internal/sandbox/wire"
 )
 
 // maxAccountFile bounds an image's /etc/passwd and /etc/group.

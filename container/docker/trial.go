@@ -10,8 +10,8 @@ import (
 	"github.com/docker/docker/api/types/container"
 
 	"github.com/warmpool/warmpool/demux"
-	"github.com/warmpool/warmpool/internal/driver"
-	"github.com/warmpool/warmpool/internal/wire"
+	"github.com/warmpool/warmpool/internal/sandbox/driver"
+	"github.com/warmpool/warmpool/internal/sandbox/wire"
 )
 
 // execDenied is a runtime's word that a security module did not let it start the guest.

@@ -11,7 +11,7 @@ import (
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/mount"
 
-	"github.com/warmpool/warmpool/internal/driver"
+	"github.com/warmpool/warmpool/internal/sandbox/driver"
 )
 
 // ownVolumes gives the user the scratch space on disk, which on Docker starts as

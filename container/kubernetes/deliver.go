@@ -8,8 +8,8 @@ import (
 	"io"
 	"strings"
 
-	"github.com/warmpool/warmpool/internal/guestbin"
-	"github.com/warmpool/warmpool/internal/wire"
+	"github.com/warmpool/warmpool/internal/sandbox/guestbin"
+	"github.com/warmpool/warmpool/internal/sandbox/wire"
 )
 
 // closedDir is a folder that no command can enter, or open up: its mount is read-only.

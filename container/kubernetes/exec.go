@@ -14,7 +14,7 @@ import (
 	"k8s.io/streaming/pkg/httpstream"
 
 	"github.com/warmpool/warmpool/demux"
-	"github.com/warmpool/warmpool/internal/wire"
+	"github.com/warmpool/warmpool/internal/sandbox/wire"
 )
 
 // maxSaid bounds what is kept of a helper's output.

@@ -9,7 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/warmpool/warmpool/internal/driver"
+	"github.com/warmpool/warmpool/internal/sandbox/driver"
 )
 
 // running looks only at the named containers, since a cluster may inject others.

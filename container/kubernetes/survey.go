@@ -7,8 +7,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/warmpool/warmpool/internal/driver"
-	"github.com/warmpool/warmpool/internal/wire"
+	"github.com/warmpool/warmpool/internal/sandbox/driver"
+	"github.com/warmpool/warmpool/internal/sandbox/wire"
 )
 
 // The probe looks for a pids limit up to the plan's, within these bounds. Its

@@ -5,7 +5,7 @@ package process
 import (
 	"errors"
 
-	"github.com/warmpool/warmpool/internal/driver"
+	"github.com/warmpool/warmpool/internal/sandbox/driver"
 )
 
 func open(string) (driver.Driver, error) {

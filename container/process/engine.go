@@ -3,7 +3,7 @@ package process
 import (
 	"context"
 
-	"github.com/warmpool/warmpool/internal/driver"
+	"github.com/warmpool/warmpool/internal/sandbox/driver"
 )
 
 // Engine runs commands as plain child processes. The zero value works.

@@ -11,7 +11,7 @@ import (
 const composeVersion = "2.40.1"
 
 func inspectSample(ctx context.Context, b *bench) ([]line, error) {
-	prefix, err := output(command(ctx, "scripts/conda", "docker-compose="+composeVersion))
+	prefix, err := output(command(ctx, "hack/conda", "docker-compose="+composeVersion))
 	if err != nil {
 		return nil, err
 	}
@@ -24,7 +24,7 @@ func inspectSample(ctx context.Context, b *bench) ([]line, error) {
 
 	task := func(provider string) turn {
 		return func() (samples, error) {
-			printed, err := output(command(ctx, "scripts/python", "integration/bench/inspect_task.py",
+			printed, err := output(command(ctx, "hack/python", "integration/bench/inspect_task.py",
 				provider, strconv.Itoa(n), image, runLabel+"="+b.id, compose))
 			if err != nil {
 				return nil, err

@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/warmpool/warmpool/container"
-	"github.com/warmpool/warmpool/internal/api"
-	"github.com/warmpool/warmpool/internal/client"
+	"github.com/warmpool/warmpool/internal/service/api"
+	"github.com/warmpool/warmpool/internal/service/client"
 )
 
 // serve starts `warmpool serve`, and makes a workspace on it.

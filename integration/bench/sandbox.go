@@ -28,7 +28,7 @@ type sandbox struct {
 }
 
 func (b *bench) startSandbox(ctx context.Context, workers int) (*sandbox, error) {
-	venv, err := output(command(ctx, "scripts/venv", "integration/bench/requirements.txt"))
+	venv, err := output(command(ctx, "hack/venv", "integration/bench/requirements.txt"))
 	if err != nil {
 		return nil, fmt.Errorf("installing llm-sandbox: %w", err)
 	}

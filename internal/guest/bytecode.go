@@ -8,7 +8,7 @@ import (
 	"path"
 	"strings"
 
-	"github.com/warmpool/warmpool/internal/archive"
+	"github.com/warmpool/warmpool/internal/sandbox/archive"
 )
 
 // dropBytecode removes what Python has compiled from the files in written,

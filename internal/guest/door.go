@@ -7,7 +7,7 @@ import (
 	"net"
 	"os"
 
-	"github.com/warmpool/warmpool/internal/wire"
+	"github.com/warmpool/warmpool/internal/sandbox/wire"
 )
 
 // runDoor keeps a container running for as long as PID 1 of its neighbour does.

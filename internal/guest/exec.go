@@ -16,7 +16,7 @@ import (
 
 	"github.com/warmpool/warmpool/demux"
 	"github.com/warmpool/warmpool/internal/guest/cgroup"
-	"github.com/warmpool/warmpool/internal/wire"
+	"github.com/warmpool/warmpool/internal/sandbox/wire"
 )
 
 // exec runs a command to its end. A reply with an error means that it never started.

@@ -14,8 +14,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/warmpool/warmpool/internal/archive"
-	"github.com/warmpool/warmpool/internal/wire"
+	"github.com/warmpool/warmpool/internal/sandbox/archive"
+	"github.com/warmpool/warmpool/internal/sandbox/wire"
 )
 
 var errSpecial = errors.New("not a regular file")

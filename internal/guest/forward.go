@@ -7,7 +7,7 @@ import (
 	"net"
 	"net/netip"
 
-	"github.com/warmpool/warmpool/internal/wire"
+	"github.com/warmpool/warmpool/internal/sandbox/wire"
 )
 
 // forward joins a call to a port of the loopback, on IPv4 or else IPv6: servers

@@ -17,7 +17,7 @@ import (
 
 	"github.com/warmpool/warmpool/internal/guest/cgroup"
 	"github.com/warmpool/warmpool/internal/guest/reset"
-	"github.com/warmpool/warmpool/internal/wire"
+	"github.com/warmpool/warmpool/internal/sandbox/wire"
 )
 
 type guest struct {

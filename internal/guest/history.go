@@ -6,7 +6,7 @@ import (
 	"context"
 	"sync"
 
-	"github.com/warmpool/warmpool/internal/wire"
+	"github.com/warmpool/warmpool/internal/sandbox/wire"
 )
 
 // historySize is how much of a background process's output is kept.

@@ -9,7 +9,7 @@ import (
 	"os"
 	"time"
 
-	"github.com/warmpool/warmpool/internal/wire"
+	"github.com/warmpool/warmpool/internal/sandbox/wire"
 )
 
 // runInit serves one stream after another. It returns when the host is gone,

@@ -14,7 +14,7 @@ import (
 	"runtime"
 	"time"
 
-	"github.com/warmpool/warmpool/internal/wire"
+	"github.com/warmpool/warmpool/internal/sandbox/wire"
 )
 
 func main() {

@@ -13,7 +13,7 @@ import (
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
 
-	"github.com/warmpool/warmpool/internal/wire"
+	"github.com/warmpool/warmpool/internal/sandbox/wire"
 )
 
 // checkScratch fails unless each folder is the user's and writable. Engines

@@ -18,8 +18,8 @@ import (
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
 
-	"github.com/warmpool/warmpool/internal/archive"
-	"github.com/warmpool/warmpool/internal/fstree"
+	"github.com/warmpool/warmpool/internal/sandbox/archive"
+	"github.com/warmpool/warmpool/internal/sandbox/fstree"
 )
 
 // keptTree is the workdir or HOME, as a save sees it.

@@ -9,8 +9,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/warmpool/warmpool/internal/fstree"
-	"github.com/warmpool/warmpool/internal/wire"
+	"github.com/warmpool/warmpool/internal/sandbox/fstree"
+	"github.com/warmpool/warmpool/internal/sandbox/wire"
 )
 
 // runSolo serves one session on stdin and stdout, then kills what it started.

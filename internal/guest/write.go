@@ -16,8 +16,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/warmpool/warmpool/internal/archive"
-	"github.com/warmpool/warmpool/internal/wire"
+	"github.com/warmpool/warmpool/internal/sandbox/archive"
+	"github.com/warmpool/warmpool/internal/sandbox/wire"
 )
 
 // A write is whole or has not happened: the file is not touched until all of

@@ -6,7 +6,7 @@ import (
 	"errors"
 	"testing"
 
-	"github.com/warmpool/warmpool/internal/wire"
+	"github.com/warmpool/warmpool/internal/sandbox/wire"
 )
 
 // Record only reads, and without its Baseline nothing can kill or wipe. Those

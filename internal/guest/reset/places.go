@@ -11,8 +11,8 @@ import (
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
 
-	"github.com/warmpool/warmpool/internal/fstree"
-	"github.com/warmpool/warmpool/internal/wire"
+	"github.com/warmpool/warmpool/internal/sandbox/fstree"
+	"github.com/warmpool/warmpool/internal/sandbox/wire"
 )
 
 // A place is a mount in which a job can change something.

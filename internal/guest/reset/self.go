@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/warmpool/warmpool/internal/fstree"
+	"github.com/warmpool/warmpool/internal/sandbox/fstree"
 )
 
 // selfState is what commands inherit from the guest and a job of the same user

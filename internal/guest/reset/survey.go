@@ -11,7 +11,7 @@ import (
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
 
-	"github.com/warmpool/warmpool/internal/fstree"
+	"github.com/warmpool/warmpool/internal/sandbox/fstree"
 )
 
 // maxNodes bounds what each reset has to verify in one place.

@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/warmpool/warmpool/internal/fstree"
+	"github.com/warmpool/warmpool/internal/sandbox/fstree"
 )
 
 // restoreDir makes the folder open at fd what n recorded.

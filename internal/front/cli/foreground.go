@@ -1,0 +1,116 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"syscall"
+	"time"
+
+	"github.com/docker/go-units"
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/warmpool/warmpool/container"
+	"github.com/warmpool/warmpool/internal/service/api"
+)
+
+// foreground holds the flags of a command whose streams and exit code become ours.
+type foreground struct {
+	command     api.Command
+	interactive bool
+	json        bool
+}
+
+func (g *foreground) define(f *pflag.FlagSet) {
+	f.BoolVarP(&g.interactive, "interactive", "i", false, "pass stdin to the command")
+	f.BoolVar(&g.json, "json", false, "print one JSON result, as batch does, instead of streaming")
+	defineCommandFlags(f, &g.command)
+}
+
+func (g *foreground) check(cmd *cobra.Command) error {
+	if !g.json && (g.command.MaxOutput != 0 || g.command.Keep != nil) {
+		return usageError(cmd, errors.New("--max-output and --keep need --json: streamed output is never cut"))
+	}
+	return nil
+}
+
+func (a *app) streams(g *foreground) (streams api.Streams) {
+	if g.interactive {
+		streams.Stdin = a.stdin
+	}
+	if !g.json {
+		streams.Stdout, streams.Stderr = pipeWriter{a.stdout}, pipeWriter{a.stderr}
+	}
+	return streams
+}
+
+// conclude prints result if JSON was asked for, and gives the exit code.
+func (a *app) conclude(ctx context.Context, g *foreground, result any, outcome api.Outcome, err error) error {
+	if err != nil && ctx.Err() != nil {
+		return ctx.Err()
+	}
+	if g.json {
+		err = errors.Join(err, a.printJSON(result))
+	}
+	switch {
+	case err != nil:
+		return err
+	case outcome.Status == container.StatusTimeout:
+		return exitError(exitTimeout)
+	}
+	return exitError(outcome.ExitCode)
+}
+
+func (a *app) printJSON(value any) error {
+	line, err := api.Line(value)
+	if err == nil {
+		_, err = pipeWriter{a.stdout}.Write(line)
+	}
+	return err
+}
+
+// errReaderGone means that whoever read our output has stopped, as head does.
+var errReaderGone = errors.New("the output's reader is gone")
+
+// pipeWriter tells a closed pipe of ours from a broken stream to the engine.
+type pipeWriter struct{ w io.Writer }
+
+func (p pipeWriter) Write(data []byte) (int, error) {
+	n, err := p.w.Write(data)
+	if errors.Is(err, syscall.EPIPE) {
+		err = errReaderGone
+	}
+	return n, err
+}
+
+// explain tells of an ending that the command's own output may not. spec is
+// zero for a server's container.
+func (a *app) explain(outcome api.Outcome, spec container.Spec, timeout api.Duration) {
+	after, memory, processes := "", "memory", "processes"
+	if spec.Image != "" && timeout == 0 {
+		timeout = api.Duration(container.DefaultTimeout)
+	}
+	if timeout > 0 {
+		after = fmt.Sprint(" after ", time.Duration(timeout))
+	}
+	if spec.Memory > 0 {
+		memory = "its " + units.BytesSize(float64(spec.Memory)) + " of memory"
+	}
+	if spec.PidsLimit > 0 {
+		processes = fmt.Sprint(spec.PidsLimit, " processes")
+	}
+	if outcome.Status == container.StatusTimeout {
+		a.say("the command timed out%s (see --timeout)", after)
+	}
+	if outcome.Status == container.StatusOOM || outcome.Limit == container.LimitMemory {
+		a.say("a process was killed because the container ran out of %s (see --memory)", memory)
+	}
+	switch outcome.Limit {
+	case container.LimitProcesses:
+		a.say("the command reached the limit of %s (see --pids-limit)", processes)
+	case container.LimitScratch:
+		a.say("the command ran out of scratch space (see --workdir-size, --tmp-size and --storage)")
+	}
+}

@@ -1,0 +1,184 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/google/uuid"
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/warmpool/warmpool/internal/front/mcp"
+	"github.com/warmpool/warmpool/internal/service/api"
+	"github.com/warmpool/warmpool/internal/service/local"
+	"github.com/warmpool/warmpool/internal/workspace/store"
+	"github.com/warmpool/warmpool/pool"
+)
+
+// One process owns a state folder, so each MCP server has one of its own, under
+// one of these folders of the user's.
+const (
+	mcpNamedDir     = "mcp"
+	mcpTemporaryDir = "mcp-tmp"
+)
+
+// mcpExitTimeout bounds the last save or the removal.
+const mcpExitTimeout = 10 * time.Minute
+
+type mcpFlags struct {
+	settings
+	name, stateDir string
+}
+
+func (a *app) mcpCommand() *cobra.Command {
+	var flags mcpFlags
+	cmd := &cobra.Command{
+		Use:   "mcp [flags]",
+		Short: "Give a model a workspace, as an MCP server on stdio",
+		Long: `Serve the Model Context Protocol on stdin and stdout, with tools that run commands and work on
+files in one workspace. It needs no server, and uses the one at $WARMPOOL_HOST if that is set.`,
+		Example: `  warmpool mcp
+  warmpool mcp --name notes --image node:22-slim --network full`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if cmd.Flags().Changed("name") && !isFolderName(flags.name) {
+				return usageError(cmd, fmt.Errorf("--name %.140q: want letters, digits and _.@+=-", flags.name))
+			}
+			server, err := a.chosenServer(cmd, &flags.settings)
+			switch {
+			case err != nil:
+				return err
+			case server == nil:
+				return a.mcpInProcess(cmd.Context(), &flags)
+			case flags.stateDir != "":
+				return errors.New("--state-dir is the server's to set: drop it, or unset WARMPOOL_HOST")
+			}
+			return a.mcpOnServer(cmd.Context(), &flags, server)
+		},
+	}
+	addGroup(cmd, "Workspace", func(f *pflag.FlagSet) {
+		f.StringVar(&flags.name, "name", "", "keep the workspace under this `NAME` for the next start (default: remove it on exit)")
+		f.StringVar(&flags.stateDir, "state-dir", "", "keep it under `DIR` (default $WARMPOOL_STATE_DIR, or ~/.local/state/warmpool)")
+	})
+	flags.addServerFlags(cmd)
+	flags.addWorkspaceContainerFlags(cmd)
+	return cmd
+}
+
+func isFolderName(name string) bool {
+	return filepath.IsLocal(name) && filepath.Base(name) == name && name != "."
+}
+
+func (f *mcpFlags) temporary() bool { return f.name == "" }
+
+func (f *mcpFlags) workspaceName() string {
+	if f.temporary() {
+		return "mcp-" + uuid.NewString()
+	}
+	return f.name
+}
+
+// mcpOnServer leaves a named workspace running, since others may share it.
+func (a *app) mcpOnServer(ctx context.Context, flags *mcpFlags, server *remote) error {
+	name := flags.workspaceName()
+	err := mcp.Serve(ctx, mcp.Config{
+		Open: func(context.Context) (api.Workspaces, error) { return server, nil },
+		Name: name, Options: api.WorkspaceOptions{Pool: server.pool, Image: server.image, Env: server.env}, Version: version(),
+	}, a.stdin, a.stdout)
+	if flags.temporary() {
+		a.endWorkspace(ctx, server, name, true)
+	}
+	return err
+}
+
+func (a *app) mcpInProcess(ctx context.Context, flags *mcpFlags) error {
+	name := flags.workspaceName()
+	config, err := a.mcpManagerConfig(flags, name)
+	if err != nil {
+		return err
+	}
+	var manager *pool.Manager
+	open := func(ctx context.Context) (_ api.Workspaces, err error) {
+		if flags.temporary() {
+			removeAbandoned(filepath.Dir(config.StateDir))
+		}
+		if manager, err = pool.NewManager(ctx, config); err == nil {
+			return local.NewWorkspaces(manager), nil
+		}
+		if errors.Is(err, store.ErrInUse) {
+			err = fmt.Errorf("%w: close the other `warmpool mcp --name %s`, choose another name, or share it through `warmpool serve`", err, name)
+		}
+		if ctx.Err() == nil {
+			a.say("%v", err)
+		}
+		return nil, err
+	}
+	err = mcp.Serve(ctx, mcp.Config{Open: open, Name: name, Version: version()}, a.stdin, a.stdout)
+
+	if manager != nil {
+		a.endWorkspace(ctx, local.NewWorkspaces(manager), name, flags.temporary())
+		if err := manager.Close(); err != nil {
+			a.say("closing: %v", err)
+		}
+	}
+	if flags.temporary() {
+		_ = os.RemoveAll(config.StateDir) // or else the next start does
+	}
+	return err
+}
+
+func (a *app) mcpManagerConfig(flags *mcpFlags, name string) (pool.ManagerConfig, error) {
+	config, err := flags.config(a.getenv)
+	if err != nil {
+		return pool.ManagerConfig{}, err
+	}
+	root, err := filepath.Abs(flags.stateDir)
+	if flags.stateDir == "" {
+		root, err = defaultStateDir(a.getenv)
+	}
+	config.Policy.DenyMounts = append(config.Policy.DenyMounts, root)
+	parent := mcpNamedDir
+	if flags.temporary() {
+		parent = mcpTemporaryDir
+	}
+	return pool.ManagerConfig{
+		Pools:    map[string]pool.Config{pool.DefaultPool: config},
+		StateDir: filepath.Join(root, parent, name), Ephemeral: flags.temporary(), Logger: a.logger(),
+	}, err
+}
+
+// endWorkspace stops or removes the workspace, if a tool has made it. It goes on
+// after a signal, which is how many clients end a server.
+func (a *app) endWorkspace(ctx context.Context, service api.Workspaces, name string, remove bool) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), mcpExitTimeout)
+	defer cancel()
+	var err error
+	if remove {
+		err = service.Delete(ctx, name)
+	} else {
+		_, err = service.Stop(ctx, name)
+	}
+	if err != nil && !errors.Is(err, pool.ErrNotFound) {
+		a.say("ending the workspace: %v", err)
+	}
+}
+
+// removeAbandoned removes the state folders under dir whose process was killed.
+// A new one is spared, since its process may be about to lock it. What cannot be
+// removed now is left for the next start.
+func removeAbandoned(dir string) {
+	entries, _ := os.ReadDir(dir)
+	for _, entry := range entries {
+		if info, err := entry.Info(); err != nil || !info.IsDir() || time.Since(info.ModTime()) < time.Minute {
+			continue
+		}
+		path := filepath.Join(dir, entry.Name())
+		if s, err := store.Open(path); err == nil && s.Close() == nil {
+			_ = os.RemoveAll(path)
+		}
+	}
+}

@@ -1,0 +1,61 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"github.com/warmpool/warmpool/internal/service/api"
+)
+
+func (a *app) processCommands() []*cobra.Command {
+	var follow bool
+	logs := a.processCommand("logs", "Print a background process's output", func(ctx context.Context, s api.Workspaces, name string, id int) error {
+		return a.logs(ctx, s, name, id, follow)
+	})
+	logs.Flags().BoolVarP(&follow, "follow", "f", false, "go on until the process ends")
+
+	var signal string
+	kill := a.processCommand("kill", "Signal a background process and all that it started", func(ctx context.Context, s api.Workspaces, name string, id int) error {
+		return s.Signal(ctx, name, id, signal)
+	})
+	kill.Flags().StringVarP(&signal, "signal", "s", "TERM", "the `SIGNAL` to send")
+	return []*cobra.Command{logs, kill}
+}
+
+func (a *app) processCommand(verb, short string, do func(context.Context, api.Workspaces, string, int) error) *cobra.Command {
+	return a.serverCommand(verb+" NAME ID", short, func(ctx context.Context, s api.Workspaces, args []string) error {
+		id, err := strconv.Atoi(args[1])
+		if err != nil || id < 1 {
+			return fmt.Errorf("%.40q is not a process's ID: `warmpool ps` lists them", args[1])
+		}
+		return do(ctx, s, args[0], id)
+	})
+}
+
+func (a *app) logs(ctx context.Context, s api.Workspaces, name string, id int, follow bool) error {
+	// Without follow, it ends where the output did when it was asked, or a talkative process would keep it for ever.
+	var end int64
+	list, err := s.Processes(ctx, name)
+	for _, p := range list {
+		if p.ID == id {
+			end = p.OutputBytes
+		}
+	}
+	for offset := int64(0); err == nil; {
+		var out api.Output
+		if out, err = s.Output(ctx, name, id, offset, follow); err != nil {
+			break
+		}
+		if out.Offset > offset {
+			a.say("%s of output is no longer kept", size(out.Offset-offset))
+		}
+		_, err = pipeWriter{a.stdout}.Write(out.Data)
+		if offset = out.Offset + int64(len(out.Data)); out.Done || (!follow && offset >= end) {
+			break
+		}
+	}
+	return err
+}

@@ -1,0 +1,113 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/warmpool/warmpool/internal/service/api"
+	"github.com/warmpool/warmpool/internal/service/client"
+)
+
+// clientFlags are the only flags about containers that a request can carry.
+var clientFlags = []string{"image", "env", "env-file"}
+
+// refuseOperatorFlags fails if any other flag about pools or containers was given.
+func refuseOperatorFlags(given *pflag.FlagSet) error {
+	var s settings
+	operator := new(cobra.Command)
+	s.addPoolFlags(operator)
+	s.addContainerFlags(operator)
+	var refused error
+	given.Visit(func(f *pflag.Flag) {
+		if operator.Flags().Lookup(f.Name) != nil && !slices.Contains(clientFlags, f.Name) {
+			refused = errors.Join(refused, fmt.Errorf("--%s is the server's to set: give it to `warmpool serve`, or unset WARMPOOL_HOST", f.Name))
+		}
+	})
+	return refused
+}
+
+// connect returns a client of the server at WARMPOOL_HOST, or else at the default socket.
+func (a *app) connect() (*client.Client, error) {
+	host := a.getenv("WARMPOOL_HOST")
+	if host == "" {
+		var err error
+		if host, err = defaultSocket(a.getenv); err != nil {
+			return nil, err
+		}
+	}
+	c, err := client.New(host, a.getenv("WARMPOOL_TOKEN"))
+	if err != nil {
+		return nil, fmt.Errorf("WARMPOOL_HOST: %w", err)
+	}
+	return c, nil
+}
+
+// addServerFlags adds the flags of a command that can use a server or do without.
+func (s *settings) addServerFlags(cmd *cobra.Command) {
+	addGroup(cmd, "Server", func(f *pflag.FlagSet) {
+		f.StringVar(&s.serverPool, "pool", "", "use the pool of this `NAME` on the server at $WARMPOOL_HOST")
+	})
+}
+
+// remote is a server, with what the flags say about each job.
+type remote struct {
+	*client.Client
+	pool, image string
+	env         map[string]string
+}
+
+// chosenServer returns nil if the command is to make its own containers.
+func (a *app) chosenServer(cmd *cobra.Command, s *settings) (*remote, error) {
+	if a.getenv("WARMPOOL_HOST") == "" {
+		if s.serverPool != "" {
+			return nil, errors.New("--pool names a pool of a server: set WARMPOOL_HOST")
+		}
+		return nil, nil
+	}
+	return a.server(cmd, s)
+}
+
+// server refuses the flags that a server cannot honour.
+func (a *app) server(cmd *cobra.Command, s *settings) (*remote, error) {
+	image, err := a.imageUnless(s.serverPool, s.Spec.Image)
+	if err := cmp.Or(refuseOperatorFlags(cmd.Flags()), err); err != nil {
+		return nil, err
+	}
+	c, err := a.connect()
+	if err != nil {
+		return nil, err
+	}
+	return &remote{Client: c, pool: s.serverPool, image: image, env: s.Spec.Env}, nil
+}
+
+// imageUnless returns the image to ask a server for, which is none if a pool is named.
+func (a *app) imageUnless(pool, image string) (string, error) {
+	switch {
+	case pool == "":
+		return cmp.Or(image, a.getenv("WARMPOOL_IMAGE")), nil
+	case image != "":
+		return "", errors.New("give --pool or --image, not both")
+	}
+	return "", nil
+}
+
+// Run implements [api.Service].
+func (r *remote) Run(ctx context.Context, job api.Job, streams api.Streams) (api.Result, error) {
+	if job.Pool == "" && job.Image == "" {
+		job.Pool, job.Image = r.pool, r.image
+	}
+	job.Command = job.Inherit(api.Command{Env: r.env})
+	return r.Client.Run(ctx, job, streams)
+}
+
+// Settings describes the pool that Run would use, with our variables over its own.
+func (r *remote) Settings(ctx context.Context, of api.LeaseOptions) (api.PoolSettings, error) {
+	settings, err := r.Client.Settings(ctx, cmp.Or(of, api.LeaseOptions{Pool: r.pool, Image: r.image}))
+	return settings.WithEnv(r.env), err
+}

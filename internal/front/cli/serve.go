@@ -1,0 +1,133 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"net"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/rs/zerolog"
+	"github.com/spf13/cobra"
+
+	"github.com/warmpool/warmpool/internal/front/server"
+	"github.com/warmpool/warmpool/internal/service/local"
+	"github.com/warmpool/warmpool/internal/workspace/store"
+	"github.com/warmpool/warmpool/pool"
+)
+
+func (a *app) serveCommand() *cobra.Command {
+	var flags serveFlags
+	cmd := &cobra.Command{
+		Use:   "serve [flags]",
+		Short: "Serve warm containers and workspaces over HTTP",
+		Long: `Serve warm containers and workspaces over HTTP, by default on a Unix socket that only you can open.
+Once it is ready it prints its address, which is a value for WARMPOOL_HOST.
+
+When it ends it saves the workspaces and leaves them running, for the next server to take over.`,
+		Example: `  warmpool serve
+  warmpool serve --config warmpool.yaml
+  WARMPOOL_TOKEN=$(openssl rand -hex 32) warmpool serve --listen 127.0.0.1:7070`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if flags.stdinFlags {
+				if err := readFlags(a.stdin, cmd.Flags()); err != nil {
+					return usageError(cmd, err)
+				}
+			}
+			if err := flags.readFile(cmd.Flags()); err != nil {
+				return err
+			}
+			if flags.private {
+				return a.servePrivately(cmd.Context(), &flags)
+			}
+			return a.serve(cmd.Context(), &flags)
+		},
+	}
+	flags.addTo(cmd)
+	return cmd
+}
+
+func (a *app) serve(ctx context.Context, flags *serveFlags) error {
+	config, err := flags.managerConfig(a.getenv)
+	if err != nil {
+		return err
+	}
+	entrance, err := flags.access.open(a.getenv)
+	if err != nil {
+		return err
+	}
+	defer entrance.Close()
+
+	a.logLevel = flags.logLevel
+	if config.Logger = a.logger(); flags.logFormat == "json" {
+		config.Logger = config.Logger.Output(a.stderr)
+	}
+	for name, p := range config.Pools {
+		p.Policy.DenyMounts = append(p.Policy.DenyMounts, entrance.secrets...)
+		config.Pools[name] = a.observed(p)
+	}
+	manager, err := start(ctx, a, func() (*pool.Manager, error) { return pool.NewManager(ctx, config) })
+	if err != nil {
+		return err
+	}
+	handler := server.New(local.NewWorkspaces(manager), local.NewLeases(manager, config.Pools), server.Options{
+		Token: entrance.token, Logger: config.Logger, Ping: manager.Pools()[pool.DefaultPool].Ping,
+		MaxBuffered: flags.maxBuffered, SpillDir: store.TempDir(config.StateDir),
+	})
+
+	config.Logger.Info().Str("host", entrance.host).Str("state", config.StateDir).Msg("serving")
+	fmt.Fprintln(a.stdout, entrance.host)
+	err = serveUntil(ctx, entrance, handler, flags.grace, config.Logger)
+	if flags.private && !config.Ephemeral {
+		for _, w := range manager.Workspaces() {
+			if info := w.Info(); info.State == pool.StateRunning {
+				a.endWorkspace(ctx, local.NewWorkspaces(manager), info.Name, false)
+			}
+		}
+	}
+	return errors.Join(err, manager.Close())
+}
+
+// lastWords is the time for a cancelled call to end its command, and tell its client.
+const lastWords = 3 * time.Second
+
+// serveUntil serves until ctx ends, gives the calls in progress their grace, and
+// returns once none is left.
+func serveUntil(ctx context.Context, listener net.Listener, handler http.Handler, grace time.Duration, logger zerolog.Logger) error {
+	calls, cancelCalls := context.WithCancelCause(context.WithoutCancel(ctx))
+	defer cancelCalls(nil)
+	var inProgress sync.RWMutex // Shutdown forgets the calls that became WebSockets
+	s := &http.Server{
+		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			inProgress.RLock()
+			defer inProgress.RUnlock()
+			handler.ServeHTTP(w, r)
+		}),
+		BaseContext:       func(net.Listener) context.Context { return calls },
+		ReadHeaderTimeout: 10 * time.Second,
+		IdleTimeout:       2 * time.Minute,
+		MaxHeaderBytes:    64 << 10,
+		ErrorLog:          log.New(logger, "", 0),
+	}
+	failed := make(chan error, 1)
+	go func() { failed <- s.Serve(listener) }()
+	var err error
+	select {
+	case err = <-failed:
+	case <-ctx.Done():
+	}
+
+	logger.Info().Msg("shutting down")
+	if grace >= 0 {
+		defer time.AfterFunc(grace, func() { cancelCalls(server.ErrShutdown) }).Stop()
+		defer time.AfterFunc(grace+lastWords, func() { s.Close() }).Stop()
+	}
+	_ = s.Shutdown(context.WithoutCancel(ctx)) // a listener that will not close changes nothing now
+	inProgress.Lock()
+	defer inProgress.Unlock()
+	return err
+}

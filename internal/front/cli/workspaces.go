@@ -1,0 +1,152 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/warmpool/warmpool/internal/service/api"
+)
+
+const workspaceGroup = "workspace"
+
+// action is what a command does with a server.
+type action func(ctx context.Context, server api.Workspaces, args []string) error
+
+// serverCommand returns a command that needs a server. The words of use after
+// the first are its arguments: [NAME] may be missing, and NAME... repeated.
+func (a *app) serverCommand(use, short string, do action) *cobra.Command {
+	wanted := strings.Fields(use)[1:]
+	return &cobra.Command{
+		Use: use, Short: short,
+		ValidArgsFunction: a.completeWorkspace,
+		Args: func(cmd *cobra.Command, args []string) error {
+			least, most := len(wanted), len(wanted)
+			if strings.HasSuffix(use, "]") {
+				least--
+			} else if strings.HasSuffix(use, "...") {
+				most = len(args)
+			}
+			if len(args) < least || len(args) > most {
+				return usageError(cmd, fmt.Errorf("want `warmpool %s`; got %s", use, plural(len(args), "argument")))
+			}
+			return nil
+		},
+		RunE: func(cmd *cobra.Command, args []string) error {
+			server, err := a.connect()
+			if err != nil {
+				return err
+			}
+			return do(cmd.Context(), server, args)
+		},
+	}
+}
+
+func (a *app) completeWorkspace(cmd *cobra.Command, _ []string, _ string) (names []string, _ cobra.ShellCompDirective) {
+	if server, err := a.connect(); err == nil {
+		ctx, cancel := context.WithTimeout(cmd.Context(), time.Second)
+		defer cancel()
+		list, _ := server.List(ctx) // with no server there is nothing to offer
+		for _, w := range list {
+			names = append(names, w.Name)
+		}
+	}
+	return names, cobra.ShellCompDirectiveNoFileComp
+}
+
+func (a *app) workspaceCommands() []*cobra.Command {
+	return []*cobra.Command{
+		a.createCommand(),
+		a.removeCommand(),
+		a.serverCommand("stop NAME...", "Save a workspace's files and destroy its container", func(ctx context.Context, s api.Workspaces, names []string) error {
+			return a.each(ctx, names, func(name string) error { return a.noticed(s.Stop(ctx, name)) })
+		}),
+		a.serverCommand("resume NAME", "Start a workspace from its last save", func(ctx context.Context, s api.Workspaces, args []string) error {
+			return a.noticed(s.Resume(ctx, args[0]))
+		}),
+		a.serverCommand("checkpoint NAME", "Save a workspace's files now", func(ctx context.Context, s api.Workspaces, args []string) error {
+			return a.noticed(s.Checkpoint(ctx, args[0]))
+		}),
+		a.serverCommand("fork NAME NEW", "Copy a workspace to a new one", func(ctx context.Context, s api.Workspaces, args []string) error {
+			return a.noticed(s.Fork(ctx, args[0], args[1]))
+		}),
+		a.snapshotCommand(),
+	}
+}
+
+func (a *app) snapshotCommand() *cobra.Command {
+	var withEnv bool
+	cmd := a.serverCommand("snapshot NAME SNAPSHOT", "Keep a copy of a workspace's files", func(ctx context.Context, s api.Workspaces, args []string) error {
+		_, err := s.Snapshot(ctx, args[0], api.SnapshotOptions{Name: args[1], WithEnv: withEnv})
+		return err
+	})
+	cmd.Flags().BoolVar(&withEnv, "with-env", false, "keep its variables and its shell state too, secrets and all")
+	return cmd
+}
+
+func (a *app) createCommand() *cobra.Command {
+	var o api.WorkspaceOptions
+	cmd := a.serverCommand("create NAME", "Make a workspace, or start the one of that name", func(ctx context.Context, s api.Workspaces, args []string) (err error) {
+		if o.From == "" {
+			if o.Image, err = a.imageUnless(o.Pool, o.Image); err != nil {
+				return err
+			}
+		} else if _, err := s.Get(ctx, args[0]); err == nil {
+			return fmt.Errorf("the workspace %s exists, and --from would not change it: `warmpool rm` it first, or choose another name", args[0])
+		}
+		return a.noticed(s.Create(ctx, args[0], o))
+	})
+	addGroup(cmd, "Workspace", func(f *pflag.FlagSet) {
+		f.StringVar(&o.Pool, "pool", "", "take its containers from the pool of this `NAME`")
+		f.StringVar(&o.Image, "image", "", "an `IMAGE` that the server allows (default $WARMPOOL_IMAGE, or the server's)")
+		f.StringVar(&o.From, "from", "", "start with the files of this `SNAPSHOT`")
+		defineEnvFlags(f, &o.Env, "for all its commands")
+		f.Var(timeLimit((*time.Duration)(&o.IdleTimeout), ""), "idle-timeout", "stop it when unused for so long, or none (default: the server's)")
+		f.Var(timeLimit((*time.Duration)(&o.MaxLifetime), ""), "max-lifetime", "stop it so long after each start, or none (default: the server's)")
+	})
+	return cmd
+}
+
+func (a *app) removeCommand() *cobra.Command {
+	var snapshots bool
+	cmd := a.serverCommand("rm NAME...", "Remove a workspace and its saved files", func(ctx context.Context, s api.Workspaces, names []string) error {
+		remove := s.Delete
+		if snapshots {
+			remove = s.DeleteSnapshot
+		}
+		return a.each(ctx, names, func(name string) error { return remove(ctx, name) })
+	})
+	cmd.Flags().BoolVar(&snapshots, "snapshot", false, "remove the snapshots of these names instead")
+	return cmd
+}
+
+// each goes on after a name that fails.
+func (a *app) each(ctx context.Context, names []string, do func(string) error) (failed error) {
+	for _, name := range names {
+		switch err := do(name); {
+		case err == nil:
+		case ctx.Err() != nil || errors.Is(err, api.ErrUnauthorized):
+			return err
+		default:
+			a.say("%v", err)
+			failed = exitError(exitFailure)
+		}
+	}
+	return failed
+}
+
+func (a *app) noticed(w api.Workspace, err error) error {
+	a.notice(w.Notice)
+	return err
+}
+
+func (a *app) notice(text string) {
+	if text != "" {
+		a.say("%s", escape(text, ""))
+	}
+}

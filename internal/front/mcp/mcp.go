@@ -1,0 +1,53 @@
+// Package mcp serves one workspace to a model, as tools of the Model Context
+// Protocol. docs/mcp.md describes them.
+//
+// A tool is a method of [workspace], a struct of arguments, and an entry in addTools.
+package mcp
+
+import (
+	"context"
+	"errors"
+	"io"
+
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/warmpool/warmpool/internal/service/api"
+)
+
+// Config says which workspace to serve.
+type Config struct {
+	// Open returns the service. It runs in the background, so it may be slow.
+	// After a failure, the next tool call runs it again. It is never running
+	// twice at once, nor once Serve has returned.
+	Open func(context.Context) (api.Workspaces, error)
+	// Name and Options make the workspace, unless it exists.
+	Name    string
+	Options api.WorkspaceOptions
+	// Version is what the client is told.
+	Version string
+}
+
+const instructions = `These tools work in one sandbox: a Linux container, separate from the user's machine. ` +
+	`Relative paths of the file tools start at its working directory, which is where your files belong. ` +
+	`That directory and HOME keep their contents; /tmp may be emptied. Unless the user has arranged otherwise, ` +
+	`there is no network, you are not root, and the rest of the file system is read-only.`
+
+// Serve answers one client until in ends or ctx does. It leaves the workspace
+// as it is, for the caller to stop or remove.
+func Serve(ctx context.Context, config Config, in io.Reader, out io.Writer) error {
+	s := newSession(ctx, config)
+	defer s.close()
+	s.begin() // the model's first call should find the image pulled
+
+	server := sdk.NewServer(&sdk.Implementation{Name: "warmpool", Version: config.Version}, &sdk.ServerOptions{Instructions: instructions})
+	addTools(server, s)
+	err := server.Run(ctx, &sdk.IOTransport{Reader: io.NopCloser(in), Writer: nopCloser{out}})
+	if errors.Is(err, io.EOF) {
+		return nil
+	}
+	return err
+}
+
+type nopCloser struct{ io.Writer }
+
+func (nopCloser) Close() error { return nil }

@@ -1,0 +1,43 @@
+package server
+
+import (
+	"slices"
+
+	"github.com/warmpool/warmpool/internal/service/api"
+)
+
+// holder is the workspaces or the leases, which have the same routes below their paths.
+type holder struct {
+	svc    api.Containers
+	path   string
+	suffix string // of each route's id
+}
+
+func (s *server) containerRoutes(h holder) []route {
+	script := route{id: "execScript", at: "POST " + h.path + "/scripts", summary: "Run a script", params: []param{nameParam, captureParam}}.
+		with(streamed(s.runScript(h.svc)))
+	routes := slices.Concat(h.commandRoutes(), h.fileRoutes(), h.processRoutes(), []route{script})
+	for i := range routes {
+		routes[i].id += h.suffix
+	}
+	return routes
+}
+
+const leasePath = "/v1/leases/{name}"
+
+func leaseRoutes(leases api.Leases) []route {
+	named := func(id, at, summary string, do func(*call) error) route {
+		return route{id: id, at: at, summary: summary, params: []param{nameParam}}.
+			with(answer(func(c *call) (none, error) { return none{}, do(c) }))
+	}
+	return []route{
+		route{id: "acquireLease", at: "POST /v1/leases", summary: "Borrow a clean container"}.
+			with(exchange(maxSmallBody, func(c *call, options api.LeaseOptions) (api.Lease, error) {
+				return leases.Acquire(c.ctx(), options)
+			})),
+		named("keepLeaseAlive", "POST "+leasePath+"/keepalive", "Put off a lease's idle timeout",
+			func(c *call) error { return leases.KeepAlive(c.ctx(), c.name()) }),
+		named("releaseLease", "DELETE "+leasePath, "Give a container back",
+			func(c *call) error { return leases.Release(c.name()) }),
+	}
+}

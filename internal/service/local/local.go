@@ -1,0 +1,160 @@
+// Package local is the [api.Service] and the [api.Workspaces] that run in this
+// process, on a pool or a manager.
+package local
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/docker/go-units"
+
+	"github.com/warmpool/warmpool/container"
+	"github.com/warmpool/warmpool/internal/service/api"
+	"github.com/warmpool/warmpool/internal/service/spool"
+	"github.com/warmpool/warmpool/pool"
+)
+
+// attempts bounds the containers that one job is offered to, when each is
+// lost before the job starts.
+const attempts = 3
+
+// Service runs each job on a lease of its own.
+type Service struct {
+	acquire func(context.Context, api.Job) (lease, error)
+}
+
+// lease is the part of [pool.Lease] that a job needs.
+type lease interface {
+	Exec(ctx context.Context, cmd container.Cmd) (container.Result, error)
+	WriteFrom(ctx context.Context, name string, r io.Reader, perm fs.FileMode) error
+	ReadTo(ctx context.Context, name string, w io.Writer) error
+	Release()
+	imageID() string
+}
+
+type poolLease struct {
+	*pool.Lease
+	from *pool.Pool
+}
+
+func (l poolLease) imageID() string { return l.from.Info().ImageID }
+
+func acquireFrom(ctx context.Context, p *pool.Pool) (lease, error) {
+	l, err := p.Acquire(ctx)
+	return poolLease{l, p}, err
+}
+
+// New returns a service on p, which remains the caller's to close. It refuses a
+// job that names a pool or an image.
+func New(p *pool.Pool) *Service {
+	return &Service{acquire: func(ctx context.Context, job api.Job) (lease, error) {
+		if job.Pool != "" || job.Image != "" {
+			return nil, invalid(errors.New("there is only one pool here: leave out the keys pool and image"))
+		}
+		return acquireFrom(ctx, p)
+	}}
+}
+
+// Run implements [api.Service].
+func (s *Service) Run(ctx context.Context, job api.Job, streams api.Streams) (api.Result, error) {
+	if err := job.Validate(); err != nil {
+		return api.Result{}, invalid(err)
+	}
+	for attempt := 1; ; attempt++ {
+		result, err := s.try(ctx, job, streams)
+		lostFirst := api.KindOf(err) == api.KindNotRun && errors.Is(err, container.ErrLost)
+		// What was read from the caller's stdin cannot be read again.
+		if !lostFirst || attempt == attempts || streams.Stdin != nil || ctx.Err() != nil {
+			return result, err
+		}
+	}
+}
+
+func (s *Service) try(ctx context.Context, job api.Job, streams api.Streams) (api.Result, error) {
+	l, err := s.acquire(ctx, job)
+	if err != nil {
+		return api.Result{}, notRun(err)
+	}
+	defer l.Release()
+
+	for _, name := range slices.Sorted(maps.Keys(job.Files)) {
+		if err := l.WriteFrom(ctx, api.UnescapeName(name), streams.Spool.Open(job.Files[name].Data), job.Files[name].Mode); err != nil {
+			return api.Result{}, &api.Error{Kind: api.KindNotRun, Err: fmt.Errorf("files: %w", escapePath(err))}
+		}
+	}
+	cmd := command(job.Command, streams)
+	cmd.Last = len(job.Steps) == 0 && len(job.Collect) == 0
+	out := newOutput(streams.Spool, &cmd)
+	first, err := l.Exec(ctx, cmd)
+	ended, err := out.describe(first, err)
+	if err != nil {
+		return api.Result{}, err
+	}
+	result := api.NewResult(job, ended.Outcome)
+	result.Container, result.ImageID = first.ContainerID, l.imageID()
+	if cmd.Last {
+		return result, nil
+	}
+
+	if first.Status == container.StatusOK {
+		runSteps(ctx, l, job, &result, streams.Spool, out.size)
+	}
+	if result.Files, err = collect(ctx, l, job.Collect, api.MaxCollectBytes, streams.Spool); result.Status == api.StatusError {
+		err = nil // a step has told of the loss already
+	}
+	if err := cmp.Or(ctx.Err(), err); err != nil {
+		// Steps or files may be missing, so this must not pass for a finished job.
+		return api.Result{}, &api.Error{Kind: api.KindUnknown, Err: err}
+	}
+	return result, nil
+}
+
+// runSteps follows a first command that has captured so many bytes.
+func runSteps(ctx context.Context, l lease, job api.Job, result *api.Result, s *spool.Spool, captured int64) {
+	for _, step := range job.Steps {
+		if captured >= api.MaxJobCaptureBytes {
+			result.AddStep(api.NoVerdict(notRun(errTooMuchOutput)))
+			continue
+		}
+		cmd := command(step.Inherit(job.Command), api.Streams{Spool: s})
+		out := newOutput(s, &cmd)
+		ended, err := out.describe(l.Exec(ctx, cmd))
+		if err != nil {
+			ended.Outcome = api.NoVerdict(err)
+		}
+		result.AddStep(ended.Outcome)
+		captured += out.size
+	}
+}
+
+var errTooMuchOutput = fmt.Errorf("not run: the job has captured %s of output; lower its max_output", units.BytesSize(api.MaxJobCaptureBytes))
+
+func command(c api.Command, streams api.Streams) container.Cmd {
+	cmd := container.Cmd{
+		Args:      c.Cmd,
+		Env:       c.Env,
+		Dir:       api.UnescapeName(string(c.Cwd)),
+		Stdin:     streams.Stdin,
+		Stdout:    streams.Stdout,
+		Stderr:    streams.Stderr,
+		MaxOutput: api.MaxCaptureBytes,
+		Timeout:   time.Duration(c.Timeout),
+	}
+	if c.MaxOutput >= 0 && c.MaxOutput < api.MaxCaptureBytes {
+		cmd.MaxOutput = int(c.MaxOutput)
+	}
+	if cmd.Stdin == nil && len(c.Stdin) > 0 {
+		cmd.Stdin = streams.Spool.Open(c.Stdin)
+	}
+	if c.Keep != nil {
+		cmd.Keep = *c.Keep
+	}
+	return cmd
+}

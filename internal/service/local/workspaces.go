@@ -1,0 +1,141 @@
+package local
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/warmpool/warmpool/internal/service/api"
+	"github.com/warmpool/warmpool/pool"
+)
+
+type workspaces struct {
+	Service
+	containers
+	manager *pool.Manager
+}
+
+// NewWorkspaces returns a service on m, which remains the caller's to close.
+// If m has no state folder, it runs jobs and keeps no workspaces.
+func NewWorkspaces(m *pool.Manager) api.Workspaces {
+	s := &workspaces{manager: m}
+	s.find = func(name string) (place, error) { return m.Lookup(name) }
+	s.acquire = func(ctx context.Context, job api.Job) (lease, error) {
+		p, err := poolOf(ctx, m, job.Pool, job.Image)
+		if err != nil {
+			return nil, err
+		}
+		return acquireFrom(ctx, p)
+	}
+	return s
+}
+
+func poolOf(ctx context.Context, m *pool.Manager, name, image string) (*pool.Pool, error) {
+	switch {
+	case image == "":
+		return m.Pool(name)
+	case name == "":
+		return m.PoolFor(ctx, image)
+	default:
+		return nil, invalid(errors.New("give a pool or an image, not both"))
+	}
+}
+
+func (s *workspaces) Status(context.Context) (api.Status, error) {
+	pools := s.manager.Pools()
+	engine := pools[pool.DefaultPool].Info()
+	status := api.Status{Engine: engine.Engine, CPUs: engine.CPUs, Workspaces: map[string]int{
+		string(pool.StateRunning): 0, string(pool.StateStopped): 0, string(pool.StateLost): 0,
+	}}
+	status.Containers, status.MaxContainers = s.manager.Size()
+	for _, w := range s.manager.Workspaces() {
+		status.Workspaces[string(w.Info().State)]++
+	}
+	for _, name := range slices.Sorted(maps.Keys(pools)) {
+		status.Pools = append(status.Pools, describePool(name, pools[name]))
+	}
+	return status, nil
+}
+
+func (s *workspaces) List(context.Context) ([]api.Workspace, error) {
+	return describeAll(s.manager.Workspaces(), describeWorkspace), nil
+}
+
+func (s *workspaces) Get(ctx context.Context, name string) (api.Workspace, error) {
+	return s.act(ctx, name, func(*pool.Workspace, context.Context) error { return nil })
+}
+
+func (s *workspaces) Create(ctx context.Context, name string, o api.WorkspaceOptions) (api.Workspace, error) {
+	return withNotice(s.manager.Workspace(ctx, name, pool.WorkspaceOptions{
+		Pool: o.Pool, Image: o.Image, From: o.From, Env: o.Env,
+		IdleTimeout: time.Duration(o.IdleTimeout), MaxLifetime: time.Duration(o.MaxLifetime),
+	}))
+}
+
+func (s *workspaces) KeepAlive(ctx context.Context, name string) (api.Workspace, error) {
+	return s.act(ctx, name, (*pool.Workspace).KeepAlive)
+}
+
+func (s *workspaces) Checkpoint(ctx context.Context, name string) (api.Workspace, error) {
+	return s.act(ctx, name, (*pool.Workspace).Checkpoint)
+}
+
+func (s *workspaces) Stop(ctx context.Context, name string) (api.Workspace, error) {
+	return s.act(ctx, name, (*pool.Workspace).Stop)
+}
+
+func (s *workspaces) Resume(ctx context.Context, name string) (api.Workspace, error) {
+	return withNotice(ask(s.manager.Lookup, name, func(w *pool.Workspace) (*pool.Workspace, error) { return w, w.Resume(ctx) }))
+}
+
+func (s *workspaces) Delete(ctx context.Context, name string) error {
+	w, err := s.manager.Lookup(name)
+	if err != nil {
+		return err
+	}
+	return w.Delete(ctx)
+}
+
+func (s *workspaces) Fork(ctx context.Context, name, newName string) (api.Workspace, error) {
+	return withNotice(ask(s.manager.Lookup, name, func(w *pool.Workspace) (*pool.Workspace, error) { return w.Fork(ctx, newName) }))
+}
+
+func (s *workspaces) Snapshot(ctx context.Context, name string, o api.SnapshotOptions) (api.Snapshot, error) {
+	made, err := ask(s.manager.Lookup, name, func(w *pool.Workspace) (pool.Snapshot, error) {
+		if o.WithEnv {
+			return w.SnapshotWithEnv(ctx, o.Name)
+		}
+		return w.Snapshot(ctx, o.Name)
+	})
+	return describeSnapshot(made), err
+}
+
+func (s *workspaces) Snapshots(context.Context) ([]api.Snapshot, error) {
+	return describeAll(s.manager.Snapshots(), describeSnapshot), nil
+}
+
+func (s *workspaces) DeleteSnapshot(_ context.Context, snapshot string) error {
+	return s.manager.DeleteSnapshot(snapshot)
+}
+
+// act describes a workspace as a method has left it.
+func (s *workspaces) act(ctx context.Context, name string, method func(*pool.Workspace, context.Context) error) (api.Workspace, error) {
+	return ask(s.manager.Lookup, name, func(w *pool.Workspace) (api.Workspace, error) {
+		if err := method(w, ctx); err != nil {
+			return api.Workspace{}, err
+		}
+		return describeWorkspace(w), nil
+	})
+}
+
+// withNotice describes a workspace, and takes its notice.
+func withNotice(w *pool.Workspace, err error) (api.Workspace, error) {
+	if err != nil {
+		return api.Workspace{}, err
+	}
+	described := describeWorkspace(w)
+	described.Notice = w.Notice()
+	return described, nil
+}
