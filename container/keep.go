@@ -52,12 +52,12 @@ func (c keptContainer) Busy(ctx context.Context) (bool, error) {
 }
 
 func (c keptContainer) Keep(ctx context.Context, idle, life time.Duration) error {
-	_, err := c.ask(ctx, &wire.Request{Op: wire.OpKeep, Keep: &wire.Keep{Idle: idle, Life: life}}, wire.IO{})
+	_, err := c.ask(ctx, &wire.Request{Op: wire.OpPersist, Persist: &wire.Persist{Idle: idle, Life: life}}, wire.IO{})
 	return err
 }
 
 func (c keptContainer) Unkeep(ctx context.Context) error {
-	_, err := c.ask(ctx, &wire.Request{Op: wire.OpKeep}, wire.IO{})
+	_, err := c.ask(ctx, &wire.Request{Op: wire.OpPersist}, wire.IO{})
 	return err
 }
 

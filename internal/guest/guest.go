@@ -96,8 +96,8 @@ func (g *guest) shared(ctx context.Context, req *wire.Request, ends wire.IO) *wi
 		return wire.Fail(forward(ctx, req.Port, ends))
 	case wire.OpBusy:
 		return &wire.Reply{Flag: g.children.reap()}
-	case wire.OpKeep:
-		g.keep.Store(newKeeping(req.Keep))
+	case wire.OpPersist:
+		g.keep.Store(newKeeping(req.Persist))
 		return &wire.Reply{}
 	case wire.OpMeasure:
 		return g.report(nil)

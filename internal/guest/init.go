@@ -46,13 +46,13 @@ func runInit(linger, firstLinger time.Duration) error {
 	}
 }
 
-// keeping is a [wire.Keep] with its lifetime as a point in time.
+// keeping is a [wire.Persist] with its lifetime as a point in time.
 type keeping struct {
 	idle time.Duration
 	end  time.Time // zero for never
 }
 
-func newKeeping(keep *wire.Keep) *keeping {
+func newKeeping(keep *wire.Persist) *keeping {
 	if keep == nil {
 		return nil
 	}

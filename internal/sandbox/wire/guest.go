@@ -29,6 +29,7 @@ const (
 	ProbeFiles = "files" // DIR: whether it holds any
 	ProbeReach = "reach" // TIMEOUT HOST PORT…: those that take a connection; each may be a $VARIABLE
 	ProbePids  = "pids"  // MOST: how many processes can be started, unless that is more
+	ProbeHost  = "host"  // whether ModeConnect runs beside it, which it does while a host has a stream
 
 	// ConnectUID runs ModeConnect and ModeDoor, and nothing else: no job can signal that
 	// process or pass for it. It lies within a rootless engine's 65536 ids.

@@ -12,7 +12,7 @@ const (
 	OpSetup  Op = "setup"  // Setup → Report
 	OpReset  Op = "reset"
 	OpExec   Op = "exec"      // Exec, input → output, Exit
-	OpStop   Op = "terminate" // Grace: SIGTERM for every process, then a wait
+	OpStop   Op = "terminate" // Grace: SIGTERM for every process, then a wait; Flag: then SIGKILL
 
 	OpRead      Op = "read"      // Path, Limit → output
 	OpWrite     Op = "write"     // Path, Mode, input
@@ -47,7 +47,7 @@ type Request struct {
 	Signal   string    `cbor:",omitempty"`
 	Port     int       `cbor:",omitempty"`
 	Terminal *Terminal `cbor:",omitempty"`
-	Keep     *Keep     `cbor:",omitempty"`
+	Persist  *Persist  `cbor:",omitempty"`
 }
 
 // Reply ends a call.

@@ -22,8 +22,10 @@ const (
 	OpSave        Op = "save"        // → a tar as output
 	OpRestore     Op = "restore"     // a tar as input
 	OpFingerprint Op = "fingerprint" // → Fingerprint
-	OpBusy        Op = "busy"        // → Flag
-	OpKeep        Op = "keep"        // Keep, or nil to undo it
+	OpBusy        Op = "busy"        // → Flag: a process is running
+	OpWorked      Op = "worked"      // → Flag: processes have computed or printed since the last such call
+	OpSkipIDs     Op = "skipids"     // Process: later background processes get higher ids
+	OpPersist     Op = "persist"     // Persist
 	OpMeasure     Op = "measure"     // → Report
 )
 
@@ -49,8 +51,8 @@ type Process struct {
 	Exit        *Exit `cbor:",omitempty"` // nil while it runs
 }
 
-// Keep tells PID 1 not to exit when its host is gone. It kills every process
-// Idle after the stream's end, or Life from now. Negative is never.
-type Keep struct {
+// Persist tells PID 1 not to exit when its host is gone. With no host, it kills
+// every process once none has worked for Idle, or Life from now. Negative is never.
+type Persist struct {
 	Idle, Life time.Duration
 }
