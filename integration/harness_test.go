@@ -26,8 +26,8 @@ const (
 
 	// testLabel tells one test's containers from another's.
 	testLabel = "test"
-	// patience bounds a wait for something that must happen. It measures nothing.
-	patience = time.Minute
+	// waitTimeout bounds a wait for something that must happen. It measures nothing.
+	waitTimeout = time.Minute
 )
 
 var (
@@ -178,7 +178,7 @@ func sh(t testing.TB, lease *pool.Lease, script string) string {
 // eventually waits for something that no event announces.
 func eventually(t testing.TB, what string, done func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); !done(); time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(waitTimeout); !done(); time.Sleep(20 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting until %s", what)
 		}

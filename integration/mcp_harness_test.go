@@ -97,7 +97,7 @@ func (c *mcpClient) subtest(name string, test func(*testing.T, *mcpClient)) {
 
 func (c *mcpClient) receive(into any) {
 	c.t.Helper()
-	defer time.AfterFunc(patience, func() { _ = c.cmd.Process.Kill() }).Stop()
+	defer time.AfterFunc(waitTimeout, func() { _ = c.cmd.Process.Kill() }).Stop()
 	if err := c.answers.Decode(into); err != nil {
 		c.t.Fatalf("no answer from the client: %v\n%s", err, &c.stderr)
 	}

@@ -168,7 +168,7 @@ func TestMCPAnswersWhileTheEngineDoesNot(t *testing.T) {
 	c := setup.start(t) // the handshake and the list of tools
 	select {
 	case <-reached:
-	case <-time.After(patience):
+	case <-time.After(waitTimeout):
 		t.Fatal("the image was never asked for")
 	}
 	proxy.cut(true)
@@ -192,7 +192,7 @@ func TestMCPEndsWithItsInputEvenDuringACommand(t *testing.T) {
 	send(fmt.Sprintf(call, 2, "touch begun; sleep 3000"))
 	send(fmt.Sprintf(call, 3, "until [ -e begun ]; do sleep 0.01; done"))
 	c.stdout.await(t, "exit code 0", 1)
-	defer time.AfterFunc(patience, func() { _ = c.Process.Kill() }).Stop()
+	defer time.AfterFunc(waitTimeout, func() { _ = c.Process.Kill() }).Stop()
 	c.finish(t, 0)
 	for line := range strings.Lines(c.stdout.String()) {
 		if !strings.HasPrefix(line, `{"jsonrpc":"2.0"`) {

@@ -82,7 +82,7 @@ func (r *testRegistry) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 		_ = http.NewResponseController(w).Flush()
 		select {
 		case <-r.resume:
-		case <-time.After(patience):
+		case <-time.After(waitTimeout):
 		}
 		_, _ = stored.Body.WriteTo(w)
 	default:

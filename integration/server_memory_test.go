@@ -81,7 +81,7 @@ func TestManyLargeRequestsShareOneBudget(t *testing.T) {
 func TestSpentBudgetHoldsUpNothingThatRunningWorkAwaits(t *testing.T) {
 	t.Parallel()
 	s := startServer(t, "--max-buffered", "1", "--max-size", "4")
-	ctx, cancel := context.WithTimeout(t.Context(), 3*patience)
+	ctx, cancel := context.WithTimeout(t.Context(), 3*waitTimeout)
 	defer cancel()
 	large := bytes.Repeat([]byte("é\xff\x00"), 100_000)
 	wantLarge := func(what string, got []byte) {

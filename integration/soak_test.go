@@ -112,7 +112,7 @@ func (s *soak) batch(resume bool, feed func(input io.Writer)) (summary batch.Sum
 	var running sync.WaitGroup
 	running.Go(func() {
 		summary, err = batch.Run(s.t.Context(), local.New(s.pool), r, out, batch.Options{
-			Jobs: soakWorkers, EngineWait: 2 * patience,
+			Jobs: soakWorkers, EngineWait: 2 * waitTimeout,
 			OnProgress: func(now batch.Summary) { s.done.Store(int64(now.Done())) },
 		})
 		r.CloseWithError(err)
