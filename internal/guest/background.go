@@ -73,7 +73,7 @@ func (g *guest) start(cmd *wire.Exec) *wire.Reply {
 
 	j := &job{id: g.jobs.lastID + 1, args: shorten(cmd.Args), begun: time.Now(), output: newHistory(), done: make(chan struct{})}
 	run, err := g.launch(cmd, func() (streams *stdio, err error) {
-		streams = newStdio()
+		streams = g.newStdio()
 		streams.input, streams.child[0], err = newPipe(true)
 		return streams, streams.connect(err, &sink{Writer: j.output}, nil)
 	})
@@ -123,6 +123,19 @@ func (js *jobs) find(id int) *job {
 		return js.list[i]
 	}
 	return nil
+}
+
+// allEnded reports whether the end of every job and of its output is recorded.
+func (js *jobs) allEnded() bool {
+	js.mu.Lock()
+	defer js.mu.Unlock()
+	return !slices.ContainsFunc(js.list, func(j *job) bool { return !j.output.hasEnded() }) // the output ends last
+}
+
+func (js *jobs) skipIDs(last int) {
+	js.mu.Lock()
+	defer js.mu.Unlock()
+	js.lastID = max(js.lastID, last)
 }
 
 // forget is part of a reset: the next job must not read this one's output.

@@ -163,15 +163,15 @@ func (c *children) settle(p *process) (cpu time.Duration, maxRSS int64) {
 // waitNone waits until the guest has no child, which for PID 1 means that no
 // process of any job is left.
 func (c *children) waitNone() error {
-	if !poll(killPatience, func() bool { return !c.reap() }) {
-		return fmt.Errorf("a process survived SIGKILL for %v", killPatience)
+	if !poll(killTimeout, func() bool { return !c.reap() }) {
+		return errSurvivor
 	}
 	return nil
 }
 
-// poll calls done, ever less often, until it is true or patience has run out.
-func poll(patience time.Duration, done func() bool) bool {
-	deadline := time.Now().Add(patience)
+// poll calls done, ever less often, until it is true or timeout has run out.
+func poll(timeout time.Duration, done func() bool) bool {
+	deadline := time.Now().Add(timeout)
 	for wait := 100 * time.Microsecond; !done(); wait = min(2*wait, 20*time.Millisecond) {
 		if time.Now().After(deadline) {
 			return false

@@ -30,7 +30,7 @@ func (g *guest) exec(ctx context.Context, cmd *wire.Exec, ends wire.IO) *wire.Re
 		if cmd.Terminal != nil {
 			return g.openTerminal(cmd.Terminal, ends.In, stdout)
 		}
-		streams := newStdio()
+		streams := g.newStdio()
 		if cmd.Control {
 			return streams, streams.connect(streams.openControl(ends.In, ends.Control), stdout, stderr)
 		}

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/moby/sys/mountinfo"
 
@@ -29,7 +30,9 @@ type guest struct {
 	jobs       jobs
 	tunnels    tunnels
 	terminals  sync.Map // their master *pipe by id
-	keep       atomic.Pointer[keeping]
+	persist    atomic.Pointer[persistence]
+	printed    atomic.Int64 // reads of a command's output
+	activity   activity     // as the host last saw it
 	unreadable atomic.Int64 // see fingerprint
 
 	// calls is held for writing by a setup or a reset, and for reading by
@@ -47,6 +50,7 @@ func newGuest() (*guest, error) {
 	// First, since harden takes the guest's own files in /proc out of its reach.
 	g := &guest{program: wire.GuestPath, children: newChildren(), footprint: newFootprint(), blocking: make(chan struct{}, maxBlocking)}
 	g.tunnels.accepted = make(chan arrival)
+	g.activity.at = time.Now()
 	return g, harden()
 }
 
@@ -82,8 +86,7 @@ func (g *guest) shared(ctx context.Context, req *wire.Request, ends wire.IO) *wi
 	case wire.OpExec:
 		return g.exec(ctx, req.Exec, ends)
 	case wire.OpStop:
-		g.children.terminate(ctx, everything, req.Grace)
-		return &wire.Reply{}
+		return wire.Fail(g.stop(ctx, req.Grace, req.Flag))
 	case wire.OpStart:
 		return g.start(req.Exec)
 	case wire.OpProcesses:
@@ -96,8 +99,13 @@ func (g *guest) shared(ctx context.Context, req *wire.Request, ends wire.IO) *wi
 		return wire.Fail(forward(ctx, req.Port, ends))
 	case wire.OpBusy:
 		return &wire.Reply{Flag: g.children.reap()}
+	case wire.OpWorked:
+		return &wire.Reply{Flag: g.worked(&g.activity)}
+	case wire.OpSkipIDs:
+		g.jobs.skipIDs(req.Process)
+		return &wire.Reply{}
 	case wire.OpPersist:
-		g.keep.Store(newKeeping(req.Persist))
+		g.persist.Store(newPersistence(req.Persist))
 		return &wire.Reply{}
 	case wire.OpMeasure:
 		return g.report(nil)
@@ -166,7 +174,7 @@ func (g *guest) reset() *wire.Reply {
 		return wire.Fail(errors.New("this guest does not reset"))
 	}
 	g.jobs.forget()
-	g.keep.Store(nil)
+	g.persist.Store(nil)
 	g.footprint.trim()
 	return wire.Fail(g.tunnels.without(func() error { return g.baseline.Restore(g.children.waitNone) }))
 }

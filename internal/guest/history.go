@@ -47,6 +47,12 @@ func (h *history) end() {
 	h.announce()
 }
 
+func (h *history) hasEnded() bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.ended
+}
+
 func (h *history) announce() {
 	close(h.changed)
 	h.changed = make(chan struct{})

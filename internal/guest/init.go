@@ -3,7 +3,6 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"net"
 	"os"
@@ -13,7 +12,7 @@ import (
 )
 
 // runInit serves one stream after another. It returns when the host is gone,
-// unless it was told to keep, and the engine then removes the container.
+// unless it was told to persist, and the engine then removes the container.
 func runInit(linger, firstLinger time.Duration) error {
 	if os.Getpid() != 1 {
 		return errors.New("init must be PID 1 of a container")
@@ -30,50 +29,18 @@ func runInit(linger, firstLinger time.Duration) error {
 	streams := make(chan *duplex)
 	go acceptStreams(listener, streams)
 
-	for timeout := time.After(firstLinger); ; {
-		select {
-		case stream := <-streams:
-			_ = wire.Serve(stream, g.handle) // the host reports a failed greeting
-			timeout = g.keep.Load().timeout(linger)
-		case <-timeout:
-			if g.keep.Load() == nil {
+	for wait := firstLinger; ; wait = linger {
+		var stream *duplex
+		if p := g.persist.Load(); p != nil {
+			stream = g.awaitHost(p, streams)
+		} else {
+			select {
+			case stream = <-streams:
+			case <-time.After(wait):
 				return nil
 			}
-			g.children.terminate(context.Background(), everything, wire.KillGrace)
-			g.children.kill(everything)
-			timeout = nil // the files wait for a host, however long that takes
 		}
-	}
-}
-
-// keeping is a [wire.Persist] with its lifetime as a point in time.
-type keeping struct {
-	idle time.Duration
-	end  time.Time // zero for never
-}
-
-func newKeeping(keep *wire.Persist) *keeping {
-	if keep == nil {
-		return nil
-	}
-	k := &keeping{idle: keep.Idle}
-	if keep.Life >= 0 {
-		k.end = time.Now().Add(keep.Life)
-	}
-	return k
-}
-
-// timeout fires when a host that has just gone has been away too long.
-func (k *keeping) timeout(linger time.Duration) <-chan time.Time {
-	switch {
-	case k == nil:
-		return time.After(linger)
-	case !k.end.IsZero() && (k.idle < 0 || time.Until(k.end) < k.idle):
-		return time.After(time.Until(k.end))
-	case k.idle < 0:
-		return nil
-	default:
-		return time.After(k.idle)
+		_ = wire.Serve(stream, g.handle) // the host reports a failed greeting
 	}
 }
 

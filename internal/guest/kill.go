@@ -4,16 +4,31 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"golang.org/x/sys/unix"
 )
 
-// killPatience is how long a process may take to die of SIGKILL.
-const killPatience = 5 * time.Second
+// killTimeout is how long a process may take to die of SIGKILL.
+const killTimeout = 5 * time.Second
+
+var errSurvivor = fmt.Errorf("a process survived SIGKILL for %v", killTimeout)
 
 // everything stands for the processes of all commands.
 var everything *process
+
+// stop answers a [wire.OpStop].
+func (g *guest) stop(ctx context.Context, grace time.Duration, kill bool) error {
+	g.children.terminate(ctx, everything, grace)
+	if !kill || ctx.Err() != nil {
+		return ctx.Err()
+	}
+	if !poll(killTimeout, func() bool { return g.children.signal(everything, unix.SIGKILL) == 0 && g.jobs.allEnded() }) {
+		return errSurvivor
+	}
+	return nil
+}
 
 // terminate sends SIGTERM to a command's tree, and waits until it is gone,
 // grace is over or ctx ends.
@@ -25,7 +40,7 @@ func (c *children) terminate(ctx context.Context, tree *process, grace time.Dura
 
 // kill sends SIGKILL to a command's tree until none of it is left.
 func (c *children) kill(tree *process) {
-	poll(killPatience, func() bool { return c.signal(tree, unix.SIGKILL) == 0 })
+	poll(killTimeout, func() bool { return c.signal(tree, unix.SIGKILL) == 0 })
 }
 
 // signal sends sig to a command's tree, and returns how many processes got it.

@@ -50,6 +50,8 @@ func run(args []string) error {
 		return runProcess(args[0])
 	case mode == wire.ModeDoor && n <= 1:
 		return runDoor(args)
+	case mode == wire.ModeProbe && n == 1 && args[0] == wire.ProbeHost:
+		return printConnects()
 	case mode == wire.ModeProbe && n >= 2:
 		return runProbe(args[0], args[1], args[2:])
 	case mode == modeState && n == 0:

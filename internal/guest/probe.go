@@ -45,6 +45,18 @@ func runProbe(question, subject string, rest []string) error {
 	return fmt.Errorf("unknown probe %q", question)
 }
 
+// printConnects prints the pid of each `guest connect`. No job has its uid.
+func printConnects() error {
+	pids, err := listPids()
+	for _, pid := range pids {
+		args, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/cmdline") // it may have ended
+		if string(args) == wire.GuestPath+"\x00"+wire.ModeConnect+"\x00" && hasConnectUID(pid) {
+			fmt.Println(pid)
+		}
+	}
+	return err
+}
+
 // holdsFiles assumes so of a folder that it cannot read.
 func holdsFiles(dir string) bool {
 	f, err := os.Open(dir)

@@ -8,6 +8,10 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/warmpool/warmpool/internal/sandbox/wire"
 )
 
 // listPids returns every process that the guest can see, zombies too.
@@ -34,13 +38,16 @@ type procStat struct {
 	cpu     time.Duration // its own, and that of the children that it has waited for
 }
 
-// readStat reads "PID (NAME) STATE PPID …", where NAME may hold anything.
-func readStat(pid int) (procStat, bool) {
-	const (
-		state, parent, firstTime, lastTime = 0, 1, 11, 14
-		tick                               = 10 * time.Millisecond // USER_HZ
-	)
-	data, err := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
+// clockTick is the unit of the times in /proc, USER_HZ.
+const clockTick = 10 * time.Millisecond
+
+func readStat(pid int) (procStat, bool) { return readStatIn("/proc/" + strconv.Itoa(pid)) }
+
+// readStatIn reads "PID (NAME) STATE PPID …", where NAME may hold anything, from
+// the folder of a process or a thread.
+func readStatIn(dir string) (procStat, bool) {
+	const state, parent, firstTime, lastTime = 0, 1, 11, 14
+	data, err := os.ReadFile(dir + "/stat")
 	fields := bytes.Fields(data[bytes.LastIndexByte(data, ')')+1:])
 	if err != nil || len(fields) <= lastTime {
 		return procStat{}, false
@@ -48,7 +55,7 @@ func readStat(pid int) (procStat, bool) {
 	stat := procStat{working: bytes.ContainsAny(fields[state], "RD")}
 	for _, field := range fields[firstTime : lastTime+1] {
 		ticks, _ := strconv.Atoi(string(field))
-		stat.cpu += time.Duration(ticks) * tick
+		stat.cpu += time.Duration(ticks) * clockTick
 	}
 	stat.parent, err = strconv.Atoi(string(fields[parent]))
 	return stat, err == nil
@@ -57,6 +64,11 @@ func readStat(pid int) (procStat, bool) {
 func parentOf(pid int) (int, bool) {
 	stat, ok := readStat(pid)
 	return stat.parent, ok
+}
+
+func hasConnectUID(pid int) bool {
+	var stat unix.Stat_t
+	return unix.Stat("/proc/"+strconv.Itoa(pid), &stat) == nil && stat.Uid == wire.ConnectUID
 }
 
 // survivors describes the processes of p's tree that have not been reaped.

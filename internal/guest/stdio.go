@@ -10,6 +10,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -44,11 +45,12 @@ type stdio struct {
 	input    *pipe
 	outputs  []*pipe
 	pumps    progress
+	printed  *atomic.Int64
 	terminal bool
 }
 
-func newStdio() *stdio {
-	return &stdio{child: []int{-1, -1, -1}, pumps: progress{closed: make(chan struct{})}}
+func (g *guest) newStdio() *stdio {
+	return &stdio{child: []int{-1, -1, -1}, pumps: progress{closed: make(chan struct{})}, printed: &g.printed}
 }
 
 // connect adds the outputs, given the outcome of opening the input. A nil stderr
@@ -108,7 +110,8 @@ func (s *stdio) openOutput(fd int, to *sink) error {
 // and dropped, so that they neither block nor die of SIGPIPE.
 func (s *stdio) pump(to io.Writer, from *pipe) {
 	defer from.Close()
-	_, err := copyBuffered(meter{to, &s.pumps}, from)
+	counted := countedReader{from, s.printed}
+	_, err := copyBuffered(meter{to, &s.pumps}, counted)
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		_ = from.file.SetReadDeadline(time.Time{})
 		_, _ = copyBuffered(to, s.remainder(from))
@@ -117,11 +120,25 @@ func (s *stdio) pump(to io.Writer, from *pipe) {
 		close(s.pumps.closed)
 	}
 	for err != nil { // a failed sink leaves the deadline to come
-		if _, err = io.Copy(io.Discard, from); !errors.Is(err, os.ErrDeadlineExceeded) {
+		if _, err = io.Copy(io.Discard, counted); !errors.Is(err, os.ErrDeadlineExceeded) {
 			return
 		}
 		_ = from.file.SetReadDeadline(time.Time{})
 	}
+}
+
+// countedReader counts the reads that return something.
+type countedReader struct {
+	from  io.Reader
+	reads *atomic.Int64
+}
+
+func (r countedReader) Read(p []byte) (int, error) {
+	n, err := r.from.Read(p)
+	if n > 0 {
+		r.reads.Add(1)
+	}
+	return n, err
 }
 
 // remainder reads what has been written to from, and does not wait for more.

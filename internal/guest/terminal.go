@@ -20,7 +20,7 @@ func (g *guest) openTerminal(t *wire.Terminal, in io.Reader, to *sink) (*stdio, 
 	if err != nil {
 		return nil, err
 	}
-	s := newStdio()
+	s := g.newStdio()
 	s.child, s.outputs, s.terminal = []int{slave, slave, slave}, []*pipe{master}, true
 	setSize(master, t)
 	g.terminals.Store(t.ID, master)

@@ -32,4 +32,11 @@
 //
 // The host does not trust the guest: no length that it reads is allocated in
 // advance, every one is bounded, and a violation ends the session.
+//
+// # What is frozen
+//
+// A later host stops an older guest's workspace, and saves its files. So these
+// never change their meaning: the handshake, the frames, [OpPing], [OpCancel],
+// [OpSave], [OpFingerprint], [OpBusy], [OpStop], [OpProcesses] and [OpOutput].
+// Before version 3, OpStop ignores its Flag.
 package wire

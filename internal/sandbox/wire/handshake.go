@@ -9,7 +9,7 @@ import (
 
 // Version rises with every change that an older guest would misread, and
 // with every fix that a running workspace must get.
-const Version = 2
+const Version = 3
 
 const (
 	modePlain   = "plain"

@@ -12,7 +12,7 @@ const (
 	OpSetup  Op = "setup"  // Setup → Report
 	OpReset  Op = "reset"
 	OpExec   Op = "exec"      // Exec, input → output, Exit
-	OpStop   Op = "terminate" // Grace: SIGTERM for every process, then a wait; Flag: then SIGKILL
+	OpStop   Op = "terminate" // Grace: SIGTERM for every process, then a wait; Flag: then SIGKILL, and a wait until every end is recorded
 
 	OpRead      Op = "read"      // Path, Limit → output
 	OpWrite     Op = "write"     // Path, Mode, input

@@ -17,8 +17,6 @@ const (
 	// stderr come the port in two bytes, and then one byte when the job's side has ended.
 	OpTunnel Op = "tunnel" // input → output
 
-	// OpSave is frozen, with the handshake and the frames that carry it, so that
-	// any later host can save the files of any guest.
 	OpSave        Op = "save"        // → a tar as output
 	OpRestore     Op = "restore"     // a tar as input
 	OpFingerprint Op = "fingerprint" // → Fingerprint
