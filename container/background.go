@@ -53,14 +53,14 @@ type Output struct {
 // A container holds 32 such processes, and forgets the oldest that has ended to
 // make room. Errors are as for [Container.Exec].
 func (c *Container) Start(ctx context.Context, cmd Cmd) (Process, error) {
-	if err := c.template.checkCmd(cmd); err != nil {
+	if err := c.checkCmd(cmd); err != nil {
 		return Process{}, notRun(err)
 	}
-	if cmd.Stdin != nil || cmd.Stdout != nil || cmd.Stderr != nil || cmd.Control != nil || cmd.Terminal != nil || !c.template.isOwnUser(cmd.User) {
+	if cmd.Stdin != nil || cmd.Stdout != nil || cmd.Stderr != nil || cmd.Control != nil || cmd.Terminal != nil || !c.isOwnUser(cmd.User) {
 		return Process{}, notRun(errors.New("a background command takes no streams, terminal or user"))
 	}
 	exec := &wire.Exec{Args: cmd.Args, Env: cmd.Env, Dir: cmd.Dir, Timeout: max(cmd.Timeout, 0), State: (*wire.ShellState)(cmd.State)}
-	reply, err := c.call(ctx, &wire.Request{Op: wire.OpStart, Exec: exec}, wire.IO{}, 0)
+	reply, err := c.sandbox().Call(ctx, &wire.Request{Op: wire.OpStart, Exec: exec}, wire.IO{}, 0)
 	if err := startError(ctx, reply, err); err != nil {
 		return Process{}, err
 	}
@@ -69,7 +69,7 @@ func (c *Container) Start(ctx context.Context, cmd Cmd) (Process, error) {
 
 // Processes lists the background processes, ended ones too, in order of start.
 func (c *Container) Processes(ctx context.Context) ([]Process, error) {
-	reply, err := c.ask(ctx, &wire.Request{Op: wire.OpProcesses}, wire.IO{})
+	reply, err := c.sandbox().Ask(ctx, &wire.Request{Op: wire.OpProcesses}, wire.IO{})
 	if err != nil {
 		return nil, err
 	}
@@ -84,7 +84,7 @@ func (c *Container) Processes(ctx context.Context) ([]Process, error) {
 // there is some or the process has ended. To follow a process, call it again
 // with Offset plus the length of Data, until Done.
 func (c *Container) Output(ctx context.Context, id int, offset int64, wait bool) (Output, error) {
-	reply, err := c.ask(ctx, &wire.Request{Op: wire.OpOutput, Process: id, Offset: max(offset, 0), Flag: wait}, wire.IO{})
+	reply, err := c.sandbox().Ask(ctx, &wire.Request{Op: wire.OpOutput, Process: id, Offset: max(offset, 0), Flag: wait}, wire.IO{})
 	if err != nil {
 		return Output{}, err
 	}
@@ -94,38 +94,29 @@ func (c *Container) Output(ctx context.Context, id int, offset int64, wait bool)
 // WriteStdin writes to a process's stdin, and closes it if end is set. It blocks
 // while the process does not read.
 func (c *Container) WriteStdin(ctx context.Context, id int, data []byte, end bool) error {
-	_, err := c.ask(ctx, &wire.Request{Op: wire.OpInput, Process: id, Flag: end}, wire.IO{In: bytes.NewReader(data)})
+	_, err := c.sandbox().Ask(ctx, &wire.Request{Op: wire.OpInput, Process: id, Flag: end}, wire.IO{In: bytes.NewReader(data)})
 	return err
 }
 
 // Signal sends a signal, such as "TERM" or "SIGKILL", to a process and all that
 // it started. It is no error if they have all ended.
 func (c *Container) Signal(ctx context.Context, id int, signal string) error {
-	_, err := c.ask(ctx, &wire.Request{Op: wire.OpSignal, Process: id, Signal: signal}, wire.IO{})
+	_, err := c.sandbox().Ask(ctx, &wire.Request{Op: wire.OpSignal, Process: id, Signal: signal}, wire.IO{})
 	return err
 }
 
 // Wait returns a process once it has ended. If ctx ends first, it goes on.
 func (c *Container) Wait(ctx context.Context, id int) (Process, error) {
-	reply, err := c.ask(ctx, &wire.Request{Op: wire.OpWait, Process: id}, wire.IO{})
+	reply, err := c.sandbox().Ask(ctx, &wire.Request{Op: wire.OpWait, Process: id}, wire.IO{})
 	if err != nil {
 		return Process{}, err
 	}
 	return c.oneProcess(reply)
 }
 
-// ask makes a call to PID 1, and returns the guest's error as its own.
-func (c *Container) ask(ctx context.Context, req *wire.Request, ends wire.IO) (*wire.Reply, error) {
-	reply, err := c.call(ctx, req, ends, 0)
-	if err == nil && reply.Err != nil {
-		return nil, reply.Err
-	}
-	return reply, err
-}
-
 func (c *Container) oneProcess(reply *wire.Reply) (Process, error) {
 	if len(reply.Processes) != 1 {
-		return Process{}, c.violation(ErrUnknownOutcome, fmt.Sprintf("the guest described %d processes for one", len(reply.Processes)))
+		return Process{}, c.sandbox().Violation(ErrUnknownOutcome, fmt.Sprintf("the guest described %d processes for one", len(reply.Processes)))
 	}
 	return describeProcess(reply.Processes[0]), nil
 }

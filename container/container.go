@@ -2,182 +2,50 @@ package container
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"io/fs"
-	"sync"
-	"sync/atomic"
 	"time"
 
-	"github.com/warmpool/warmpool/internal/sandbox/driver"
+	"github.com/warmpool/warmpool/internal/sandbox"
 	"github.com/warmpool/warmpool/internal/sandbox/wire"
 	"github.com/warmpool/warmpool/security"
 )
 
-// resetTimeout leaves time to delete a large tree from a disk.
-const resetTimeout = 20 * time.Second
-
-var errClosed = errors.New("it was closed")
-
 // Container is a running container. It is safe for concurrent use: any number
 // of commands and file operations may be in progress at once.
-type Container struct {
-	template *Template
-	id       string
-	boundary security.Boundary
-	remedies map[string]string // the engine's own, by the name of a gap
+type Container sandbox.Container
 
-	// life ends when the container is lost or closed; its cause says why.
-	life context.Context
-	end  context.CancelCauseFunc
-
-	supervisor sync.WaitGroup
-	link       atomic.Pointer[link]
-	calls      ledger
-	tunnels    *tunnels      // nil if the Spec lets nothing out
-	terminals  atomic.Uint64 // the last id given to one
-	busy       chan struct{} // wakes the supervisor when a call starts
-
-	mu     sync.Mutex              // held while a guest for another user starts
-	others map[string]*wire.Client // by user
-
-	close func() error
-}
-
-func newContainer(t *Template, id string) *Container {
-	c := &Container{template: t, id: id, busy: make(chan struct{}, 1), others: map[string]*wire.Client{}}
-	c.life, c.end = context.WithCancelCause(context.Background())
-	c.close = sync.OnceValue(c.remove)
-	return c
-}
-
-// connect opens the first stream and verifies the boundary. sources describes the
-// mounts' as they were before the container was made.
-func (c *Container) connect(ctx context.Context, sources []fs.FileInfo) error {
-	client, report, err := c.openGuest(ctx, "", c.template.setup)
-	if err != nil {
-		return fmt.Errorf("start a container: %w", c.explainSilence(ctx, err))
-	}
-	c.link.Store(newLink(client))
-	c.supervisor.Go(c.supervise)
-	if err := c.measure(ctx, report, sources); err != nil {
-		return fmt.Errorf("start a container: %w", err)
-	}
-	c.startTunnels()
-	return c.verify()
-}
-
-// explainSilence adds what the engine knows to the error of a guest that never answered.
-func (c *Container) explainSilence(ctx context.Context, err error) error {
-	if _, answered := errors.AsType[*wire.Error](err); answered || ctx.Err() != nil {
-		return err
-	}
-	if stopped := c.template.driver.Check(ctx, c.id); stopped != nil {
-		err = fmt.Errorf("%w (%w)", err, stopped)
-	}
-	if engine, ok := c.template.driver.(driver.Diagnoser); ok && !errors.Is(err, ErrUnavailable) {
-		if said := engine.Diagnose(ctx, &c.template.plan); said != "" {
-			return fmt.Errorf("%s; %w", said, err)
-		}
-	}
-	return err
-}
-
-// openGuest dials a guest that is new, and sets it up.
-func (c *Container) openGuest(ctx context.Context, user string, setup wire.Setup) (*wire.Client, *wire.Report, error) {
-	client, err := c.dial(ctx, user)
-	if err != nil {
-		return nil, nil, err
-	}
-	defer context.AfterFunc(ctx, func() { client.Fail(context.Cause(ctx)) })()
-	reply, err := client.Call(ctx, &wire.Request{Op: wire.OpSetup, Setup: &setup}, wire.IO{}, 0)
-	switch {
-	case err != nil:
-	case reply.Err != nil:
-		err = reply.Err
-	case reply.Report == nil:
-		err = errors.New("the guest sent no report")
-	default:
-		return client, reply.Report, nil
-	}
-	client.Fail(err)
-	return nil, nil, err
-}
-
-func (c *Container) dial(ctx context.Context, user string) (*wire.Client, error) {
-	conn, err := c.template.driver.Dial(ctx, c.id, user)
-	if err != nil {
-		return nil, err
-	}
-	return wire.Connect(ctx, conn, c.template.driver.Info().EscapeInput)
-}
+func (c *Container) sandbox() *sandbox.Container { return (*sandbox.Container)(c) }
 
 // ID returns the engine's name for the container.
-func (c *Container) ID() string { return c.id }
+func (c *Container) ID() string { return c.sandbox().ID() }
+
+// Boundary returns what was measured when the container started.
+func (c *Container) Boundary() security.Boundary { return c.sandbox().Boundary() }
+
+// Gaps returns the parts of the boundary that are missing, and that
+// [Spec.AllowMissing] waived. With no container, nothing was promised.
+func (c *Container) Gaps() []security.Gap { return c.sandbox().Gaps() }
 
 // Done is closed once the container is known to be lost, or is closed.
-func (c *Container) Done() <-chan struct{} { return c.life.Done() }
+func (c *Container) Done() <-chan struct{} { return c.sandbox().Done() }
 
 // Err returns nil until Done is closed, and then an error that matches
 // [ErrLost] and says why.
-func (c *Container) Err() error {
-	if c.life.Err() == nil {
-		return nil
-	}
-	return lost(context.Cause(c.life))
-}
-
-func lost(cause error) error { return fmt.Errorf("%w: %w", ErrLost, cause) }
+func (c *Container) Err() error { return c.sandbox().Err() }
 
 // Ping makes a round trip to the guest. Unlike other calls, it returns as soon
 // as ctx ends.
-func (c *Container) Ping(ctx context.Context) error {
-	answer := make(chan error, 1)
-	go func() {
-		_, err := c.call(context.Background(), &wire.Request{Op: wire.OpPing}, wire.IO{}, 0)
-		answer <- err
-	}()
-	select {
-	case err := <-answer:
-		return err
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
+func (c *Container) Ping(ctx context.Context) error { return c.sandbox().Ping(ctx) }
 
 // Reset brings the container back to the state that its first command found:
 // it kills every process, empties the scratch space, and verifies the rest.
 // Mounts are left alone. No other call may be in progress. After an error the
 // container must be closed; [ErrNotReusable] means that a check did not pass.
-func (c *Container) Reset(ctx context.Context) error {
-	c.mu.Lock()
-	shared := len(c.others) > 0
-	c.mu.Unlock()
-	switch {
-	case shared:
-		return fmt.Errorf("%w: it ran a command for another user", ErrNotReusable)
-	case !c.boundary.Isolated:
-		return fmt.Errorf("%w: its engine never resets", ErrNotReusable)
-	case c.boundary.GVisor:
-		return fmt.Errorf("%w: a reset cannot be verified under gVisor", ErrNotReusable)
-	case !c.template.setup.Reset:
-		return fmt.Errorf("%w: it has a writable root or added capabilities", ErrNotReusable)
-	}
-	defer c.tunnels.renew(c.life)
-	if _, clean := c.calls.read(); clean {
-		return c.Err()
-	}
-	reply, err := c.call(ctx, &wire.Request{Op: wire.OpReset}, wire.IO{}, resetTimeout)
-	if err == nil && reply.Err != nil {
-		return fmt.Errorf("%w: %w", ErrNotReusable, reply.Err)
-	}
-	return err
-}
+func (c *Container) Reset(ctx context.Context) error { return c.sandbox().Reset(ctx) }
 
 // Terminate sends SIGTERM to every process of [Spec.User], and waits up to
 // grace for them to exit. It kills nothing: follow it with Reset or Close.
 func (c *Container) Terminate(ctx context.Context, grace time.Duration) error {
-	_, err := c.call(ctx, &wire.Request{Op: wire.OpStop, Grace: grace}, wire.IO{}, max(grace, 1))
+	_, err := c.sandbox().Call(ctx, &wire.Request{Op: wire.OpStop, Grace: grace}, wire.IO{}, max(grace, 1))
 	return err
 }
 
@@ -185,10 +53,4 @@ func (c *Container) Terminate(ctx context.Context, grace time.Duration) error {
 // progress. It can be repeated. If the engine cannot be reached, the error says
 // so, and the container ends by itself soon after. Its [Template]
 // also tries again, at its next Start or its Close.
-func (c *Container) Close() error { return c.close() }
-
-func (c *Container) remove() error {
-	c.end(errClosed)
-	c.supervisor.Wait()
-	return c.template.remove(context.Background(), c.id)
-}
+func (c *Container) Close() error { return c.sandbox().Close() }

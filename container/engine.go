@@ -19,6 +19,7 @@ type Info struct {
 	Engine   string // "docker", "podman", …
 	Version  string
 	Endpoint string // where the engine was found
+	Cluster  bool   // containers run on many machines
 	CPUs     int    // of the engine's machine; 0 for a cluster
 	Memory   int64  // of the engine's machine, in bytes; 0 if unknown
 

@@ -3,6 +3,7 @@ package container
 import (
 	"errors"
 
+	"github.com/warmpool/warmpool/internal/sandbox"
 	"github.com/warmpool/warmpool/internal/sandbox/driver"
 	"github.com/warmpool/warmpool/internal/sandbox/wire"
 )
@@ -22,10 +23,10 @@ var (
 	// ErrUnavailable means that the engine cannot be reached. It may come back.
 	ErrUnavailable = driver.ErrUnavailable
 	// ErrLost means that a container died, stopped answering or was closed.
-	ErrLost = errors.New("the container is lost")
+	ErrLost = sandbox.ErrLost
 	// ErrNotReusable is returned by [Container.Reset] for a container that
 	// cannot be brought back to its first state.
-	ErrNotReusable = errors.New("the container cannot be reused")
+	ErrNotReusable = sandbox.ErrNotReusable
 	// ErrDirGone means that the folder of [Cmd.State] is missing or cannot be
 	// entered. It comes with [ErrNotRun], but do not repeat the command unseen:
 	// the state that follows starts in the workdir.

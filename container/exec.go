@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/warmpool/warmpool/demux"
+	"github.com/warmpool/warmpool/internal/sandbox"
 	"github.com/warmpool/warmpool/internal/sandbox/driver"
 	"github.com/warmpool/warmpool/internal/sandbox/wire"
 	"github.com/warmpool/warmpool/security"
@@ -26,13 +27,13 @@ import (
 // and Exec returns the result so far with that error. A Write that is blocked
 // delays the return, but not the end of the command.
 func (c *Container) Exec(ctx context.Context, cmd Cmd) (Result, error) {
-	res := Result{ContainerID: c.id}
-	if err := c.template.checkCmd(cmd); err != nil {
+	res := Result{ContainerID: c.ID()}
+	if err := c.checkCmd(cmd); err != nil {
 		return res, notRun(err)
 	}
 	exec := &wire.Exec{
 		Args: cmd.Args, Env: cmd.Env, Dir: cmd.Dir, Merge: cmd.MergeStderr, Keep: int(cmd.Keep),
-		Reset: cmd.Last && c.template.setup.Reset && !c.boundary.GVisor, State: (*wire.ShellState)(cmd.State),
+		Reset: cmd.Last && c.sandbox().Resettable(), State: (*wire.ShellState)(cmd.State),
 		Timeout: max(cmp.Or(cmd.Timeout, DefaultTimeout), 0),
 	}
 	if cmd.Terminal != nil {
@@ -61,7 +62,7 @@ func (c *Container) Exec(ctx context.Context, cmd Cmd) (Result, error) {
 		return res, err
 	}
 	if reply.Exit == nil {
-		return res, c.violation(ErrUnknownOutcome, "the guest sent no exit status")
+		return res, c.sandbox().Violation(ErrUnknownOutcome, "the guest sent no exit status")
 	}
 	res.fill(reply.Exit)
 	return res, err
@@ -84,13 +85,7 @@ func startError(ctx context.Context, reply *wire.Reply, err error) error {
 
 func notRun(cause error) error { return fmt.Errorf("%w: %w", ErrNotRun, cause) }
 
-// violation gives up on a guest whose reply makes no sense.
-func (c *Container) violation(kind error, what string) error {
-	c.end(fmt.Errorf("%w: %s", wire.ErrViolation, what))
-	return fmt.Errorf("%w: %w", kind, c.Err())
-}
-
-func (t *Template) checkCmd(cmd Cmd) error {
+func (c *Container) checkCmd(cmd Cmd) error {
 	switch {
 	case strings.ContainsRune(cmd.Dir, 0):
 		return errors.New("the working directory holds a NUL byte")
@@ -101,7 +96,7 @@ func (t *Template) checkCmd(cmd Cmd) error {
 	case cmd.Keep < demux.Head || cmd.Keep > demux.Both:
 		return fmt.Errorf("keep %d: want head, tail or both", cmd.Keep)
 	}
-	return cmp.Or(t.policy.CheckCommand(cmd.Args), security.CheckEnv(cmd.Env), checkUser(cmd.User))
+	return cmp.Or(c.sandbox().Template().Blueprint().Policy.CheckCommand(cmd.Args), security.CheckEnv(cmd.Env), checkUser(cmd.User))
 }
 
 func (c *Container) execAs(ctx context.Context, user string, exec *wire.Exec, ends wire.IO) (*wire.Reply, error) {
@@ -109,26 +104,10 @@ func (c *Container) execAs(ctx context.Context, user string, exec *wire.Exec, en
 	var limit time.Duration
 	if exec.Timeout > 0 {
 		if limit = exec.Timeout + wire.KillGrace; exec.Reset {
-			limit += resetTimeout
+			limit += sandbox.ResetTimeout
 		}
 	}
 	return c.callAs(ctx, user, req, ends, limit)
-}
-
-// callAs makes a call to the guest that runs as user.
-func (c *Container) callAs(ctx context.Context, user string, req *wire.Request, ends wire.IO, limit time.Duration) (*wire.Reply, error) {
-	if c.template.isOwnUser(user) {
-		return c.call(ctx, req, ends, limit)
-	}
-	client, err := c.guestFor(ctx, user)
-	if err != nil {
-		return nil, &wire.NotSentError{Err: fmt.Errorf("user %q: %w", user, err)}
-	}
-	reply, err := c.callOn(ctx, client, req, ends, limit)
-	if cause := client.Err(); cause != nil && reply == nil {
-		c.end(cause) // nothing else can end that user's processes
-	}
-	return reply, err
 }
 
 // output is where one stream of a command goes.

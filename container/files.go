@@ -28,7 +28,7 @@ func (c *Container) fileCall(ctx context.Context, req *wire.Request, ends wire.I
 	if req.Path == "" || strings.ContainsRune(req.Path, 0) {
 		return fail(req.Path, fs.ErrInvalid)
 	}
-	reply, err := c.call(ctx, req, ends, 0)
+	reply, err := c.sandbox().Call(ctx, req, ends, 0)
 	switch {
 	case err != nil:
 		return fail(req.Path, err)
@@ -105,7 +105,7 @@ func (c *Container) Stat(ctx context.Context, name string) (fs.FileInfo, error) 
 		return nil, err
 	}
 	if len(reply.Files) != 1 {
-		return nil, &fs.PathError{Op: "stat", Path: name, Err: c.violation(fs.ErrInvalid, "the guest described no file")}
+		return nil, &fs.PathError{Op: "stat", Path: name, Err: c.sandbox().Violation(fs.ErrInvalid, "the guest described no file")}
 	}
 	return fileInfo{reply.Files[0]}, nil
 }
@@ -122,7 +122,7 @@ func (c *Container) ReadDir(ctx context.Context, name string) ([]fs.DirEntry, er
 	for i, file := range reply.Files {
 		// Callers join these names to paths of their own.
 		if file.Name == "" || file.Name == "." || file.Name == ".." || strings.Contains(file.Name, "/") {
-			return nil, &fs.PathError{Op: "list", Path: name, Err: c.violation(fs.ErrInvalid, "the guest listed a path as a name")}
+			return nil, &fs.PathError{Op: "list", Path: name, Err: c.sandbox().Violation(fs.ErrInvalid, "the guest listed a path as a name")}
 		}
 		entries[i] = fs.FileInfoToDirEntry(fileInfo{file})
 	}

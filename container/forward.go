@@ -17,10 +17,10 @@ func (c *Container) Forward(ctx context.Context, port int, in io.Reader, out io.
 	if port < 1 || port > math.MaxUint16 {
 		return fmt.Errorf("port %d: want 1 to %d", port, math.MaxUint16)
 	}
-	if !c.boundary.Isolated {
+	if !c.Boundary().Isolated {
 		return fmt.Errorf("forward to port %d: with no container, that would be a port of this machine", port)
 	}
-	if _, err := c.ask(ctx, &wire.Request{Op: wire.OpForward, Port: port}, wire.IO{In: in, Stdout: out}); err != nil {
+	if _, err := c.sandbox().Ask(ctx, &wire.Request{Op: wire.OpForward, Port: port}, wire.IO{In: in, Stdout: out}); err != nil {
 		return fmt.Errorf("forward to port %d: %w", port, err)
 	}
 	return nil

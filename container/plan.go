@@ -5,12 +5,12 @@ import (
 	"fmt"
 	"maps"
 	"math"
-	"os"
 	"strconv"
 	"strings"
 
 	"github.com/google/uuid"
 
+	"github.com/warmpool/warmpool/internal/sandbox"
 	"github.com/warmpool/warmpool/internal/sandbox/driver"
 	"github.com/warmpool/warmpool/internal/sandbox/egress"
 	"github.com/warmpool/warmpool/internal/sandbox/wire"
@@ -19,15 +19,6 @@ import (
 
 // owner tells this process's containers from those of other hosts.
 var owner = uuid.NewString()
-
-// blueprint is a Spec translated for its three readers.
-type blueprint struct {
-	plan  driver.Plan       // the engine makes this,
-	setup wire.Setup        // the guest is told this,
-	want  security.Boundary // and what it measures is held against this.
-
-	rules egress.Rules
-}
 
 // imageRequest asks the engine only for the facts that s leaves open.
 func imageRequest(s Spec) driver.ImageRequest {
@@ -49,24 +40,7 @@ func (s Spec) coveredWorkdir() string {
 	return s.Workdir
 }
 
-// numericUser resolves the users that need no /etc/passwd.
-func numericUser(user string) (uid, gid int, ok bool) {
-	switch user {
-	case "":
-		if uid = os.Getuid(); uid > 0 { // it is -1 on Windows
-			return uid, os.Getgid(), true
-		}
-		return 1000, 1000, true
-	case "root":
-		return 0, 0, true
-	}
-	name, group, _ := strings.Cut(user, ":")
-	u, uidErr := strconv.ParseUint(name, 10, 31)
-	g, gidErr := strconv.ParseUint(cmp.Or(group, name), 10, 31)
-	return int(u), int(g), uidErr == nil && gidErr == nil
-}
-
-func newBlueprint(s Spec, image driver.Image, engine driver.Info) (*blueprint, error) {
+func newBlueprint(s Spec, image driver.Image, engine driver.Info) (*sandbox.Blueprint, error) {
 	if engine.Bare {
 		return bareBlueprint(s, engine)
 	}
@@ -75,7 +49,7 @@ func newBlueprint(s Spec, image driver.Image, engine driver.Info) (*blueprint, e
 		uid, gid = image.UID, image.GID
 	}
 	if uid == wire.ConnectUID {
-		return nil, errConnectUID
+		return nil, sandbox.ErrConnectUID
 	}
 
 	scratchWorkdir, scratchHome, home := s.Workdir, homeDir, homeDir
@@ -91,91 +65,82 @@ func newBlueprint(s Spec, image driver.Image, engine driver.Info) (*blueprint, e
 		return nil, err
 	}
 
-	keepID, err := planMountOwner(s, uid, engine.IDs)
+	var mounts []driver.Mount
+	for _, m := range s.Mounts {
+		mounts = append(mounts, driver.Mount{Source: m.Source, Target: m.Target, Writable: m.Writable, Relabel: string(m.Relabel)})
+	}
+	keepID, err := sandbox.PlanMountOwner(mounts, uid, s.User == "", engine.IDs)
 	if err != nil {
 		return nil, err
 	}
 
-	b := &blueprint{want: security.Boundary{
+	b := &sandbox.Blueprint{Want: security.Boundary{
 		Isolated: true, UID: uid, GID: gid,
 		Capabilities: s.CapAdd, NoNewPrivileges: true, Seccomp: true, CanKill: true,
 		ReadOnlyRoot: !s.WritableRoot, Network: s.Network == NetworkFull,
 		Memory: max(s.Memory, 0), Pids: max(s.PidsLimit, 0),
 		CPUs: max(s.CPUs, 0),
 	}}
-	if engine.CPUs > 0 {
-		b.want.CPUs = min(b.want.CPUs, float64(engine.CPUs)) // engines refuse more than they have
+	if !engine.Cluster {
+		b.Want.CPUs = min(b.Want.CPUs, float64(engine.CPUs)) // engines refuse more than they have
 	}
-	b.plan = driver.Plan{
+	b.Plan = driver.Plan{
 		Image: image, UID: uid, GID: gid, KeepID: keepID,
 		Labels: map[string]string{driver.LabelOwner: owner, driver.LabelPool: uuid.NewString()},
-		Memory: b.want.Memory, CPUs: b.want.CPUs, CPUShares: s.CPUShares,
-		Network: b.want.Network, WritableRoot: s.WritableRoot, CapAdd: s.CapAdd,
-		Scratch: scratch,
+		Memory: b.Want.Memory, CPUs: b.Want.CPUs, CPUShares: s.CPUShares,
+		Network: b.Want.Network, WritableRoot: s.WritableRoot, CapAdd: s.CapAdd,
+		Scratch: scratch, Mounts: mounts,
 	}
 	if !s.WritableRoot {
-		b.plan.Vacant = s.coveredWorkdir()
+		b.Plan.Vacant = s.coveredWorkdir()
 	}
-	maps.Copy(b.plan.Labels, s.Labels)
+	maps.Copy(b.Plan.Labels, s.Labels)
 	if s.PidsLimit > 0 {
-		b.plan.Pids = s.PidsLimit + wire.GuestPids
+		b.Plan.Pids = s.PidsLimit + wire.GuestPids
 	}
 
-	b.setup = wire.Setup{
+	b.Setup = wire.Setup{
 		Workdir:     s.Workdir,
 		Home:        home,
 		Env:         map[string]string{"HOME": home},
-		EnvDefaults: defaultEnv(s.User, cmp.Or(b.want.CPUs, float64(engine.CPUs))),
+		EnvDefaults: defaultEnv(s.User, cmp.Or(b.Want.CPUs, float64(engine.CPUs))),
 		Reset:       !s.WritableRoot && len(s.CapAdd) == 0,
 	}
-	b.setup.Listen = s.listenPorts()
-	if b.rules, err = egress.ParseRules(s.AllowHosts); err != nil {
+	b.Setup.Listen = s.listenPorts()
+	if b.Rules, err = egress.ParseRules(s.AllowHosts); err != nil {
 		return nil, err
 	}
-	maps.Copy(b.setup.Env, b.commandEnv(s))
+	b.AllowMissing, b.HostPorts, b.CommandEnv = s.AllowMissing, s.HostPorts, commandEnv(b.Rules, s.Env)
+	maps.Copy(b.Setup.Env, b.CommandEnv)
 	for _, area := range scratch {
-		b.setup.Scratch = append(b.setup.Scratch, area.Path)
+		b.Setup.Scratch = append(b.Setup.Scratch, area.Path)
 	}
 	for _, m := range s.Mounts {
-		b.plan.Mounts = append(b.plan.Mounts, driver.Mount{Source: m.Source, Target: m.Target, Writable: m.Writable, Relabel: string(m.Relabel)})
-		b.setup.Mounts = append(b.setup.Mounts, m.Target)
+		b.Setup.Mounts = append(b.Setup.Mounts, m.Target)
 	}
 	return b, nil
 }
 
-// commandEnv is what any user's commands get over the image's environment.
-func (b *blueprint) commandEnv(s Spec) map[string]string {
-	if len(b.rules) == 0 {
-		return s.Env
+// commandEnv adds the proxy's variables, if there is one, under env.
+func commandEnv(rules egress.Rules, env map[string]string) map[string]string {
+	if len(rules) == 0 {
+		return env
 	}
-	env := b.rules.Env(proxyPort)
-	maps.Copy(env, s.Env)
-	return env
+	all := rules.Env(sandbox.ProxyPort)
+	maps.Copy(all, env)
+	return all
 }
 
 // bareBlueprint refuses what would change how a command behaves. What would
 // only confine it is ignored, and the boundary says so.
-func bareBlueprint(s Spec, engine driver.Info) (*blueprint, error) {
+func bareBlueprint(s Spec, engine driver.Info) (*sandbox.Blueprint, error) {
 	if len(s.Mounts)+len(s.Scratch) > 0 || s.User != "" || s.Workdir != DefaultWorkdir {
 		return nil, fmt.Errorf("the %s engine has no container, so it takes no mount, scratch folder, user or workdir", engine.Name)
 	}
 	if len(s.listenPorts()) > 0 {
 		return nil, fmt.Errorf("the %s engine leaves commands this machine's whole network, so it takes no allowed host or host port", engine.Name)
 	}
-	return &blueprint{setup: wire.Setup{Env: s.Env, EnvDefaults: defaultEnv("", float64(engine.CPUs))}}, nil
-}
-
-// userName is the value of USER.
-func userName(user string) string {
-	switch uid, _, numeric := numericUser(user); {
-	case !numeric:
-		name, _, _ := strings.Cut(user, ":")
-		return name
-	case uid == 0:
-		return "root"
-	default:
-		return "warmpool"
-	}
+	return &sandbox.Blueprint{Setup: wire.Setup{Env: s.Env, EnvDefaults: defaultEnv("", float64(engine.CPUs))}}, nil
 }
 
 func defaultEnv(user string, cpus float64) map[string]string {

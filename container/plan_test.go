@@ -8,7 +8,7 @@ import (
 	"github.com/warmpool/warmpool/security"
 )
 
-func TestFullScratchSpaceLeavesTheGuestRoom(t *testing.T) {
+func TestFullScratchSpaceLeavesTheGuestItsMemory(t *testing.T) {
 	for _, s := range []Spec{
 		{Memory: minMemory}, {Memory: DefaultMemory}, {Memory: 64 << 30},
 		{Memory: DefaultMemory, WorkdirSize: 400 << 20}, {Memory: DefaultMemory, TmpSize: 1, Storage: StorageDisk},
@@ -24,7 +24,7 @@ func TestFullScratchSpaceLeavesTheGuestRoom(t *testing.T) {
 			}
 		}
 		const smallestAreas = 4 * 32 << 10
-		if used > s.Memory-guestRoom+smallestAreas {
+		if used > s.Memory-guestReserve+smallestAreas {
 			t.Errorf("%+v: scratch space can take %d bytes", s, used)
 		}
 	}

@@ -11,8 +11,8 @@ import (
 const (
 	homeDir = "/home/warmpool"
 
-	// guestRoom is the memory that is left when all scratch space is full.
-	guestRoom = 24 << 20
+	// guestReserve is the memory that is left when all scratch space is full.
+	guestReserve = 24 << 20
 	// A file in memory costs 1 KiB that no size limit counts. One file for each
 	// 8 KiB keeps that within an eighth of the size.
 	bytesPerFile = 8 << 10
@@ -57,7 +57,7 @@ func planScratch(s Spec, workdir, home string) ([]driver.Scratch, error) {
 		areas = append(areas, area{dir, 0o1777, false, 0, 4})
 	}
 
-	budget := (s.Memory - guestRoom) * 8 / 9
+	budget := (s.Memory - guestReserve) * 8 / 9
 	left, weights := budget, int64(0)
 	for _, a := range areas {
 		if a.size > 0 {

@@ -3,33 +3,20 @@ package container
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"path"
 	"slices"
-	"sync"
-	"time"
 
-	"github.com/rs/zerolog"
-
+	"github.com/warmpool/warmpool/internal/sandbox"
 	"github.com/warmpool/warmpool/internal/sandbox/driver"
-	"github.com/warmpool/warmpool/internal/sandbox/wire"
 	"github.com/warmpool/warmpool/security"
 )
-
-// cleanupTimeout bounds work that must be done even after a cancellation.
-const cleanupTimeout = 30 * time.Second
 
 // Template is a [Spec] that has passed the policy, with its image pinned. It
 // makes identical containers, and is safe for concurrent use.
 type Template struct {
-	driver driver.Driver
-	policy security.Policy
-	info   Info
-	logger zerolog.Logger
-	*blueprint
-
-	stranded sync.Map // its keys are containers that the engine was not there to remove
+	sandbox *sandbox.Template
+	info    Info
 }
 
 // Prepare checks spec, connects to the engine and pulls the image if need be.
@@ -76,8 +63,9 @@ func prepare(ctx context.Context, d driver.Driver, spec Spec, opts Options) (*Te
 	if err != nil {
 		return nil, err
 	}
-	return &Template{driver: d, policy: policy, logger: opts.Logger, blueprint: b, info: Info{
-		Engine: engine.Name, Version: engine.Version, Endpoint: engine.Endpoint, CPUs: engine.CPUs, Memory: engine.Memory,
+	b.Image, b.User, b.Policy = spec.Image, spec.User, policy
+	return &Template{sandbox: sandbox.NewTemplate(d, b, opts.Logger), info: Info{
+		Engine: engine.Name, Version: engine.Version, Endpoint: engine.Endpoint, Cluster: engine.Cluster, CPUs: engine.CPUs, Memory: engine.Memory,
 		ImageID: image.ID, Platform: path.Join(image.OS, image.Arch), Spec: spec,
 	}}, nil
 }
@@ -85,7 +73,7 @@ func prepare(ctx context.Context, d driver.Driver, spec Spec, opts Options) (*Te
 // Info describes the engine and the image. Its maps and slices must not be changed.
 func (t *Template) Info() Info {
 	info := t.info
-	info.ImageID = cmp.Or(info.ImageID, t.driver.Info().ImageID)
+	info.ImageID = cmp.Or(info.ImageID, t.sandbox.Driver().Info().ImageID)
 	return info
 }
 
@@ -93,34 +81,19 @@ func (t *Template) Info() Info {
 // is less than the Spec asks for, the error is a *[security.BoundaryError].
 // Nothing is left behind on any error. ctx covers only this call.
 func (t *Template) Start(ctx context.Context) (*Container, error) {
-	sources, err := statSources(t.info.Spec.Mounts)
-	if err != nil {
-		return nil, fmt.Errorf("start a container: %w", err)
-	}
-	ctx, cancel := context.WithTimeoutCause(ctx, wire.StartTimeout, fmt.Errorf("the engine took more than %v", wire.StartTimeout))
-	defer cancel()
-	id, err := t.create(ctx)
-	if err != nil {
-		return nil, fmt.Errorf("start a container: %w", err)
-	}
-	c := newContainer(t, id)
-	if err := c.connect(ctx, sources); err != nil {
-		return nil, errors.Join(err, c.Close())
-	}
-	return c, nil
+	c, err := t.sandbox.Start(ctx)
+	return (*Container)(c), err
 }
 
 // Prune is like the function [Prune], but spares what t itself needs.
 func (t *Template) Prune(ctx context.Context) (Pruned, error) {
-	pruned, err := t.driver.Prune(ctx)
+	pruned, err := t.sandbox.Driver().Prune(ctx)
 	return Pruned(pruned), err
 }
 
 // Close removes the containers that an outage left, and ends the connection to
 // the engine. Close the containers first.
-func (t *Template) Close() error {
-	return errors.Join(t.removeStranded(context.Background()), t.driver.Close())
-}
+func (t *Template) Close() error { return t.sandbox.Close() }
 
 // Pruned counts what [Prune] removed.
 type Pruned struct {

@@ -1,66 +1,66 @@
 package container
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"maps"
+	"os"
+	"strconv"
+	"strings"
+	"time"
 
+	"github.com/warmpool/warmpool/internal/sandbox"
 	"github.com/warmpool/warmpool/internal/sandbox/wire"
-	"github.com/warmpool/warmpool/security"
 )
 
 // isOwnUser reports whether PID 1 can run a command for user.
-func (t *Template) isOwnUser(user string) bool {
-	if user == "" || user == t.info.Spec.User {
+func (c *Container) isOwnUser(user string) bool {
+	if user == "" || user == c.sandbox().Template().Blueprint().User {
 		return true
 	}
 	uid, gid, ok := numericUser(user)
-	return ok && t.want.Isolated && uid == t.plan.UID && gid == t.plan.GID
+	own := c.Boundary()
+	return ok && own.Isolated && uid == own.UID && gid == own.GID
 }
 
-// guestFor returns the guest that runs as user, and starts it if need be.
-// PID 1 has no capability with which to change its own user.
-func (c *Container) guestFor(ctx context.Context, user string) (*wire.Client, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if client := c.others[user]; client != nil && client.Err() == nil {
-		return client, nil
+// callAs makes a call to the guest that runs as user.
+func (c *Container) callAs(ctx context.Context, user string, req *wire.Request, ends wire.IO, limit time.Duration) (*wire.Reply, error) {
+	if c.isOwnUser(user) {
+		return c.sandbox().Call(ctx, req, ends, limit)
 	}
-	if err := c.Err(); err != nil {
-		return nil, err
-	}
-	if !c.boundary.Isolated {
-		return nil, errors.New("with no container, a command cannot have another user")
-	}
-	if engine := c.template.driver.Info(); engine.OneUser {
-		return nil, fmt.Errorf("%w: the %s engine runs no command for another user", security.ErrRefused, engine.Name)
-	}
-	c.others[user] = nil // whatever happens next, the container is not reused
-
-	ctx, cancel := context.WithTimeout(ctx, wire.StartTimeout)
-	defer cancel()
-	defer context.AfterFunc(c.life, cancel)()
-
-	// HOME stays the engine's choice for that user, since the container's own
-	// belongs to someone else.
-	setup := c.template.setup
-	setup.Reset, setup.Listen, setup.Env = false, nil, c.template.commandEnv(c.template.info.Spec)
-	setup.EnvDefaults = maps.Clone(setup.EnvDefaults)
-	setup.EnvDefaults["USER"] = userName(user)
-	engineUser := user
+	other := sandbox.User{ID: user, Name: userName(user)}
 	if uid, gid, ok := numericUser(user); ok {
-		engineUser = fmt.Sprintf("%d:%d", uid, gid)
+		other.ID = fmt.Sprintf("%d:%d", uid, gid)
 	}
-	client, report, err := c.openGuest(ctx, engineUser, setup)
-	if err != nil {
-		return nil, err
+	return c.sandbox().CallAs(ctx, other, req, ends, limit)
+}
+
+// numericUser resolves the users that need no /etc/passwd.
+func numericUser(user string) (uid, gid int, ok bool) {
+	switch user {
+	case "":
+		if uid = os.Getuid(); uid > 0 { // it is -1 on Windows
+			return uid, os.Getgid(), true
+		}
+		return 1000, 1000, true
+	case "root":
+		return 0, 0, true
 	}
-	if report.UID == wire.ConnectUID {
-		client.Fail(errConnectUID)
-		return nil, errConnectUID
+	name, group, _ := strings.Cut(user, ":")
+	u, uidErr := strconv.ParseUint(name, 10, 31)
+	g, gidErr := strconv.ParseUint(cmp.Or(group, name), 10, 31)
+	return int(u), int(g), uidErr == nil && gidErr == nil
+}
+
+// userName is the value of USER.
+func userName(user string) string {
+	switch uid, _, numeric := numericUser(user); {
+	case !numeric:
+		name, _, _ := strings.Cut(user, ":")
+		return name
+	case uid == 0:
+		return "root"
+	default:
+		return "warmpool"
 	}
-	context.AfterFunc(c.life, func() { client.Fail(context.Cause(c.life)) })
-	c.others[user] = client
-	return client, nil
 }

@@ -103,8 +103,6 @@ func checkUser(user string) error {
 	return nil
 }
 
-var errConnectUID = fmt.Errorf("uid %d is reserved for warmpool's own stream", wire.ConnectUID)
-
 // checkTarget judges a clean path at which something is to be mounted.
 func checkTarget(what, target string) error {
 	if !path.IsAbs(target) || strings.ContainsFunc(target, func(r rune) bool { return r < ' ' }) {

@@ -14,7 +14,7 @@ import (
 
 	"github.com/warmpool/warmpool/container"
 	"github.com/warmpool/warmpool/container/docker"
-	"github.com/warmpool/warmpool/internal/kept"
+	"github.com/warmpool/warmpool/internal/sandbox"
 	"github.com/warmpool/warmpool/pool"
 )
 
@@ -168,7 +168,7 @@ func TestFolderWhoseNameIsNotUTF8IsSavedOnlyWhenChanged(t *testing.T) {
 	check(t, err)
 	defer c.Close()
 	fingerprint := func() uint64 {
-		sum, err := kept.Of(c).Fingerprint(ctx)
+		sum, err := (*sandbox.Container)(c).Fingerprint(ctx)
 		check(t, err)
 		return sum
 	}

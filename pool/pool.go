@@ -11,6 +11,7 @@ import (
 	"github.com/jackc/puddle/v2"
 
 	"github.com/warmpool/warmpool/container"
+	"github.com/warmpool/warmpool/internal/sandbox"
 	"github.com/warmpool/warmpool/security"
 )
 
@@ -26,6 +27,7 @@ const (
 type Pool struct {
 	config   Config
 	template *container.Template
+	sandbox  *sandbox.Template
 	boundary security.Boundary
 	gaps     []security.Gap
 
@@ -80,7 +82,7 @@ func prepare(ctx context.Context, config Config) (*Pool, error) {
 	}
 
 	starts := maxStarting
-	if template.Info().CPUs == 0 {
+	if template.Info().Cluster {
 		starts = maxStartingOnACluster
 	}
 	p := &Pool{
@@ -122,6 +124,7 @@ func (p *Pool) warmUp(ctx context.Context) error {
 	}
 	first := p.slots.AcquireAllIdle()[0]
 	defer first.ReleaseUnused()
+	p.sandbox = (*sandbox.Container)(first.Value().Container).Template()
 	p.boundary, p.gaps = first.Value().Boundary(), first.Value().Gaps()
 	if !p.boundary.Isolated {
 		p.config.Logger.Warn().Str("engine", p.Info().Engine).Msg("this engine isolates nothing: commands run on this machine, as you, with no limits")

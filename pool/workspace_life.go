@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/warmpool/warmpool/container"
-	"github.com/warmpool/warmpool/internal/kept"
+	"github.com/warmpool/warmpool/internal/sandbox"
 	"github.com/warmpool/warmpool/internal/workspace/store"
 )
 
@@ -52,10 +52,10 @@ func (w *Workspace) start(ctx context.Context) error {
 	savedAt, _ := w.entry.Stat()
 	hasSave := r.Saved || !savedAt.IsZero()
 	if hasSave {
-		err = w.entry.Load(func(archive io.Reader) error { return kept.Of(c).Restore(ctx, archive) })
+		err = w.entry.Load(func(archive io.Reader) error { return (*sandbox.Container)(c).Restore(ctx, archive) })
 	}
 	if err == nil {
-		w.fingerprint, err = kept.Of(c).Fingerprint(ctx)
+		w.fingerprint, err = (*sandbox.Container)(c).Fingerprint(ctx)
 	}
 	if err == nil {
 		err = w.persist(func(r *store.Record) { r.Container, r.StartedAt, r.UsedAt = c.ID(), time.Now(), time.Now() })
@@ -92,19 +92,19 @@ func (w *Workspace) adopt(ctx context.Context, c *container.Container) error {
 	if life > 0 {
 		life = max(life-time.Since(r.StartedAt), 0)
 	}
-	if err := kept.Of(c).Keep(context.WithoutCancel(ctx), r.IdleTimeout, life); err != nil {
+	if err := (*sandbox.Container)(c).Persist(context.WithoutCancel(ctx), r.IdleTimeout, life); err != nil {
 		return w.lostError(err)
 	}
 	return nil
 }
 
 // template is one that reaches the engine of the workspace's container.
-func (w *Workspace) template() *container.Template {
+func (w *Workspace) template() *sandbox.Template {
 	r, _ := w.state()
-	if p := w.manager.named[r.Pool]; p != nil {
-		return p.template
+	if p := w.manager.named[r.Pool]; p != nil && p.sandbox != nil {
+		return p.sandbox
 	}
-	return w.manager.named[DefaultPool].template
+	return w.manager.named[DefaultPool].sandbox
 }
 
 // reconnect leaves the workspace running or stopped, or returns a *LostError. A
@@ -115,8 +115,8 @@ func (w *Workspace) reconnect(ctx context.Context) error {
 	if s != nil || r.Container == "" {
 		return nil
 	}
-	attached, err := kept.Attach(ctx, w.template(), r.Container)
-	c := attached.(*container.Container)
+	attached, err := w.template().Attach(ctx, r.Container)
+	c := (*container.Container)(attached)
 	if c == nil {
 		if ctx.Err() != nil {
 			return ctx.Err()
@@ -125,7 +125,7 @@ func (w *Workspace) reconnect(ctx context.Context) error {
 		return w.lostError(err)
 	}
 	w.fingerprint = 0
-	if errors.Is(err, kept.ErrOutdated) {
+	if attached.Outdated() {
 		return w.retire(ctx, c)
 	}
 	w.manager.room.adopt()
@@ -136,7 +136,7 @@ func (w *Workspace) reconnect(ctx context.Context) error {
 // retire saves the files of a guest of another release, and removes it.
 func (w *Workspace) retire(ctx context.Context, c *container.Container) error {
 	if err := w.save(ctx, c); err != nil {
-		kept.Of(c).Detach()
+		(*sandbox.Container)(c).Detach()
 		return err
 	}
 	if err := c.Close(); err != nil {
@@ -150,7 +150,7 @@ func (w *Workspace) retire(ctx context.Context, c *container.Container) error {
 func (w *Workspace) noticeLoss() {
 	if _, s := w.state(); s != nil && s.Err() != nil {
 		w.log.Warn().Str("container", s.ID()).Err(s.Err()).Msg("workspace lost")
-		kept.Of(s.Container).Detach()
+		(*sandbox.Container)(s.Container).Detach()
 		w.endSession()
 	}
 }
@@ -202,7 +202,7 @@ func (w *Workspace) Stop(ctx context.Context) error {
 // stop follows shut.
 func (w *Workspace) stop(ctx context.Context, s *session, why string) error {
 	// The first save comes before any signal, so that one that fails costs no process.
-	busy, err := kept.Of(s.Container).Busy(ctx)
+	busy, err := (*sandbox.Container)(s.Container).Busy(ctx)
 	if err == nil {
 		err = w.checkpoint(ctx, s, true)
 	}
@@ -210,9 +210,6 @@ func (w *Workspace) stop(ctx context.Context, s *session, why string) error {
 		if err = s.Terminate(ctx, stopGrace); err == nil {
 			err = w.checkpoint(ctx, s, true)
 		}
-	}
-	if err == nil {
-		err = kept.Of(s.Container).Unkeep(ctx)
 	}
 	if err == nil {
 		err = w.persist(func(r *store.Record) { r.Container = "" })
@@ -233,7 +230,7 @@ func (w *Workspace) giveWay(ctx context.Context) bool {
 		if s == nil || w.Info().SaveErr != nil {
 			return false
 		}
-		if busy, err := kept.Of(s.Container).Busy(ctx); busy || err != nil || !w.shut(s, true) {
+		if busy, err := (*sandbox.Container)(s.Container).Busy(ctx); busy || err != nil || !w.shut(s, true) {
 			return false
 		}
 		// The caller may give up, but what it began is seen through.
@@ -263,13 +260,13 @@ func (w *Workspace) destroyContainer(ctx context.Context) error {
 	r, s := w.state()
 	if s != nil {
 		w.shut(s, false)
-		kept.Of(s.Container).Detach()
+		(*sandbox.Container)(s.Container).Detach()
 		defer w.endSession()
 	}
 	if r.Container == "" {
 		return nil
 	}
-	return kept.Remove(ctx, w.template(), r.Container)
+	return w.template().Driver().Remove(ctx, r.Container)
 }
 
 // Delete destroys the workspace's container and its saved files, for good.
@@ -311,6 +308,6 @@ func (w *Workspace) leaveRunning() error {
 		return w.stop(ctx, s, "closed") // no one can reconnect to it
 	}
 	defer w.endSession()
-	defer kept.Of(s.Container).Detach()
+	defer (*sandbox.Container)(s.Container).Detach()
 	return w.checkpoint(ctx, s, true)
 }

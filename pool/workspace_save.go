@@ -12,7 +12,7 @@ import (
 	"github.com/docker/go-units"
 
 	"github.com/warmpool/warmpool/container"
-	"github.com/warmpool/warmpool/internal/kept"
+	"github.com/warmpool/warmpool/internal/sandbox"
 	"github.com/warmpool/warmpool/internal/workspace/store"
 )
 
@@ -38,7 +38,7 @@ func (w *Workspace) checkpoint(ctx context.Context, s *session, force bool) erro
 	w.mu.Lock()
 	w.checkedAt = time.Now()
 	w.mu.Unlock()
-	fingerprint, err := kept.Of(s.Container).Fingerprint(ctx)
+	fingerprint, err := (*sandbox.Container)(s.Container).Fingerprint(ctx)
 	if err != nil {
 		return fmt.Errorf("save workspace %s: %w", w.name, err)
 	}
@@ -55,7 +55,7 @@ func (w *Workspace) checkpoint(ctx context.Context, s *session, force bool) erro
 func (w *Workspace) save(ctx context.Context, c *container.Container) error {
 	begun := time.Now()
 	err := w.entry.Save(func(to io.Writer) error {
-		return kept.Of(c).Save(ctx, &limitedWriter{to, w.manager.config.MaxSavedBytes, 0})
+		return (*sandbox.Container)(c).Save(ctx, &limitedWriter{to, w.manager.config.MaxSavedBytes, 0})
 	})
 	if err == nil {
 		err = w.persist(func(r *store.Record) { r.Saved = true })

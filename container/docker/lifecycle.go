@@ -101,7 +101,7 @@ func (c *conn) Check(ctx context.Context, id string) error {
 	case found.ContainerJSONBase == nil || found.State == nil:
 		return fmt.Errorf("the engine gave no state for %s", id)
 	case found.State.Paused:
-		return fmt.Errorf("%w: it was paused", driver.ErrStopped)
+		return driver.ErrPaused
 	case found.State.OOMKilled && c.gVisor: // no process dies alone there, though the engine may not know yet
 		return fmt.Errorf("%w: %w", driver.ErrStopped, driver.ErrOutOfMemory)
 	case found.State.Running:

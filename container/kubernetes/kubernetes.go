@@ -94,7 +94,7 @@ func (e Engine) Open(ctx context.Context) (driver.Driver, error) {
 	e.ScheduleTimeout = cmp.Or(e.ScheduleTimeout, defaultScheduleTimeout)
 	c := &cluster{client: api, options: e, tolerations: tolerations, witnessing: make(chan struct{}, 1), info: driver.Info{
 		Name: "kubernetes", Version: version, Endpoint: api.config.Host + ", namespace " + api.namespace,
-		Remote: true, OneUser: true, Linger: linger,
+		Cluster: true, Remote: true, OneUser: true, Linger: linger,
 	}}
 	life, stop := context.WithCancel(context.WithoutCancel(ctx))
 	c.stopCollecting = stop

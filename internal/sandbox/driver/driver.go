@@ -13,10 +13,12 @@ var (
 	// ErrUnavailable is matched by any error that comes from not reaching the engine.
 	ErrUnavailable = errors.New("the engine is unavailable")
 	// ErrStopped is matched by the error of [Driver.Check] for a container that
-	// has exited, is paused or is gone.
+	// has exited, is being removed or is gone. It will never run again.
 	ErrStopped = errors.New("the container is not running")
 	// ErrOutOfMemory is matched too, if the kernel killed its guest for memory.
 	ErrOutOfMemory = errors.New("it ran out of memory")
+	// ErrPaused is matched instead for a container that is paused, and so is intact.
+	ErrPaused = errors.New("the container is paused")
 	// ErrOccupied is matched by the error of [Driver.Create] if the image has
 	// files in [Plan.Vacant].
 	ErrOccupied = errors.New("the image has files there")
@@ -71,7 +73,7 @@ type Driver interface {
 	// Check returns nil if the container is running, and otherwise why not.
 	Check(ctx context.Context, id string) error
 	// Remove returns once the container and its scratch space are gone.
-	// One that is gone already is no error.
+	// One that is gone already is no error. One that fails is not tried again.
 	Remove(ctx context.Context, id string) error
 	// Prune removes what dead hosts left behind, and nothing that a live one
 	// can be using. It spares what this driver has prepared.
@@ -83,12 +85,14 @@ type Driver interface {
 // Info describes an engine and its abilities.
 type Info struct {
 	Name, Version, Endpoint string
-	CPUs                    int   // 0 for an engine of many machines
+	CPUs                    int   // of its machine; 0 for a cluster
 	Memory                  int64 // the same
 
 	// ImageID is set by an engine that learns it only from its first container.
 	ImageID string
 
+	// Cluster means that containers run on many machines.
+	Cluster bool
 	// Bare means that commands run on this machine, with no container. A Plan is
 	// ignored, and the guest chooses the workdir and HOME.
 	Bare bool
@@ -172,6 +176,8 @@ type Plan struct {
 	Vacant  string
 	Scratch []Scratch
 	Mounts  []Mount
+	// Claim, if set, is what the volumes of Scratch belong to. Only a [Claimer] gets one.
+	Claim *Claim
 }
 
 // Scratch is an empty folder that the user owns, and that allows execution.
@@ -180,6 +186,8 @@ type Scratch struct {
 	Mode        uint32 // as chmod takes it
 	Disk        bool
 	Size, Files int64 // limits in memory
+	// Volume, if set, is a claimed volume to use as it is, in place of an empty folder.
+	Volume string
 }
 
 // Mount is a checked path of the host.

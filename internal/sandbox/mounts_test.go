@@ -1,4 +1,4 @@
-package container
+package sandbox
 
 import (
 	"errors"
@@ -12,24 +12,19 @@ import (
 	"github.com/warmpool/warmpool/security"
 )
 
-// plainEngine has none of the traits that [driver.Info] lists.
-type plainEngine struct{ driver.Driver }
-
-func (plainEngine) Info() driver.Info { return driver.Info{} }
-
 // Docker Desktop and Colima cannot be had in a test.
 func TestAVirtualMachineSeesOnlyWhatIsSharedWithIt(t *testing.T) {
-	spec, err := Spec{Mounts: []Mount{{Source: t.TempDir(), Target: "/data"}}}.normalized(security.Policy{})
+	source, err := filepath.EvalSymlinks(t.TempDir())
 	if err != nil {
 		t.Fatal(err)
 	}
-	sources, err := statSources(spec.Mounts)
+	plan := &driver.Plan{Mounts: []driver.Mount{{Source: source, Target: "/data"}}}
+	sources, err := statSources(plan.Mounts)
 	if err != nil {
 		t.Fatal(err)
 	}
-	template := &Template{driver: plainEngine{}, info: Info{Spec: spec}, blueprint: new(blueprint)}
 	for fsType, want := range map[string]string{"virtiofs": "", "fakeowner": "", "fuse.sshfs": "", "ext4": "/data", "tmpfs": "/data"} {
-		foreign, err := template.checkMounts([]wire.MountReport{{Device: 1, Inode: 1, FSType: fsType}}, sources)
+		foreign, err := checkMounts(plan, driver.Info{}, []wire.MountReport{{Device: 1, Inode: 1, FSType: fsType}}, sources)
 		if got := strings.Join(foreign, " "); got != want || err != nil {
 			t.Errorf("on %s: the foreign mounts are %q, want %q; %v", fsType, got, want, err)
 		}
@@ -38,19 +33,18 @@ func TestAVirtualMachineSeesOnlyWhatIsSharedWithIt(t *testing.T) {
 
 // Of the rootless engines, only Podman can choose who the caller is inside.
 func TestRootlessDockerWritesToAMountOnlyAsRoot(t *testing.T) {
-	spec := Spec{Mounts: []Mount{{Source: "/project", Writable: true}}}
-	if _, err := planMountOwner(spec, 1000, driver.IDsRootless); !errors.Is(err, security.ErrRefused) || !strings.Contains(err.Error(), "--user root") {
+	mounts := []driver.Mount{{Source: "/project", Writable: true}}
+	if _, err := PlanMountOwner(mounts, 1000, true, driver.IDsRootless); !errors.Is(err, security.ErrRefused) || !strings.Contains(err.Error(), "--user root") {
 		t.Errorf("the default user: got %v, want a refusal with its remedy", err)
 	}
-	spec.User = "root"
-	if keepID, err := planMountOwner(spec, 0, driver.IDsRootless); keepID || err != nil {
+	if keepID, err := PlanMountOwner(mounts, 0, false, driver.IDsRootless); keepID || err != nil {
 		t.Errorf("root: got %v and %v", keepID, err)
 	}
 }
 
 func TestASourceThatIsGoneShowsNoPathOfTheHost(t *testing.T) {
 	source := filepath.Join(t.TempDir(), "gone")
-	_, err := statSources([]Mount{{Source: source, Target: "/data"}})
+	_, err := statSources([]driver.Mount{{Source: source, Target: "/data"}})
 	if err == nil || strings.Contains(err.Error(), source) || !strings.Contains(err.Error(), "/data") || errors.Is(err, fs.ErrNotExist) {
 		t.Errorf("got %v, want an error that names only the target", err)
 	}

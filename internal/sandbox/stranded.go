@@ -1,21 +1,25 @@
-package container
+package sandbox
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/warmpool/warmpool/internal/sandbox/driver"
 )
 
-// remove removes a container. If the engine does not answer, the container is
-// noted for removeStranded: one that is paused or never started has no guest
-// that could end it.
+// cleanupTimeout bounds work that must be done even after a cancellation.
+const cleanupTimeout = 30 * time.Second
+
+// remove removes a container that was given up for good. If the engine does not
+// answer, it is noted for removeStranded: one that is paused or never started has
+// no guest that could end it.
 func (t *Template) remove(ctx context.Context, id string) error {
 	limited, cancel := context.WithTimeout(ctx, cleanupTimeout)
 	defer cancel()
 	err := t.driver.Remove(limited, id)
-	if errors.Is(err, ErrUnavailable) || err != nil && limited.Err() != nil {
+	if errors.Is(err, driver.ErrUnavailable) || err != nil && limited.Err() != nil {
 		t.stranded.Store(id, nil)
 	} else {
 		t.stranded.Delete(id)
@@ -38,17 +42,17 @@ func (t *Template) removeStranded(ctx context.Context) error {
 }
 
 // create is the driver's Create, after what an outage left has been removed.
-func (t *Template) create(ctx context.Context) (string, error) {
+func (t *Template) create(ctx context.Context, plan *driver.Plan) (string, error) {
 	if err := t.removeStranded(ctx); err != nil {
 		return "", errors.Unwrap(err) // the caller needs the cause, not an old container's name
 	}
-	id, err := t.driver.Create(ctx, &t.plan)
-	if id != "" && errors.Is(err, ErrUnavailable) {
+	id, err := t.driver.Create(ctx, plan)
+	if id != "" && errors.Is(err, driver.ErrUnavailable) {
 		t.stranded.Store(id, nil)
 	}
 	if errors.Is(err, driver.ErrOccupied) {
 		err = fmt.Errorf("the workdir %s would hide files of the image %s: choose another with --workdir, or work on those files with --writable-root",
-			t.plan.Vacant, t.info.Spec.Image)
+			plan.Vacant, t.blueprint.Image)
 	}
 	return id, err
 }

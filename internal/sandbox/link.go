@@ -1,4 +1,4 @@
-package container
+package sandbox
 
 import (
 	"cmp"
@@ -30,14 +30,29 @@ type link struct {
 
 func newLink(client *wire.Client) *link { return &link{client, make(chan struct{})} }
 
-// call makes a call to PID 1.
-func (c *Container) call(ctx context.Context, req *wire.Request, ends wire.IO, limit time.Duration) (*wire.Reply, error) {
+// Call makes a call to PID 1.
+func (c *Container) Call(ctx context.Context, req *wire.Request, ends wire.IO, limit time.Duration) (*wire.Reply, error) {
 	l := c.link.Load()
 	if l.client.Err() != nil {
 		c.awaitRedial(ctx, l)
 		l = c.link.Load()
 	}
 	return c.callOn(ctx, l.client, req, ends, limit)
+}
+
+// Ask is Call with no limit, and returns the guest's error as its own.
+func (c *Container) Ask(ctx context.Context, req *wire.Request, ends wire.IO) (*wire.Reply, error) {
+	reply, err := c.Call(ctx, req, ends, 0)
+	if err == nil && reply.Err != nil {
+		return nil, reply.Err
+	}
+	return reply, err
+}
+
+// Violation gives up on a guest whose reply makes no sense. The error matches kind.
+func (c *Container) Violation(kind error, what string) error {
+	c.end(fmt.Errorf("%w: %s", wire.ErrViolation, what))
+	return fmt.Errorf("%w: %w", kind, c.Err())
 }
 
 // callOn is [wire.Client.Call], but a failure of the stream matches ErrLost and
@@ -70,10 +85,10 @@ func (c *Container) callOn(ctx context.Context, client *wire.Client, req *wire.R
 	return nil, err
 }
 
-// awaitRedial gives a broken stream a part of the guest's patience to be replaced, or explained.
+// awaitRedial gives a broken stream a part of the guest's linger to be replaced, or explained.
 func (c *Container) awaitRedial(ctx context.Context, l *link) {
 	wait := c.template.linger() / 5
-	if c.boundary.GVisor { // the explanation may be a command's verdict, that it ran out of memory
+	if c.boundary.GVisor || c.template.driver.Info().Cluster { // the explanation may be a command's verdict, that it ran out of memory
 		wait = c.template.linger() + 2*checkTimeout
 	}
 	select {
@@ -140,11 +155,16 @@ func (c *Container) probe(client *wire.Client) error {
 			return nil
 		case <-time.After(probeInterval):
 		}
-		if err := c.check(probeInterval); errors.Is(err, driver.ErrStopped) {
+		if err := c.check(probeInterval); halted(err) {
 			return err
 		}
 	}
 	return fmt.Errorf("the guest has not answered for %v", maxProbes*probeInterval)
+}
+
+// halted reports whether the engine has said that the guest cannot answer.
+func halted(err error) bool {
+	return errors.Is(err, driver.ErrStopped) || errors.Is(err, driver.ErrPaused)
 }
 
 func (c *Container) check(timeout time.Duration) error {
@@ -166,7 +186,7 @@ func (c *Container) redial(cause error) (*wire.Client, error) {
 	defer cancel()
 	for wait := 20 * time.Millisecond; ; wait = min(2*wait, time.Second) {
 		err := c.check(checkTimeout)
-		if errors.Is(err, driver.ErrStopped) || errors.Is(err, driver.ErrUnavailable) && c.template.driver.Info().Linger == 0 {
+		if halted(err) || errors.Is(err, driver.ErrUnavailable) && c.template.driver.Info().Linger == 0 {
 			return nil, err
 		}
 		if err == nil {
@@ -178,7 +198,7 @@ func (c *Container) redial(cause error) (*wire.Client, error) {
 		select {
 		case <-time.After(wait):
 		case <-ctx.Done():
-			if stopped := c.check(checkTimeout); errors.Is(stopped, driver.ErrStopped) { // it died under the dial
+			if stopped := c.check(checkTimeout); halted(stopped) { // it died under the dial
 				return nil, stopped
 			}
 			return nil, fmt.Errorf("%w, and no new one could be opened: %w", cause, err)

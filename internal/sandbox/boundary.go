@@ -1,4 +1,4 @@
-package container
+package sandbox
 
 import (
 	"cmp"
@@ -18,12 +18,12 @@ import (
 func (c *Container) Boundary() security.Boundary { return c.boundary }
 
 // Gaps returns the parts of the boundary that are missing, and that
-// [Spec.AllowMissing] waived. With no container, nothing was promised.
+// [Blueprint.AllowMissing] waived. With no container, nothing was promised.
 func (c *Container) Gaps() []security.Gap {
 	if !c.boundary.Isolated {
 		return nil
 	}
-	return c.withRemedies(c.boundary.Gaps(c.template.want))
+	return c.withRemedies(c.boundary.Gaps(c.blueprint.Want))
 }
 
 // verify returns an error for the gaps that are not waived.
@@ -31,7 +31,7 @@ func (c *Container) verify() error {
 	if !c.boundary.Isolated {
 		return nil
 	}
-	err := c.boundary.Verify(c.template.want, c.template.info.Spec.AllowMissing)
+	err := c.boundary.Verify(c.blueprint.Want, c.blueprint.AllowMissing)
 	if weak, ok := errors.AsType[*security.BoundaryError](err); ok {
 		weak.Gaps = c.withRemedies(weak.Gaps)
 	}
@@ -49,9 +49,9 @@ func (c *Container) withRemedies(gaps []security.Gap) []security.Gap {
 }
 
 // boundary reads the guest's report.
-func (b *blueprint) boundary(r *wire.Report) security.Boundary {
+func (b *Blueprint) boundary(r *wire.Report) security.Boundary {
 	got := security.Boundary{
-		Isolated: b.want.Isolated, GVisor: r.GVisor, UID: r.UID, GID: r.GID,
+		Isolated: b.Want.Isolated, GVisor: r.GVisor, UID: r.UID, GID: r.GID,
 		Capabilities: capability.Names(r.Capabilities), NoNewPrivileges: r.NoNewPrivileges, Seccomp: r.Seccomp,
 		ReadOnlyRoot: r.ReadOnlyRoot, Network: r.Network,
 		Memory: r.Memory, Swap: r.Swap, CPUs: r.CPUs, CanKill: !r.CannotKill,
@@ -62,24 +62,29 @@ func (b *blueprint) boundary(r *wire.Report) security.Boundary {
 	return got
 }
 
-// measure sets a new container's boundary, with what the engine can add to the report.
+// measure sets a new container's boundary.
 func (c *Container) measure(ctx context.Context, r *wire.Report, sources []fs.FileInfo) (err error) {
-	c.boundary = c.template.boundary(r)
-	if c.boundary.ForeignMounts, err = c.template.checkMounts(r.Mounts, sources); err != nil {
+	c.boundary = c.blueprint.boundary(r)
+	if c.boundary.ForeignMounts, err = checkMounts(&c.blueprint.Plan, c.template.driver.Info(), r.Mounts, sources); err != nil {
 		return err
 	}
+	return c.survey(ctx)
+}
+
+// survey adds to the boundary what only the engine can tell.
+func (c *Container) survey(ctx context.Context) error {
 	surveyor, ok := c.template.driver.(driver.Surveyor)
 	if !ok {
 		return nil
 	}
-	survey, err := surveyor.Survey(ctx, c.id, &c.template.plan)
+	survey, err := surveyor.Survey(ctx, c.id, &c.blueprint.Plan)
 	if err != nil {
 		return fmt.Errorf("measure the boundary: %w", err)
 	}
-	c.boundary.Network = r.Network && !survey.NoNetwork
+	c.boundary.Network = c.boundary.Network && !survey.NoNetwork
 	c.boundary.Pids = cmp.Or(survey.Pids, c.boundary.Pids)
 	c.boundary.CPUs = cmp.Or(survey.CPUs, c.boundary.CPUs)
-	c.boundary.Swap = r.Swap || survey.Swap
+	c.boundary.Swap = c.boundary.Swap || survey.Swap
 	c.remedies = survey.Remedies
 	return nil
 }

@@ -1,4 +1,4 @@
-package container
+package sandbox
 
 import (
 	"io/fs"

@@ -1,12 +1,9 @@
-package container
+package sandbox
 
 import (
 	"context"
 	"encoding/binary"
 	"errors"
-	"fmt"
-	"math"
-	"slices"
 	"sync"
 
 	"github.com/warmpool/warmpool/internal/sandbox/egress"
@@ -14,33 +11,11 @@ import (
 )
 
 const (
-	// proxyPort is above the range from which Linux picks ports.
-	proxyPort = 61080
+	// ProxyPort is above the range from which Linux picks ports.
+	ProxyPort = 61080
 	// maxTunnels bounds a container's connections. Further ones wait.
 	maxTunnels = 128
 )
-
-func (s Spec) checkNetwork() error {
-	if len(s.AllowHosts) > 0 && s.Network == NetworkFull {
-		return errors.New("a list of allowed hosts would not hold with a full network: drop --allow-host, or --network full")
-	}
-	for _, port := range s.HostPorts {
-		if port < 1 || port > math.MaxUint16 || port == proxyPort {
-			return fmt.Errorf("host port %d: want 1 to %d, but not the proxy's %d", port, math.MaxUint16, proxyPort)
-		}
-	}
-	_, err := egress.ParseRules(s.AllowHosts)
-	return err
-}
-
-// listenPorts returns where the guest takes connections for the host.
-func (s Spec) listenPorts() []int {
-	ports := slices.Compact(slices.Sorted(slices.Values(s.HostPorts)))
-	if len(s.AllowHosts) > 0 {
-		ports = append(ports, proxyPort)
-	}
-	return ports
-}
 
 // tunnels carries the connections that jobs make to the guest's ports. Only the
 // host can open a stream, so it always has one call waiting for the next.
@@ -55,11 +30,11 @@ type tunnels struct {
 }
 
 func (c *Container) startTunnels() {
-	if len(c.template.setup.Listen) == 0 {
+	if len(c.blueprint.Setup.Listen) == 0 {
 		return
 	}
 	c.tunnels = &tunnels{slots: make(chan struct{}, maxTunnels), gate: egress.Gate{
-		Rules: c.template.rules, Ports: c.template.info.Spec.HostPorts,
+		Rules: c.blueprint.Rules, Ports: c.blueprint.HostPorts,
 		Logger: c.template.logger.With().Str("container", c.id).Logger(),
 	}}
 	c.tunnels.renew(c.life)
@@ -103,7 +78,7 @@ func (c *Container) acceptTunnels() {
 }
 
 // carry waits for one connection, reports whether it came, and serves it. The
-// call is kept out of the ledger, since it is always there.
+// call is not tracked, since it is always there.
 func (t *tunnels) carry(client *wire.Client, accepted chan<- bool) {
 	ctx, cancel := context.WithCancel(context.Background())
 	near, far := egress.Pipe()
@@ -125,7 +100,7 @@ func (t *tunnels) carry(client *wire.Client, accepted chan<- bool) {
 		t.mu.Unlock()
 		port := binary.BigEndian.Uint16(signal)
 		serving.Go(func() {
-			if port == proxyPort {
+			if port == ProxyPort {
 				t.gate.ServeProxy(ctx, far)
 			} else {
 				t.gate.ServePort(ctx, far, port)

@@ -1,0 +1,67 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+
+	"github.com/warmpool/warmpool/internal/sandbox/wire"
+)
+
+var errDetached = errors.New("it was detached")
+
+// Attach connects to a container that persists, from this host or an earlier one.
+// The container stays as it was made. An error matches [driver.ErrStopped] only
+// if it will never run again.
+func (t *Template) Attach(ctx context.Context, id string) (*Container, error) {
+	ctx, cancel := context.WithTimeout(ctx, t.linger())
+	defer cancel()
+	if err := t.driver.Check(ctx, id); err != nil {
+		return nil, err
+	}
+	c := newContainer(t, t.blueprint, id)
+	client, err := c.dial(ctx, "")
+	if err != nil {
+		if why := c.check(checkTimeout); why != nil {
+			err = why
+		}
+		return nil, err
+	}
+	c.outdated = client.Version() != wire.Version
+	c.link.Store(newLink(client))
+	c.supervisor.Go(c.supervise)
+	if err := c.remeasure(ctx); err != nil && (!c.outdated || c.Err() != nil) {
+		c.Detach()
+		return nil, err
+	}
+	if !c.outdated {
+		c.startTunnels()
+	}
+	return c, nil
+}
+
+// remeasure sets the boundary of a container that is in use. A cluster's survey
+// would run into the limits, so there it may understate.
+func (c *Container) remeasure(ctx context.Context) error {
+	reply, err := c.Ask(ctx, &wire.Request{Op: wire.OpMeasure}, wire.IO{})
+	if err != nil {
+		return err
+	}
+	if reply.Report == nil {
+		return c.Violation(ErrLost, "the guest sent no report")
+	}
+	c.boundary = c.blueprint.boundary(reply.Report)
+	if c.template.driver.Info().Cluster {
+		return nil
+	}
+	return c.survey(ctx)
+}
+
+// Outdated reports whether the guest has another [wire.Version]. Its files can
+// still be saved, and its processes listed, read and ended.
+func (c *Container) Outdated() bool { return c.outdated }
+
+// Detach lets go of the container without removing it, and fails the calls in progress.
+func (c *Container) Detach() {
+	c.end(errDetached)
+	c.supervisor.Wait()
+}

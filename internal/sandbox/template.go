@@ -1,0 +1,81 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/rs/zerolog"
+
+	"github.com/warmpool/warmpool/internal/sandbox/driver"
+	"github.com/warmpool/warmpool/internal/sandbox/egress"
+	"github.com/warmpool/warmpool/internal/sandbox/wire"
+	"github.com/warmpool/warmpool/security"
+)
+
+// Blueprint is a container's Spec, translated for each of its readers.
+type Blueprint struct {
+	Plan         driver.Plan       // the engine makes this,
+	Setup        wire.Setup        // the guest is told this,
+	Want         security.Boundary // and what it measures is held against this,
+	AllowMissing []string          // but for these gaps.
+
+	// Image and User are spelled as in the Spec.
+	Image, User string
+	// Policy judges each command.
+	Policy security.Policy
+	// CommandEnv is what any user's commands get over the image's environment.
+	CommandEnv map[string]string
+	// Rules and HostPorts say where the tunnels may lead.
+	Rules     egress.Rules
+	HostPorts []int
+}
+
+// Template makes identical containers. It is safe for concurrent use.
+type Template struct {
+	driver    driver.Driver
+	blueprint *Blueprint
+	logger    zerolog.Logger
+
+	stranded sync.Map // its keys are containers that the engine was not there to remove
+}
+
+// NewTemplate takes over d, which has prepared the image of b.
+func NewTemplate(d driver.Driver, b *Blueprint, logger zerolog.Logger) *Template {
+	return &Template{driver: d, blueprint: b, logger: logger}
+}
+
+// Driver returns the connection to the engine, which ends with Close.
+func (t *Template) Driver() driver.Driver { return t.driver }
+
+// Blueprint returns what the containers are made from. It must not be changed.
+func (t *Template) Blueprint() *Blueprint { return t.blueprint }
+
+// Start returns a running container whose boundary has been verified. Nothing is
+// left behind on any error. ctx covers only this call.
+func (t *Template) Start(ctx context.Context) (*Container, error) { return t.start(ctx, t.blueprint) }
+
+func (t *Template) start(ctx context.Context, b *Blueprint) (*Container, error) {
+	sources, err := statSources(b.Plan.Mounts)
+	if err != nil {
+		return nil, fmt.Errorf("start a container: %w", err)
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, wire.StartTimeout, fmt.Errorf("the engine took more than %v", wire.StartTimeout))
+	defer cancel()
+	id, err := t.create(ctx, &b.Plan)
+	if err != nil {
+		return nil, fmt.Errorf("start a container: %w", err)
+	}
+	c := newContainer(t, b, id)
+	if err := c.connect(ctx, sources); err != nil {
+		return nil, errors.Join(err, c.Close())
+	}
+	return c, nil
+}
+
+// Close removes the containers that an outage left, and ends the connection to
+// the engine. Close or detach the containers first.
+func (t *Template) Close() error {
+	return errors.Join(t.removeStranded(context.Background()), t.driver.Close())
+}
