@@ -2,6 +2,7 @@ package docker
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -61,7 +62,9 @@ func (c *conn) config(plan *driver.Plan) (*container.Config, *container.HostConf
 		host.NetworkMode = "none"
 	}
 	for _, area := range plan.Scratch {
-		if area.Disk {
+		if area.Volume != "" {
+			host.Mounts = append(host.Mounts, claimedMount(area.Volume, area.Path))
+		} else if area.Disk {
 			// Anonymous, so that it goes with the container even if the host dies.
 			host.Mounts = append(host.Mounts, mount.Mount{
 				Type: mount.TypeVolume, Target: area.Path,
@@ -70,6 +73,11 @@ func (c *conn) config(plan *driver.Plan) (*container.Config, *container.HostConf
 		} else {
 			host.Tmpfs[area.Path] = c.tmpfsOptions(area, plan)
 		}
+	}
+	if plan.Claim != nil {
+		config.Labels = claimLabels(*plan.Claim)
+		maps.Copy(config.Labels, plan.Labels)
+		host.AutoRemove = !c.podman // Podman's would take the volumes, if their anchor is missing
 	}
 	if c.unconfined {
 		host.SecurityOpt = append(host.SecurityOpt, "seccomp=builtin")

@@ -5,7 +5,10 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"net/http"
+	"slices"
 
+	"github.com/containerd/errdefs"
 	"github.com/docker/docker/api/types"
 	"github.com/docker/docker/api/types/container"
 
@@ -33,6 +36,32 @@ func (c *conn) Dial(ctx context.Context, id, user string) (io.ReadWriteCloser, e
 	s := &stream{Conn: hijacked.Conn, stderr: demux.NewCapture(1<<10, demux.Head)}
 	s.stdout = demux.NewReader(hijacked.Reader, s.stderr)
 	return s, nil
+}
+
+// HasHost implements driver.HostDetector. The exec of a stream ends with it.
+func (c *conn) HasHost(ctx context.Context, id string) (bool, error) {
+	found, err := inspect(ctx, c.api.ContainerInspect, id)
+	if errdefs.IsNotFound(err) {
+		return false, nil
+	} else if err != nil || found.ContainerJSONBase == nil || found.State == nil || !found.State.Running && !found.State.Paused {
+		return false, c.explain(err)
+	}
+	for _, execID := range found.ExecIDs {
+		var exec struct {
+			Running       bool
+			ProcessConfig struct {
+				Entrypoint string
+				Arguments  []string
+			}
+		}
+		if err := c.request(ctx, http.MethodGet, "/exec/"+execID+"/json", nil, &exec); err != nil && !errdefs.IsNotFound(err) {
+			return false, c.explain(err)
+		}
+		if p := exec.ProcessConfig; exec.Running && p.Entrypoint == wire.GuestPath && slices.Contains(p.Arguments, wire.ModeConnect) {
+			return true, nil
+		}
+	}
+	return false, nil
 }
 
 // attach returns when ctx ends, which the client's own handshake does not.
@@ -67,7 +96,7 @@ type stream struct {
 	stderr *demux.Capture
 }
 
-// Read adds the guest's last words, if any, to the error that ends the stream.
+// Read adds the guest's stderr, if it wrote any, to the error that ends the stream.
 func (s *stream) Read(p []byte) (int, error) {
 	n, err := s.stdout.Read(p)
 	if err != nil {

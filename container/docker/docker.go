@@ -2,6 +2,7 @@ package docker
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -28,11 +29,20 @@ type Engine struct {
 	Podman bool
 }
 
-// conn is a [driver.Driver], a [driver.Diagnoser] and a [driver.Surveyor].
+var _ interface {
+	driver.Diagnoser
+	driver.Surveyor
+	driver.Claimer
+	driver.Unpauser
+	driver.HostDetector
+} = (*conn)(nil)
+
+// conn is a [driver.Driver].
 type conn struct {
 	api     *client.Client
 	info    driver.Info
 	runtime string
+	cleaner *driver.Cleaner
 
 	// describe sets these.
 	podman          bool
@@ -42,6 +52,7 @@ type conn struct {
 	selinuxLevel    string // what this driver's containers share, for a mount with Z
 
 	// Prepare sets these.
+	image    string // its id
 	guest    guestbin.Build
 	platform *ocispec.Platform // nil if the image's id says it all
 	release  func()            // lets go of the image, if it is held
@@ -60,7 +71,7 @@ func (e Engine) Open(ctx context.Context) (driver.Driver, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &conn{api: api, runtime: e.Runtime, info: driver.Info{Name: "docker", Endpoint: at.host, Remote: at.remote}}
+	c := &conn{api: api, runtime: e.Runtime, cleaner: driver.NewCleaner(at.host), info: driver.Info{Name: "docker", Endpoint: at.host, Remote: at.remote}}
 	if err := c.describe(ctx); err != nil {
 		api.Close()
 		return nil, err
@@ -74,5 +85,5 @@ func (c *conn) Close() error {
 	if c.release != nil {
 		c.release()
 	}
-	return c.api.Close()
+	return errors.Join(c.cleaner.Close(), c.api.Close())
 }

@@ -23,7 +23,7 @@ func (c *conn) explain(err error) error {
 	case errors.Is(err, context.Canceled):
 		return context.Canceled
 	case errors.Is(err, context.DeadlineExceeded):
-		return fmt.Errorf("no answer from %s: %w", c.info.Endpoint, context.DeadlineExceeded)
+		return driver.NoAnswer(c.info.Endpoint)
 	case isNet, client.IsErrConnectionFailed(err), errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
 		return fmt.Errorf("%w at %s: %s", driver.ErrUnavailable, c.info.Endpoint, err.Error())
 	default:

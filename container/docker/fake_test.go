@@ -6,6 +6,8 @@ import (
 	"testing"
 
 	"github.com/docker/docker/client"
+
+	"github.com/warmpool/warmpool/internal/sandbox/driver"
 )
 
 // fakeEngine returns a connection whose requests go to handler.
@@ -17,5 +19,5 @@ func fakeEngine(t *testing.T, handler http.HandlerFunc) *conn {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return &conn{api: api}
+	return &conn{api: api, cleaner: driver.NewCleaner(server.URL)}
 }

@@ -51,10 +51,10 @@ func (c *conn) hold(ctx context.Context, imageID string) error {
 }
 
 func (c *conn) addHold(ctx context.Context, imageID string) (string, error) {
-	ctx, cancel := driver.CleanupContext(ctx)
+	ctx, cancel := context.WithTimeout(ctx, driver.CleanupTimeout)
 	defer cancel()
 	tag := fmt.Sprintf("%s:%d-%s", holdRepository, time.Now().Add(holdLifetime).Unix(), uuid.NewString())
-	return tag, c.explain(c.api.ImageTag(ctx, imageID, tag))
+	return tag, c.cleaner.Create(ctx, func(ctx context.Context) error { return c.explain(c.api.ImageTag(ctx, imageID, tag)) }, c.untag(tag))
 }
 
 // removeHold takes the image too if that was its last tag, unless a container
@@ -62,7 +62,21 @@ func (c *conn) addHold(ctx context.Context, imageID string) (string, error) {
 func (c *conn) removeHold(ctx context.Context, tag string) {
 	ctx, cancel := driver.CleanupContext(ctx)
 	defer cancel()
-	_, _ = c.api.ImageRemove(ctx, tag, image.RemoveOptions{})
+	if _, err := c.untag(tag)(ctx); err != nil {
+		c.cleaner.Retry(c.untag(tag))
+	}
+}
+
+// untag fails only if the engine is slow to answer. One that is down, or that refuses,
+// is not worth an error from Close, since the tag expires.
+func (c *conn) untag(tag string) driver.Removal {
+	return func(ctx context.Context) (bool, error) {
+		_, err := c.api.ImageRemove(ctx, tag, image.RemoveOptions{})
+		if err != nil && ctx.Err() != nil {
+			return false, c.explain(ctx.Err())
+		}
+		return err == nil, nil
+	}
 }
 
 func (c *conn) pruneHolds(ctx context.Context) error {

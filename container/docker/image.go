@@ -21,6 +21,7 @@ import (
 func (c *conn) Prepare(ctx context.Context, req driver.ImageRequest) (driver.Image, error) {
 	img, err := c.pin(ctx, req)
 	if err == nil {
+		c.image = img.ID
 		c.guest, err = guestbin.Load(img.Arch)
 	}
 	if err == nil {

@@ -2,6 +2,7 @@ package docker
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -14,8 +15,24 @@ import (
 	"github.com/warmpool/warmpool/internal/sandbox/wire"
 )
 
+// How the names of containers start.
+const (
+	namePrefix    = "warmpool-"
+	resumedPrefix = namePrefix + "resumed-" // one that was started on a claim
+	claimPrefix   = namePrefix + "claim-"   // a claim's anchor, and its record
+)
+
+var errGone = fmt.Errorf("%w: it has exited or was removed", driver.ErrStopped)
+
 // Create implements driver.Driver.
 func (c *conn) Create(ctx context.Context, plan *driver.Plan) (string, error) {
+	if plan.Claim != nil {
+		return c.createOnClaim(ctx, plan)
+	}
+	return c.startWithGuest(ctx, plan)
+}
+
+func (c *conn) startWithGuest(ctx context.Context, plan *driver.Plan) (string, error) {
 	id, err := c.start(ctx, plan)
 	if err != nil && strings.Contains(err.Error(), wire.GuestPath) {
 		// The guest's volume was pruned while no container used it.
@@ -49,7 +66,9 @@ func (c *conn) startOnce(ctx context.Context, plan *driver.Plan) (string, error)
 	if err != nil {
 		return id, err
 	}
-	if err = c.checkVacant(ctx, id, plan); err == nil {
+	if err = c.checkVacant(ctx, id, plan); err == nil && plan.Claim != nil {
+		err = c.checkVolumes(ctx, *plan.Claim)
+	} else if err == nil {
 		err = c.ownVolumes(ctx, id, plan)
 	}
 	if err == nil {
@@ -63,29 +82,21 @@ func (c *conn) startOnce(ctx context.Context, plan *driver.Plan) (string, error)
 	return id, err
 }
 
-// create returns the new container's name, which serves as its id. It sees the
-// request through even if ctx ends, since a cancelled create may still create.
+// create returns the new container's name, which serves as its id.
 func (c *conn) create(ctx context.Context, config *container.Config, host *container.HostConfig) (string, error) {
-	if err := ctx.Err(); err != nil {
-		return "", err
+	name := namePrefix + uuid.NewString()
+	if config.Labels[labelClaim] != "" {
+		name = resumedPrefix + uuid.NewString()
 	}
-	ctx, cancel := driver.SeeThrough(ctx)
-	defer cancel()
-	name := "warmpool-" + uuid.NewString()
-	var err error
+	return name, c.cleaner.Create(ctx, func(ctx context.Context) error { return c.createNamed(ctx, name, config, host) }, c.leftover(name))
+}
+
+func (c *conn) createNamed(ctx context.Context, name string, config *container.Config, host *container.HostConfig) error {
 	if c.podman {
-		err = c.createOnPodman(ctx, name, config, host)
-	} else {
-		_, err = c.api.ContainerCreate(ctx, config, host, nil, c.platform, name)
+		return c.explain(c.createOnPodman(ctx, name, config, host))
 	}
-	if err != nil {
-		if ctx.Err() != nil {
-			c.discard(ctx, name)
-			err = context.Cause(ctx)
-		}
-		return name, c.explain(err)
-	}
-	return name, nil
+	_, err := c.api.ContainerCreate(ctx, config, host, nil, c.platform, name)
+	return c.explain(err)
 }
 
 // Check implements driver.Driver.
@@ -95,7 +106,7 @@ func (c *conn) Check(ctx context.Context, id string) error {
 	case errdefs.IsNotFound(err) && c.gVisor && c.diedOfMemory(ctx, id):
 		return fmt.Errorf("%w: %w", driver.ErrStopped, driver.ErrOutOfMemory)
 	case errdefs.IsNotFound(err):
-		return fmt.Errorf("%w: it has exited or was removed", driver.ErrStopped)
+		return errGone
 	case err != nil:
 		return c.explain(err)
 	case found.ContainerJSONBase == nil || found.State == nil:
@@ -113,29 +124,14 @@ func (c *conn) Check(ctx context.Context, id string) error {
 	}
 }
 
-// Remove implements driver.Driver. The engine may be removing the container by
-// itself, and then answers with a conflict until it is done.
-func (c *conn) Remove(ctx context.Context, id string) error {
-	for wait := 2 * time.Millisecond; ; wait = min(wait+wait/8, time.Second) {
-		err := c.api.ContainerRemove(ctx, id, container.RemoveOptions{Force: true, RemoveVolumes: true})
-		if err == nil || errdefs.IsNotFound(err) {
-			return nil
-		}
-		if !errdefs.IsConflict(err) && !errdefs.IsInternal(err) {
-			return c.explain(err)
-		}
-		select {
-		case <-time.After(wait):
-		case <-ctx.Done():
-			return c.explain(err)
-		}
+// Unpause implements driver.Unpauser.
+func (c *conn) Unpause(ctx context.Context, id string) error {
+	err := c.api.ContainerUnpause(ctx, id)
+	if err == nil {
+		return nil
 	}
-}
-
-// discard removes a container on the way out of a call. If that fails, Create's
-// caller tries again, or else Prune gets it.
-func (c *conn) discard(ctx context.Context, id string) {
-	ctx, cancel := driver.CleanupContext(ctx)
-	defer cancel()
-	_ = c.Remove(ctx, id)
+	if state := c.Check(ctx, id); state == nil || errors.Is(state, driver.ErrStopped) {
+		return nil
+	}
+	return c.explain(err)
 }

@@ -10,6 +10,8 @@ import (
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/mount"
 	"github.com/docker/docker/api/types/volume"
+
+	"github.com/warmpool/warmpool/internal/sandbox/driver"
 )
 
 // Podman serves Docker's API by turning each request into its own command-line
@@ -48,8 +50,10 @@ func (c *conn) adaptToPodman(ctx context.Context, host *container.HostConfig) er
 			rest = append(rest, m)
 			continue
 		}
-		if err := c.ensureVolume(ctx, m.Source, m.VolumeOptions.Labels); err != nil {
-			return err
+		if labels := m.VolumeOptions.Labels; labels[driver.LabelOwner] != placeholderOwner {
+			if err := c.ensureVolume(ctx, m.Source, labels); err != nil {
+				return err
+			}
 		}
 		bind := m.Source + ":" + m.Target + ":nocopy"
 		if m.ReadOnly {
@@ -68,6 +72,16 @@ func (c *conn) ensureVolume(ctx context.Context, name string, labels map[string]
 		}
 	}
 	return nil
+}
+
+// hasKeepID reports whether a container was made with [driver.Plan.KeepID], which
+// only Podman's own API shows.
+func (c *conn) hasKeepID(ctx context.Context, id string) (bool, error) {
+	var found struct {
+		HostConfig struct{ IDMappings *struct{ UIDMap []string } }
+	}
+	err := c.request(ctx, http.MethodGet, "/libpod/containers/"+id+"/json", nil, &found)
+	return found.HostConfig.IDMappings != nil && len(found.HostConfig.IDMappings.UIDMap) > 0, c.explain(err)
 }
 
 // checkPodmanPaths refuses a path that Podman would read as further options.

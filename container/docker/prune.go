@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -17,6 +18,9 @@ import (
 
 // Prune implements driver.Driver. It never forces a removal, so the engine
 // itself refuses whatever has come into use since it was listed.
+//
+// The claims are listed after the candidates, so that one which was made before
+// its container ended is always seen. A later one is protected by its anchor.
 func (c *conn) Prune(ctx context.Context) (driver.Pruned, error) {
 	var pruned driver.Pruned
 	var containersErr, volumesErr error
@@ -31,6 +35,7 @@ func (c *conn) pruneContainers(ctx context.Context) (removed int, err error) {
 		return 0, fmt.Errorf("list containers: %w", c.explain(err))
 	}
 	clock := sync.OnceValues(func() (time.Time, error) { return c.now(ctx) }) // slow, and rarely needed
+	claimed := sync.OnceValues(func() (map[string]bool, error) { return c.claimedNames(ctx) })
 	for _, found := range ours {
 		switch found.State {
 		case container.StateExited, container.StateDead, "stopped":
@@ -41,6 +46,14 @@ func (c *conn) pruneContainers(ctx context.Context) (removed int, err error) {
 				continue
 			}
 		default:
+			continue
+		}
+		spared, err := claimed()
+		if err != nil {
+			return removed, err
+		}
+		isFirst := slices.ContainsFunc(found.Names, func(name string) bool { return spared[strings.TrimPrefix(name, "/")] })
+		if isFirst || spared[found.Labels[labelClaim]] {
 			continue
 		}
 		if c.api.ContainerRemove(ctx, found.ID, container.RemoveOptions{RemoveVolumes: true}) == nil {
@@ -64,14 +77,22 @@ func (c *conn) now(ctx context.Context) (time.Time, error) {
 	return now, nil
 }
 
-func (c *conn) pruneVolumes(ctx context.Context) (removed int, err error) {
-	unused, err := c.api.VolumeList(ctx, volume.ListOptions{Filters: filters.NewArgs(filters.Arg("dangling", "true"))})
+func (c *conn) pruneVolumes(ctx context.Context, only ...filters.KeyValuePair) (removed int, err error) {
+	unused, err := c.api.VolumeList(ctx, volume.ListOptions{Filters: filters.NewArgs(append(only, filters.Arg("dangling", "true"))...)})
 	if err != nil {
 		return 0, fmt.Errorf("list volumes: %w", c.explain(err))
 	}
+	claimed := sync.OnceValues(func() (map[string]bool, error) { return c.claimedNames(ctx) })
 	for _, found := range unused.Volumes {
 		ours := strings.HasPrefix(found.Name, guestVolumePrefix) || found.Labels[driver.LabelOwner] != ""
-		if ours && found.Name != c.guestVolume() && c.api.VolumeRemove(ctx, found.Name, false) == nil {
+		if !ours || found.Name == c.guestVolume() {
+			continue
+		}
+		spared, err := claimed()
+		if err != nil {
+			return removed, err
+		}
+		if !spared[found.Name] && c.api.VolumeRemove(ctx, found.Name, false) == nil {
 			removed++
 		}
 	}

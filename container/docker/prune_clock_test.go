@@ -21,6 +21,8 @@ func TestPruneJudgesAgeByTheEnginesClock(t *testing.T) {
 				removed = append(removed, last)
 			case last == "info":
 				fmt.Fprintf(w, `{"SystemTime": %q}`, now.Format(time.RFC3339Nano))
+			case last == "volumes":
+				fmt.Fprint(w, `{}`)
 			default:
 				fmt.Fprintf(w, `[{"Id": "new", "State": "created", "Created": %d}, {"Id": "old", "State": "created", "Created": %d}]`,
 					now.Unix(), now.Add(-2*driver.AbandonedAfter).Unix())

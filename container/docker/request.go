@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 
+	"github.com/containerd/errdefs"
 	"github.com/docker/docker/api/types"
 	"github.com/docker/docker/client"
 )
@@ -43,6 +44,9 @@ func (c *conn) request(ctx context.Context, method, path string, in, out any) er
 	if resp.StatusCode >= http.StatusMultipleChoices {
 		refusal := types.ErrorResponse{Message: resp.Status} // if the body says no more
 		_ = answer.Decode(&refusal)
+		if resp.StatusCode == http.StatusNotFound {
+			return errdefs.ErrNotFound.WithMessage(refusal.Message)
+		}
 		return errors.New(refusal.Message)
 	}
 	if out == nil {

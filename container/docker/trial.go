@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"slices"
 
 	"github.com/docker/docker/api/types/container"
 
@@ -34,7 +35,12 @@ func (c *conn) Diagnose(ctx context.Context, plan *driver.Plan) string {
 // tryGuest starts a container whose guest exits as soon as it is ready, and
 // returns the start of its output.
 func (c *conn) tryGuest(ctx context.Context, plan *driver.Plan) (string, error) {
-	config, host, err := c.config(plan)
+	trial := *plan // with scratch space of its own, never a claim's
+	trial.Claim, trial.Scratch = nil, slices.Clone(plan.Scratch)
+	for i := range trial.Scratch {
+		trial.Scratch[i].Volume = ""
+	}
+	config, host, err := c.config(&trial)
 	if err != nil {
 		return "", err
 	}

@@ -33,6 +33,7 @@ type client struct {
 	http      *http.Client
 	core      *rest.RESTClient
 	params    runtime.ParameterCodec
+	cleaner   *driver.Cleaner
 
 	clock atomic.Int64 // the API server's, at its last answer, in Unix seconds
 }
@@ -55,6 +56,7 @@ func newClient(e Engine) (*client, error) {
 		return nil, fmt.Errorf("kubeconfig: %s", err.Error())
 	}
 
+	c.cleaner = driver.NewCleaner(config.Host)
 	scheme := runtime.NewScheme()
 	if err := errors.Join(corev1.AddToScheme(scheme), networkingv1.AddToScheme(scheme)); err != nil {
 		return nil, err
@@ -120,12 +122,12 @@ func quiet(ctx context.Context) context.Context { return logr.NewContext(ctx, lo
 func (c *client) explain(err error) error {
 	_, isNet := errors.AsType[*net.OpError](err)
 	switch {
-	case err == nil:
-		return nil
+	case err == nil, errors.Is(err, driver.ErrUnavailable):
+		return err
 	case errors.Is(err, context.Canceled):
 		return context.Canceled
 	case errors.Is(err, context.DeadlineExceeded):
-		return fmt.Errorf("no answer from %s: %w", c.config.Host, context.DeadlineExceeded)
+		return driver.NoAnswer(c.config.Host)
 	case isNet, errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF), utilnet.IsProbableEOF(err), utilnet.IsHTTP2ConnectionLost(err),
 		apierrors.IsServiceUnavailable(err), apierrors.IsTooManyRequests(err), apierrors.IsServerTimeout(err):
 		return fmt.Errorf("%w at %s: %s", driver.ErrUnavailable, c.config.Host, err.Error())

@@ -14,10 +14,11 @@ import (
 	"k8s.io/streaming/pkg/httpstream"
 
 	"github.com/warmpool/warmpool/demux"
+	"github.com/warmpool/warmpool/internal/sandbox/driver"
 	"github.com/warmpool/warmpool/internal/sandbox/wire"
 )
 
-// maxSaid bounds what is kept of a helper's output.
+// maxSaid bounds what is read of a helper's output.
 const maxSaid = 1 << 10
 
 // Dial implements driver.Driver. A failure to open the stream comes with its first read.
@@ -27,6 +28,15 @@ func (c *cluster) Dial(_ context.Context, id, _ string) (io.ReadWriteCloser, err
 		return nil, err
 	}
 	return s, nil
+}
+
+// HasHost implements driver.HostDetector.
+func (c *cluster) HasHost(ctx context.Context, id string) (bool, error) {
+	answer, err := c.probe(ctx, id, wire.ProbeHost)
+	if err != nil && errors.Is(c.Check(ctx, id), driver.ErrStopped) {
+		return false, nil
+	}
+	return err == nil && answer != "", c.explain(err)
 }
 
 // probe asks one of the questions of [wire.ModeProbe].

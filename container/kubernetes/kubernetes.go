@@ -51,7 +51,7 @@ type Engine struct {
 	ScheduleTimeout time.Duration
 }
 
-// cluster is a [driver.Driver] and a [driver.Surveyor].
+// cluster is a [driver.Driver], a [driver.Surveyor] and a [driver.HostDetector].
 type cluster struct {
 	*client
 	options     Engine
@@ -113,8 +113,8 @@ func (c *cluster) Info() driver.Info {
 func (c *cluster) Close() error {
 	c.stopCollecting()
 	c.collector.Wait()
-	c.close()
-	return nil
+	defer c.close()
+	return c.cleaner.Close()
 }
 
 // Prepare implements driver.Driver. Each node pulls for itself, so the image is

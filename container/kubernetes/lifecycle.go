@@ -55,10 +55,15 @@ func (c *cluster) start(ctx context.Context, manifest *corev1.Pod) (pod *corev1.
 // post creates a pod. It tries again after a conflict, which says only that
 // another request has charged the namespace's quota in the same moment.
 func (c *cluster) post(ctx context.Context, manifest *corev1.Pod) error {
-	creating, cancel := driver.SeeThrough(ctx)
-	defer cancel()
+	request := func(ctx context.Context) error {
+		err := c.pods(http.MethodPost).Body(manifest).Do(quiet(ctx)).Error()
+		if explained := c.explain(err); errors.Is(explained, driver.ErrUnavailable) {
+			return explained
+		}
+		return err
+	}
 	for wait := 20 * time.Millisecond; ; wait = min(2*wait, time.Second) {
-		err := c.pods(http.MethodPost).Body(manifest).Do(quiet(creating)).Error()
+		err := c.cleaner.Create(ctx, request, c.leftover(manifest.Name))
 		if !apierrors.IsConflict(err) {
 			return err
 		}
@@ -159,10 +164,21 @@ func (c *cluster) Remove(ctx context.Context, id string) error {
 
 const removalWait = 20 * time.Second
 
-// discard removes a pod on the way out of a call. If that fails, Create's caller
-// tries again, or else the pod ends by itself and is collected.
+// discard removes a pod on the way out of a call, or else once the cluster answers.
 func (c *cluster) discard(ctx context.Context, id string) {
 	ctx, cancel := driver.CleanupContext(ctx)
 	defer cancel()
-	_ = c.Remove(ctx, id)
+	if c.Remove(ctx, id) != nil {
+		c.cleaner.Retry(c.leftover(id))
+	}
+}
+
+func (c *cluster) leftover(id string) driver.Removal {
+	return func(ctx context.Context) (bool, error) {
+		err := c.pods(http.MethodDelete).Name(id).Do(quiet(ctx)).Error()
+		if apierrors.IsNotFound(err) {
+			return false, nil
+		}
+		return err == nil, c.explain(err)
+	}
 }

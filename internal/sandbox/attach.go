@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/warmpool/warmpool/internal/sandbox/driver"
 	"github.com/warmpool/warmpool/internal/sandbox/wire"
 )
 
@@ -23,6 +24,8 @@ func (t *Template) Attach(ctx context.Context, id string) (*Container, error) {
 	if err != nil {
 		if why := c.check(checkTimeout); why != nil {
 			err = why
+		} else if errors.Is(err, context.DeadlineExceeded) {
+			err = driver.NoAnswer(t.driver.Info().Endpoint)
 		}
 		return nil, err
 	}

@@ -61,11 +61,11 @@ func newContainer(t *Template, b *Blueprint, id string) *Container {
 }
 
 // connect opens the first stream and verifies the boundary. sources describes the
-// mounts' as they were before the container was made.
-func (c *Container) connect(ctx context.Context, sources []fs.FileInfo) error {
+// mounts' as they were before the container was made, which began at begun.
+func (c *Container) connect(ctx context.Context, sources []fs.FileInfo, begun time.Time) error {
 	client, report, err := c.openGuest(ctx, "", c.blueprint.Setup)
 	if err != nil {
-		return fmt.Errorf("start a container: %w", c.explainSilence(ctx, err))
+		return fmt.Errorf("start a container: %w", c.explainSilence(ctx, err, time.Since(begun)))
 	}
 	c.link.Store(newLink(client))
 	c.supervisor.Go(c.supervise)
@@ -77,9 +77,13 @@ func (c *Container) connect(ctx context.Context, sources []fs.FileInfo) error {
 }
 
 // explainSilence adds what the engine knows to the error of a guest that never answered.
-func (c *Container) explainSilence(ctx context.Context, err error) error {
-	if _, answered := errors.AsType[*wire.Error](err); answered || ctx.Err() != nil {
+func (c *Container) explainSilence(ctx context.Context, err error, took time.Duration) error {
+	_, timedOut := errors.AsType[startTimeoutError](context.Cause(ctx))
+	if _, answered := errors.AsType[*wire.Error](err); answered || ctx.Err() != nil && !timedOut {
 		return err
+	}
+	if timedOut {
+		return driver.NoAnswer(c.template.driver.Info().Endpoint)
 	}
 	if stopped := c.template.driver.Check(ctx, c.id); stopped != nil {
 		err = fmt.Errorf("%w (%w)", err, stopped)
@@ -88,6 +92,9 @@ func (c *Container) explainSilence(ctx context.Context, err error) error {
 		if said := engine.Diagnose(ctx, &c.blueprint.Plan); said != "" {
 			return fmt.Errorf("%s; %w", said, err)
 		}
+	}
+	if took >= wire.FirstLinger && !errors.Is(err, driver.ErrUnavailable) { // the guest gave up waiting for its stream
+		return fmt.Errorf("%w: %s took %v to reach a new container: %w", driver.ErrUnavailable, c.template.driver.Info().Endpoint, took.Round(time.Second), err)
 	}
 	return err
 }

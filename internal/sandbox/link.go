@@ -186,7 +186,8 @@ func (c *Container) redial(cause error) (*wire.Client, error) {
 	defer cancel()
 	for wait := 20 * time.Millisecond; ; wait = min(2*wait, time.Second) {
 		err := c.check(checkTimeout)
-		if halted(err) || errors.Is(err, driver.ErrUnavailable) && c.template.driver.Info().Linger == 0 {
+		down := errors.Is(err, driver.ErrUnavailable) && !errors.Is(err, context.DeadlineExceeded)
+		if halted(err) || down && c.template.driver.Info().Linger == 0 {
 			return nil, err
 		}
 		if err == nil {

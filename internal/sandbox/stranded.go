@@ -4,19 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/warmpool/warmpool/internal/sandbox/driver"
 )
-
-// cleanupTimeout bounds work that must be done even after a cancellation.
-const cleanupTimeout = 30 * time.Second
 
 // remove removes a container that was given up for good. If the engine does not
 // answer, it is noted for removeStranded: one that is paused or never started has
 // no guest that could end it.
 func (t *Template) remove(ctx context.Context, id string) error {
-	limited, cancel := context.WithTimeout(ctx, cleanupTimeout)
+	limited, cancel := context.WithTimeout(ctx, driver.CleanupTimeout)
 	defer cancel()
 	err := t.driver.Remove(limited, id)
 	if errors.Is(err, driver.ErrUnavailable) || err != nil && limited.Err() != nil {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"time"
 
 	"github.com/rs/zerolog"
 
@@ -61,18 +62,30 @@ func (t *Template) start(ctx context.Context, b *Blueprint) (*Container, error) 
 	if err != nil {
 		return nil, fmt.Errorf("start a container: %w", err)
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, wire.StartTimeout, fmt.Errorf("the engine took more than %v", wire.StartTimeout))
+	ctx, cancel := context.WithTimeoutCause(ctx, wire.StartTimeout, startTimeoutError{})
 	defer cancel()
+	begun := time.Now()
 	id, err := t.create(ctx, &b.Plan)
 	if err != nil {
 		return nil, fmt.Errorf("start a container: %w", err)
 	}
+	if t.driver.Info().Cluster {
+		begun = time.Now() // until now, the pod was waiting for a node and its image
+	}
 	c := newContainer(t, b, id)
-	if err := c.connect(ctx, sources); err != nil {
+	if err := c.connect(ctx, sources, begun); err != nil {
 		return nil, errors.Join(err, c.Close())
 	}
 	return c, nil
 }
+
+// startTimeoutError is a deadline to a driver whose request it ends.
+type startTimeoutError struct{}
+
+func (startTimeoutError) Error() string {
+	return fmt.Sprintf("the engine took more than %v", wire.StartTimeout)
+}
+func (startTimeoutError) Unwrap() error { return context.DeadlineExceeded }
 
 // Close removes the containers that an outage left, and ends the connection to
 // the engine. Close or detach the containers first.

@@ -5,12 +5,14 @@ package driver
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"time"
 )
 
 var (
-	// ErrUnavailable is matched by any error that comes from not reaching the engine.
+	// ErrUnavailable is matched by any error that comes from not reaching the engine,
+	// or from its not answering in time.
 	ErrUnavailable = errors.New("the engine is unavailable")
 	// ErrStopped is matched by the error of [Driver.Check] for a container that
 	// has exited, is being removed or is gone. It will never run again.
@@ -24,6 +26,12 @@ var (
 	ErrOccupied = errors.New("the image has files there")
 )
 
+// NoAnswer is the error of a request that timed out. It matches [ErrUnavailable],
+// and [context.DeadlineExceeded], by which a slow engine differs from one that is down.
+func NoAnswer(endpoint string) error {
+	return fmt.Errorf("%w: no answer from %s: %w", ErrUnavailable, endpoint, context.DeadlineExceeded)
+}
+
 // Labels that every container carries.
 const (
 	LabelPrefix = "warmpool."
@@ -34,28 +42,6 @@ const (
 // AbandonedAfter is how long a container may stay unstarted before it is pruned.
 // It is longer than any live host waits for a start.
 const AbandonedAfter = 5 * time.Minute
-
-const cleanupTimeout = 30 * time.Second
-
-// CleanupContext outlives ctx for a bounded time, for work that must be done
-// even after a cancellation.
-func CleanupContext(ctx context.Context) (context.Context, context.CancelFunc) {
-	return context.WithTimeout(context.WithoutCancel(ctx), cleanupTimeout)
-}
-
-// SeeThrough returns a context that ends 30 seconds after ctx does, for a request
-// that may take effect even if it is cancelled.
-func SeeThrough(ctx context.Context) (context.Context, context.CancelFunc) {
-	later, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
-	stop := context.AfterFunc(ctx, func() {
-		select {
-		case <-time.After(cleanupTimeout):
-			cancel(context.DeadlineExceeded)
-		case <-later.Done():
-		}
-	})
-	return later, func() { stop(); cancel(nil) }
-}
 
 // Driver is a connection to an engine. It is safe for concurrent use.
 type Driver interface {
@@ -78,7 +64,8 @@ type Driver interface {
 	// Prune removes what dead hosts left behind, and nothing that a live one
 	// can be using. It spares what this driver has prepared.
 	Prune(ctx context.Context) (Pruned, error)
-	// Close ends the connection. It leaves containers alone.
+	// Close removes what failed calls have left, and ends the connection. It leaves
+	// alone the containers that Create has returned.
 	Close() error
 }
 
