@@ -338,11 +338,11 @@ func TestManifestsDeployAServer(t *testing.T) {
 	c := connect()
 	_, err = c.Create(t.Context(), "w", api.WorkspaceOptions{})
 	check(t, err)
-	check(t, c.WriteFile(t.Context(), "w", "/tmp/f", strings.NewReader("kept"), 0))
+	check(t, api.OpWriteFile.Call(t.Context(), c.Sandbox("w"), api.WriteFileArgs{Path: "/tmp/f", From: strings.NewReader("kept")}))
 
 	server("delete", "pod", "warmpool-0")
 	c = connect()
-	res, err := c.Exec(t.Context(), "w", api.Exec{Command: shell("cat /tmp/f")}, api.Streams{})
+	res, err := c.Sandbox("w").Exec(t.Context(), api.Exec{Command: shell("cat /tmp/f")}, api.Streams{})
 	check(t, err)
 	wantText(t, "what the next server finds", res.Stdout, "kept")
 	check(t, c.Delete(t.Context(), "w"))

@@ -294,12 +294,12 @@ func TestAnHTTPClientAnswersAScriptsCalls(t *testing.T) {
 		return call.Args, nil
 	}
 	request.Input = jsontext.Value("5")
-	res, err := s.RunScript(t.Context(), "", request, api.Streams{}, host)
+	res, err := s.RunScript(t.Context(), request, api.Streams{}, host)
 	check(t, err)
 	wantText(t, "the value", string(res.Value), `[4950,"no luck"]`)
 
 	request.Input = jsontext.Value("50")
-	res, err = s.RunScript(t.Context(), "", request, api.Streams{}, host)
+	res, err = s.RunScript(t.Context(), request, api.Streams{}, host)
 	if check(t, err); res.Value != nil || res.Failure.Kind != script.KindStopped {
 		t.Errorf("got %+v", res)
 	}

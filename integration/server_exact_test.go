@@ -18,7 +18,7 @@ import (
 func TestNumbersCrossHTTPAsWritten(t *testing.T) {
 	t.Parallel()
 	const numbers = `[1234567890123456789,2.0,123456789012345678901234567890]`
-	result, err := startServer(t).RunScript(t.Context(), "", api.Script{
+	result, err := startServer(t).RunScript(t.Context(), api.Script{
 		Language: "python", Source: "def main(x):\n    return call_tool('echo', x)", Input: jsontext.Value(numbers), Tools: []string{"echo"},
 	}, api.Streams{}, func(_ context.Context, call api.Call) (jsontext.Value, error) {
 		wantText(t, "the call", string(call.Args), numbers)
@@ -51,7 +51,7 @@ func TestUploadThatEndsEarlyLeavesTheFile(t *testing.T) {
 	}
 
 	source := io.MultiReader(strings.NewReader(strings.Repeat("new", 1<<20)), iotest.ErrReader(io.ErrUnexpectedEOF))
-	wantError(t, "the client's upload", s.WriteFile(t.Context(), "w", "f", source, 0), io.ErrUnexpectedEOF)
+	wantError(t, "the client's upload", api.OpWriteFile.Call(t.Context(), s.Sandbox("w"), api.WriteFileArgs{Path: "f", From: source}), io.ErrUnexpectedEOF)
 	wantText(t, "after the client's upload", s.sh("w", "head -c 9 f"), "old")
 }
 

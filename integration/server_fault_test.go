@@ -107,7 +107,7 @@ func TestManyWorkspacesTakeTurns(t *testing.T) {
 			group.Go(func() error {
 				name := fmt.Sprint("w", i)
 				_, err := s.Create(t.Context(), name, api.WorkspaceOptions{Env: map[string]string{"NAME": name}})
-				res, execErr := s.Exec(t.Context(), name, api.Exec{Command: shell(
+				res, execErr := s.Sandbox(name).Exec(t.Context(), api.Exec{Command: shell(
 					`echo $NAME | tee -a $NAME ~/$NAME > /tmp/$NAME; cat * ~/* /tmp/*`)}, api.Streams{})
 				status, statusErr := s.Status(t.Context())
 				if err := cmp.Or(err, execErr, statusErr); err != nil {

@@ -113,7 +113,7 @@ func shell(script string) api.Command { return api.Command{Cmd: container.Shell(
 // sh returns the trimmed stdout of a script that must succeed.
 func (s *testServer) sh(name, script string) string {
 	s.t.Helper()
-	res, err := s.Exec(s.t.Context(), name, api.Exec{Command: shell(script)}, api.Streams{})
+	res, err := s.Sandbox(name).Exec(s.t.Context(), api.Exec{Command: shell(script)}, api.Streams{})
 	check(s.t, err)
 	if res.Status != container.StatusOK {
 		s.t.Fatalf("%s\nended %s: %s%s", script, res.Status, res.Stdout, res.Stderr)

@@ -141,40 +141,40 @@ func TestClientKeepsBytesAndClassesOfErrors(t *testing.T) {
 	rand.Read(data)
 
 	var echoed, downloaded bytes.Buffer
-	res, err := s.Exec(ctx, "w", api.Exec{Command: shell("cat; echo done >&2")}, api.Streams{Stdin: bytes.NewReader(data), Stdout: &echoed})
+	res, err := s.Sandbox("w").Exec(ctx, api.Exec{Command: shell("cat; echo done >&2")}, api.Streams{Stdin: bytes.NewReader(data), Stdout: &echoed})
 	check(t, err)
 	const odd = "a b/ü?#%&=.bin"
-	check(t, s.WriteFile(ctx, "w", odd, bytes.NewReader(data), 0o600))
-	check(t, s.ReadFile(ctx, "w", odd, &downloaded))
-	info, err := s.Stat(ctx, "w", odd)
+	check(t, api.OpWriteFile.Call(ctx, s.Sandbox("w"), api.WriteFileArgs{Path: odd, From: bytes.NewReader(data), Mode: 0o600}))
+	check(t, api.OpReadFile.Call(ctx, s.Sandbox("w"), api.ReadArgs{Path: odd, To: &downloaded}))
+	info, err := api.OpStat.Call(ctx, s.Sandbox("w"), odd)
 	check(t, err)
 	if !bytes.Equal(echoed.Bytes(), data) || !bytes.Equal(downloaded.Bytes(), data) || res.Stderr != "done\n" || info.Mode != "600" {
 		t.Errorf("got %d and %d bytes, stderr %q and %+v", echoed.Len(), downloaded.Len(), res.Stderr, info)
 	}
 
-	p, err := s.Start(ctx, "w", api.Exec{Command: shell("tr a-z A-Z")})
+	p, err := api.OpStart.Call(ctx, s.Sandbox("w"), api.Exec{Command: shell("tr a-z A-Z")})
 	check(t, err)
-	check(t, s.WriteStdin(ctx, "w", p.ID, []byte("quiet"), true))
-	p, err = s.Wait(ctx, "w", p.ID)
+	check(t, api.OpWriteStdin.Call(ctx, s.Sandbox("w"), api.StdinArgs{ID: p.ID, Input: api.Input{Data: []byte("quiet"), End: true}}))
+	p, err = api.OpWait.Call(ctx, s.Sandbox("w"), p.ID)
 	check(t, err)
-	out, err := s.Output(ctx, "w", p.ID, 1, false)
+	out, err := api.OpOutput.Call(ctx, s.Sandbox("w"), api.OutputArgs{ID: p.ID, Offset: 1})
 	if check(t, err); string(out.Data) != "UIET" || !out.Done || p.Status != container.StatusOK {
 		t.Errorf("got %+v of %+v", out, p)
 	}
 
 	broken := errors.New("the source broke")
-	wantError(t, "a missing file", s.ReadFile(ctx, "w", "absent", io.Discard), fs.ErrNotExist)
-	wantError(t, "a read-only root", s.WriteFile(ctx, "w", "/etc/f", bytes.NewReader(data), 0), syscall.EROFS)
-	wantError(t, "a full folder", s.RemoveFile(ctx, "w", "a b", false), syscall.ENOTEMPTY)
-	wantError(t, "a broken source", s.WriteFile(ctx, "w", "f", iotest.ErrReader(broken), 0), broken)
-	wantError(t, "a closed port", s.Forward(ctx, "w", 9, strings.NewReader(""), io.Discard), syscall.ECONNREFUSED)
+	wantError(t, "a missing file", api.OpReadFile.Call(ctx, s.Sandbox("w"), api.ReadArgs{Path: "absent", To: io.Discard}), fs.ErrNotExist)
+	wantError(t, "a read-only root", api.OpWriteFile.Call(ctx, s.Sandbox("w"), api.WriteFileArgs{Path: "/etc/f", From: bytes.NewReader(data)}), syscall.EROFS)
+	wantError(t, "a full folder", api.OpRemoveFile.Call(ctx, s.Sandbox("w"), api.RemoveArgs{Path: "a b"}), syscall.ENOTEMPTY)
+	wantError(t, "a broken source", api.OpWriteFile.Call(ctx, s.Sandbox("w"), api.WriteFileArgs{Path: "f", From: iotest.ErrReader(broken)}), broken)
+	wantError(t, "a closed port", s.Sandbox("w").Forward(ctx, 9, strings.NewReader(""), io.Discard), syscall.ECONNREFUSED)
 	wantError(t, "a missing workspace", s.Delete(ctx, "absent"), pool.ErrNotFound)
 	wantError(t, "a name that no URL holds", s.Delete(ctx, ".."), pool.ErrInvalid)
 	_, err = s.Fork(ctx, "w", "w")
 	wantError(t, "a name in use", err, pool.ErrExists)
 	_, err = s.Create(ctx, "x", api.WorkspaceOptions{Image: busybox})
 	wantError(t, "another image", err, security.ErrRefused)
-	_, err = s.Exec(ctx, "w", api.Exec{Command: shell("echo \xff")}, api.Streams{})
+	_, err = s.Sandbox("w").Exec(ctx, api.Exec{Command: shell("echo \xff")}, api.Streams{})
 	wantText(t, "a command that is not UTF-8", string(api.KindOf(err)), "invalid")
 }
 

@@ -93,10 +93,10 @@ func TestSpentBudgetHoldsUpNothingThatRunningWorkAwaits(t *testing.T) {
 
 	// A large script's tool runs a large job.
 	job := api.Job{Command: shell("cat"), Files: map[string]api.File{"f": {Data: large, Mode: 0o644}}, Collect: []string{"f"}}
-	job.Stdin, job.Steps = large, []api.Command{{Cmd: api.Argv{"cat", "f", "f"}, MaxOutput: 3 << 20}}
+	job.Stdin, job.Steps = large, []api.Command{{Cmd: api.Argv{"cat", "f", "f"}, Options: api.Options{MaxOutput: 3 << 20}}}
 	padding := strings.Repeat("x", 200_000)
 	script := api.Script{Language: "python", Source: "def main(_): return len(call_tool('t', 0)) #" + padding, Tools: []string{"t"}}
-	result, err := s.RunScript(ctx, "", script, api.Streams{}, func(ctx context.Context, _ api.Call) (jsontext.Value, error) {
+	result, err := s.RunScript(ctx, script, api.Streams{}, func(ctx context.Context, _ api.Call) (jsontext.Value, error) {
 		nested, err := s.Run(ctx, job, api.Streams{})
 		if err != nil {
 			return nil, err
@@ -111,14 +111,14 @@ func TestSpentBudgetHoldsUpNothingThatRunningWorkAwaits(t *testing.T) {
 
 	// A command whose arguments keep all the budget waits for a process, which waits for its input.
 	s.create("w")
-	process, err := s.Start(ctx, "w", api.Exec{Command: shell("cat > part; mv part whole")})
+	process, err := api.OpStart.Call(ctx, s.Sandbox("w"), api.Exec{Command: shell("cat > part; mv part whole")})
 	check(t, err)
 	waiter := shell("touch started; until [ -e whole ]; do sleep 0.1; done; cat whole")
 	waiter.Cmd = append(waiter.Cmd, padding[:100_000], padding[:100_000])
 	var waiting sync.WaitGroup
 	defer waiting.Wait()
 	waiting.Go(func() {
-		res, err := s.Exec(ctx, "w", api.Exec{Command: waiter}, api.Streams{Stderr: io.Discard}) // on a WebSocket
+		res, err := s.Sandbox("w").Exec(ctx, api.Exec{Command: waiter}, api.Streams{Stderr: io.Discard}) // on a WebSocket
 		if err != nil || res.Status != container.StatusOK {
 			t.Errorf("the command ended %s: %v", res.Status, err)
 			return
@@ -126,5 +126,5 @@ func TestSpentBudgetHoldsUpNothingThatRunningWorkAwaits(t *testing.T) {
 		wantLarge("the process's input", res.StdoutBase64)
 	})
 	s.sh("w", "until [ -e started ]; do sleep 0.1; done")
-	check(t, s.WriteStdin(ctx, "w", process.ID, large, true))
+	check(t, api.OpWriteStdin.Call(ctx, s.Sandbox("w"), api.StdinArgs{ID: process.ID, Input: api.Input{Data: large, End: true}}))
 }

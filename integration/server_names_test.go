@@ -20,15 +20,15 @@ func TestEveryListedNameWorksInTheFileCalls(t *testing.T) {
 	// The second differs only in its bad byte, and the third looks like the first's listed name.
 	const makeFiles = `printf 1 > "$(printf 'caf\351')"; printf 2 > "$(printf 'caf\350')"; printf 3 > "$(printf 'caf\357\277\275xE9')"`
 	s.sh("w", makeFiles)
-	listed, err := s.ReadDir(ctx, "w", ".")
+	listed, err := api.OpReadDir.Call(ctx, s.Sandbox("w"), ".")
 	check(t, err)
 
 	var contents bytes.Buffer
 	job := api.Job{Command: shell(makeFiles)}
-	for _, file := range listed {
-		check(t, s.ReadFile(ctx, "w", file.Name, &contents))
+	for _, file := range listed.Files {
+		check(t, api.OpReadFile.Call(ctx, s.Sandbox("w"), api.ReadArgs{Path: file.Name, To: &contents}))
 		s.fetch(204, "PUT", "/v1/workspaces/w/file?path="+url.QueryEscape(file.Name), "new")
-		info, err := s.Stat(ctx, "w", file.Name)
+		info, err := api.OpStat.Call(ctx, s.Sandbox("w"), file.Name)
 		check(t, err)
 		wantText(t, "the name in a stat", info.Name, file.Name)
 		job.Collect = append(job.Collect, file.Name)
@@ -38,14 +38,14 @@ func TestEveryListedNameWorksInTheFileCalls(t *testing.T) {
 	_, text := s.fetch(200, "GET", "/v1/workspaces/w/file?path=caf%E9", "")
 	wantText(t, "by its bytes", text, "new")
 
-	name := listed[1].Name
-	check(t, s.RemoveFile(ctx, "w", name, false))
-	if missing, ok := errors.AsType[*fs.PathError](s.ReadFile(ctx, "w", name, io.Discard)); !ok || missing.Path != name {
+	name := listed.Files[1].Name
+	check(t, api.OpRemoveFile.Call(ctx, s.Sandbox("w"), api.RemoveArgs{Path: name}))
+	if missing, ok := errors.AsType[*fs.PathError](api.OpReadFile.Call(ctx, s.Sandbox("w"), api.ReadArgs{Path: name, To: io.Discard})); !ok || missing.Path != name {
 		t.Errorf("the error names another file: %v", missing)
 	}
 
 	job.Files = map[string]api.File{name + "d/f": {Data: []byte("4"), Mode: 0o644}}
-	job.Steps = []api.Command{{Cmd: api.Argv{"sh", "-c", `cat f ../"$(printf 'caf\351d')"/f`}, Cwd: api.Dir(name + "d")}}
+	job.Steps = []api.Command{{Cmd: api.Argv{"sh", "-c", `cat f ../"$(printf 'caf\351d')"/f`}, Options: api.Options{Cwd: api.Dir(name + "d")}}}
 	job.Collect = append(job.Collect, name+"gone")
 	result, err := s.Run(ctx, job, api.Streams{})
 	check(t, err)

@@ -93,11 +93,11 @@ func TestCommandDoesNotRunWhenTheShellsFolderIsGone(t *testing.T) {
 		}
 		shell := statefulShell(func(script string) (string, error) {
 			var out strings.Builder
-			_, err := leases.Exec(t.Context(), lease.ID, request(script), api.Streams{Stdout: &out})
+			_, err := leases.Sandbox(lease.ID).Exec(t.Context(), request(script), api.Streams{Stdout: &out})
 			return strings.TrimSpace(out.String()), err
 		})
 		for _, attempt := range []statefulShell{shell, func(script string) (string, error) {
-			_, err := leases.Start(t.Context(), lease.ID, request(script))
+			_, err := api.OpStart.Call(t.Context(), leases.Sandbox(lease.ID), request(script))
 			return "", err
 		}} {
 			shell.must(t, enterBuild+"; rmdir /tmp/build")

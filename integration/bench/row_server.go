@@ -43,7 +43,7 @@ func (b *bench) serve(ctx context.Context, workspace string, args ...string) (c 
 }
 
 func execIn(ctx context.Context, c *client.Client, workspace string, argv ...string) (string, error) {
-	res, err := c.Exec(ctx, workspace, api.Exec{Command: api.Command{Cmd: argv}}, api.Streams{})
+	res, err := c.Sandbox(workspace).Exec(ctx, api.Exec{Command: api.Command{Cmd: argv}}, api.Streams{})
 	if err != nil {
 		return "", err
 	}

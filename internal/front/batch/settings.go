@@ -7,8 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/warmpool/warmpool/container"
-	"github.com/warmpool/warmpool/demux"
 	"github.com/warmpool/warmpool/internal/service/api"
 )
 
@@ -41,13 +39,9 @@ var impliedFlags = map[string]string{
 func newSettings(target api.LeaseOptions, pool api.PoolSettings, defaults api.Command) settings {
 	flags := map[string]string{}
 	maps.Copy(flags, pool.Flags)
-	if defaults.Timeout != 0 {
-		text, _ := defaults.Timeout.MarshalText() // neither can fail
-		flags["timeout"] = string(text)
+	for _, flag := range defaults.Flags() {
+		flags[flag.Name] = cmp.Or(flag.Value, flags[flag.Name])
 	}
-	text, _ := cmp.Or(defaults.MaxOutput, container.DefaultMaxOutput).MarshalText()
-	flags["max-output"] = string(text)
-	flags["keep"] = cmp.Or(defaults.Keep, new(demux.Head)).String()
 	maps.DeleteFunc(flags, func(name, value string) bool { return value == impliedFlags[name] })
 	return settings{
 		JobPool: target.Pool, JobImage: target.Image,

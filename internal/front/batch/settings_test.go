@@ -110,7 +110,7 @@ func TestWhatCannotChangeAVerdictIsFree(t *testing.T) {
 		t.Fatal(err)
 	}
 	p.Image = "another name for it"
-	spelledOut := api.Command{Timeout: api.Duration(time.Minute), MaxOutput: 1 << 20, Keep: new(demux.Head)}
+	spelledOut := api.Command{Options: api.Options{Timeout: api.Duration(time.Minute), MaxOutput: 1 << 20, Keep: new(demux.Head)}}
 	if err := r.resumeOn(p, Options{Jobs: 3, EngineWait: time.Hour, Defaults: spelledOut}, allJobs); err != nil {
 		t.Fatal(err)
 	}

@@ -37,7 +37,7 @@ func (a *app) batchCommand() *cobra.Command {
   {"id": "a", "cmd": ["python3", "t.py"], "files": {"t.py": "print(1)"}, "timeout": "5s"}
 
 Only "cmd" is required: an array is a program and its arguments, and a string goes to /bin/sh.
-The other keys are id, meta, files, stdin, env, cwd, timeout, max_output, keep, steps, collect,
+The other keys are id, meta, files, ` + strings.Join(api.CommandKeys(), ", ") + `, steps, collect,
 image and pool.
 
 The exit code is 0 if every job got a verdict (ok, failed, timeout or oom), 1 if a job has the

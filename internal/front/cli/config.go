@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"io"
 	"strconv"
-	"strings"
-	"time"
 
 	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
@@ -15,7 +13,6 @@ import (
 
 	"github.com/warmpool/warmpool/container"
 	"github.com/warmpool/warmpool/container/kubernetes"
-	"github.com/warmpool/warmpool/demux"
 	"github.com/warmpool/warmpool/internal/service/api"
 	"github.com/warmpool/warmpool/pool"
 	"github.com/warmpool/warmpool/security"
@@ -95,13 +92,23 @@ func (s *settings) addPoolFlags(cmd *cobra.Command) {
 
 // defineCommandFlags defines the flags that a job's keys of the same names override.
 func defineCommandFlags(f *pflag.FlagSet, c *api.Command) {
-	f.Var(timeLimit((*time.Duration)(&c.Timeout), "60s"), "timeout", "end a command after this time, or none")
-	f.Var(sizeLimit(&c.MaxOutput, "1m"), "max-output", "bytes of each stream in a JSON result, or none")
-	choices := []string{demux.Head.String(), demux.Tail.String(), demux.Both.String()}
-	f.Var(&value{kind: strings.Join(choices, "|"), text: choices[0], choices: choices, set: func(text string) error {
-		c.Keep = new(demux.Keep)
-		return c.Keep.UnmarshalText([]byte(text))
-	}}, "keep", "which part of a longer stream to keep")
+	for _, flag := range c.Flags() {
+		defineKeyFlag(f, flag)
+	}
+}
+
+// defineScriptFlags defines those of them that a script has.
+func defineScriptFlags(f *pflag.FlagSet, c *api.Command) {
+	for _, flag := range c.Flags() {
+		if flag.OfScript {
+			defineKeyFlag(f, flag)
+		}
+	}
+}
+
+func defineKeyFlag(f *pflag.FlagSet, flag api.Flag) {
+	set := func(text string) error { return flag.Set([]byte(text)) }
+	f.Var(&value{kind: flag.Kind, text: flag.Default, choices: flag.Choices, set: set}, flag.Name, flag.Usage)
 }
 
 // config completes the flags from the environment.

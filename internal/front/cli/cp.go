@@ -30,9 +30,9 @@ func (a *app) cpCommand() *cobra.Command {
 		case args[0] == "-" || args[1] == "-":
 			return errors.New("cp does not stream: use `warmpool exec -i` with cat or tar, or write ./- for a file of that name")
 		case to != "":
-			return upload(ctx, s, to, src, dst)
+			return upload(ctx, s.Sandbox(to), src, dst)
 		}
-		return download(ctx, s, from, src, dst)
+		return download(ctx, s.Sandbox(from), src, dst)
 	})
 	cmd.Long = "Copy a file or a folder to or from a workspace. One side is written NAME:PATH.\nWhere the copy lands follows `docker cp`."
 	cmd.Example = "  warmpool cp main.py demo:\n  warmpool cp src/. demo:app\n  warmpool cp demo:out/report.html ."
@@ -90,12 +90,12 @@ func landing(src string, srcKind kind, dst string, dstKind kind) (string, error)
 	return "", nil
 }
 
-func upload(ctx context.Context, s api.Workspaces, name, src, dst string) error {
+func upload(ctx context.Context, s api.Sandbox, src, dst string) error {
 	source, err := os.Stat(src)
 	if err != nil {
 		return err
 	}
-	target, err := s.Stat(ctx, name, dst)
+	target, err := api.OpStat.Call(ctx, s, dst)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
@@ -107,13 +107,15 @@ func upload(ctx context.Context, s api.Workspaces, name, src, dst string) error 
 		dst += "/" + api.EscapeName(inside) // not cleaned: "link/.." is not "."
 	}
 	if source.IsDir() {
-		return archive.Send(src, func(r io.Reader) error { return s.WriteTar(ctx, name, dst, r) })
+		return archive.Send(src, func(r io.Reader) error { return api.OpWriteTar.Call(ctx, s, api.WriteTarArgs{Path: dst, From: r}) })
 	}
 	// An archive keeps the file's time, and takes its name only once it is whole.
 	dir, base := path.Split(dst)
 	return archive.Pipe(
 		func(w io.Writer) error { return packFile(w, src, api.UnescapeName(base), source) },
-		func(r io.Reader) error { return s.WriteTar(ctx, name, cmp.Or(dir, "."), r) },
+		func(r io.Reader) error {
+			return api.OpWriteTar.Call(ctx, s, api.WriteTarArgs{Path: cmp.Or(dir, "."), From: r})
+		},
 	)
 }
 
@@ -139,8 +141,8 @@ func packFile(w io.Writer, src, name string, info fs.FileInfo) error {
 	return tw.Close()
 }
 
-func download(ctx context.Context, s api.Workspaces, name, src, dst string) error {
-	source, err := s.Stat(ctx, name, src)
+func download(ctx context.Context, s api.Sandbox, src, dst string) error {
+	source, err := api.OpStat.Call(ctx, s, src)
 	if err != nil {
 		return err
 	}
@@ -160,10 +162,10 @@ func download(ctx context.Context, s api.Workspaces, name, src, dst string) erro
 		}
 	}
 	if kind(source.Type) == kindFolder {
-		return archive.Receive(dst, func(w io.Writer) error { return s.ReadTar(ctx, name, src, w) })
+		return archive.Receive(dst, func(w io.Writer) error { return api.OpReadTar.Call(ctx, s, api.ReadArgs{Path: src, To: w}) })
 	}
 	return saveFile(dst, source, func(f *os.File) error {
-		if err := s.ReadFile(ctx, name, src, f); err != nil {
+		if err := api.OpReadFile.Call(ctx, s, api.ReadArgs{Path: src, To: f}); err != nil {
 			return err
 		}
 		size, err := f.Seek(0, io.SeekCurrent)
@@ -171,7 +173,7 @@ func download(ctx context.Context, s api.Workspaces, name, src, dst string) erro
 			return err
 		}
 		// A file that has not changed only overstates its size, as those in /sys do.
-		after, err := s.Stat(ctx, name, src)
+		after, err := api.OpStat.Call(ctx, s, src)
 		if err == nil && (after.Size != source.Size || !after.ModTime.Equal(source.ModTime)) {
 			err = fmt.Errorf("%s shrank while it was copied: %d of %d bytes came", src, size, source.Size)
 		}

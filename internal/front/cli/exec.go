@@ -47,9 +47,9 @@ The exit code is the command's, 124 after a timeout, or 125 if warmpool itself f
 				return err
 			}
 			if flags.detach {
-				return a.detach(cmd.Context(), server, name, &flags)
+				return a.detach(cmd.Context(), server.Sandbox(name), &flags)
 			}
-			result, err := a.exec(cmd.Context(), server, name, &flags)
+			result, err := a.exec(cmd.Context(), server.Sandbox(name), &flags)
 			if err != nil {
 				result.Outcome = api.NoVerdict(err)
 			} else {
@@ -103,7 +103,7 @@ func (e *execFlags) finishParsing(cmd *cobra.Command, args []string) (name strin
 	return args[0], nil
 }
 
-func (a *app) exec(ctx context.Context, server api.Workspaces, name string, flags *execFlags) (api.ExecResult, error) {
+func (a *app) exec(ctx context.Context, sandbox api.Sandbox, flags *execFlags) (api.ExecResult, error) {
 	request, streams := api.Exec{Command: flags.command, KeepShell: flags.shell}, a.streams(&flags.foreground)
 	if flags.tty {
 		request.Timeout = cmp.Or(request.Timeout, -1)
@@ -113,11 +113,11 @@ func (a *app) exec(ctx context.Context, server api.Workspaces, name string, flag
 		}
 		defer restore()
 	}
-	return server.Exec(ctx, name, request, streams)
+	return sandbox.Exec(ctx, request, streams)
 }
 
-func (a *app) detach(ctx context.Context, server api.Workspaces, name string, flags *execFlags) error {
-	p, err := server.Start(ctx, name, api.Exec{Command: flags.command, KeepShell: flags.shell})
+func (a *app) detach(ctx context.Context, sandbox api.Sandbox, flags *execFlags) error {
+	p, err := api.OpStart.Call(ctx, sandbox, api.Exec{Command: flags.command, KeepShell: flags.shell})
 	if err != nil {
 		return err
 	}

@@ -34,7 +34,7 @@ func (a *app) forwardCommand() *cobra.Command {
 					return fmt.Errorf("refused the connection: %w (see --all-users)", err)
 				}
 			}
-			return s.Forward(ctx, args[0], port, conn, conn)
+			return s.Sandbox(args[0]).Forward(ctx, port, conn, conn)
 		})
 	})
 	cmd.Long = "Listen on 127.0.0.1, print the address, and join each connection to a port inside a workspace.\n" +

@@ -84,9 +84,9 @@ func snapshotTable(ctx context.Context, s api.Workspaces, _ []string) (any, tabl
 }
 
 func processTable(ctx context.Context, s api.Workspaces, args []string) (any, table, error) {
-	list, err := s.Processes(ctx, args[0])
+	list, err := api.OpProcesses.Call(ctx, s.Sandbox(args[0]), struct{}{})
 	rows := table{{"ID", "STATUS", "EXIT", "STARTED", "OUTPUT", "COMMAND"}}
-	for _, p := range list {
+	for _, p := range list.Processes {
 		exit := "-"
 		if p.ExitCode != nil {
 			exit = strconv.Itoa(*p.ExitCode)
@@ -94,7 +94,7 @@ func processTable(ctx context.Context, s api.Workspaces, args []string) (any, ta
 		status := string(p.Status) + either(p.Limit != "", " ("+string(p.Limit)+" limit)", "")
 		rows = append(rows, []any{p.ID, status, exit, ago(p.StartedAt), size(p.OutputBytes), fmt.Sprintf("%.80s", strings.Join(p.Cmd, " "))})
 	}
-	return list, rows, err
+	return list.Processes, rows, err
 }
 
 func statusTable(ctx context.Context, s api.Workspaces, args []string) (any, table, error) {

@@ -12,41 +12,41 @@ import (
 
 func (a *app) processCommands() []*cobra.Command {
 	var follow bool
-	logs := a.processCommand("logs", "Print a background process's output", func(ctx context.Context, s api.Workspaces, name string, id int) error {
-		return a.logs(ctx, s, name, id, follow)
+	logs := a.processCommand("logs", "Print a background process's output", func(ctx context.Context, s api.Sandbox, id int) error {
+		return a.logs(ctx, s, id, follow)
 	})
 	logs.Flags().BoolVarP(&follow, "follow", "f", false, "go on until the process ends")
 
 	var signal string
-	kill := a.processCommand("kill", "Signal a background process and all that it started", func(ctx context.Context, s api.Workspaces, name string, id int) error {
-		return s.Signal(ctx, name, id, signal)
+	kill := a.processCommand("kill", "Signal a background process and all that it started", func(ctx context.Context, s api.Sandbox, id int) error {
+		return api.OpSignal.Call(ctx, s, api.SignalArgs{ID: id, Signal: api.Signal{Signal: signal}})
 	})
 	kill.Flags().StringVarP(&signal, "signal", "s", "TERM", "the `SIGNAL` to send")
 	return []*cobra.Command{logs, kill}
 }
 
-func (a *app) processCommand(verb, short string, do func(context.Context, api.Workspaces, string, int) error) *cobra.Command {
+func (a *app) processCommand(verb, short string, do func(context.Context, api.Sandbox, int) error) *cobra.Command {
 	return a.serverCommand(verb+" NAME ID", short, func(ctx context.Context, s api.Workspaces, args []string) error {
 		id, err := strconv.Atoi(args[1])
 		if err != nil || id < 1 {
 			return fmt.Errorf("%.40q is not a process's ID: `warmpool ps` lists them", args[1])
 		}
-		return do(ctx, s, args[0], id)
+		return do(ctx, s.Sandbox(args[0]), id)
 	})
 }
 
-func (a *app) logs(ctx context.Context, s api.Workspaces, name string, id int, follow bool) error {
+func (a *app) logs(ctx context.Context, s api.Sandbox, id int, follow bool) error {
 	// Without follow, it ends where the output did when it was asked, or a talkative process would keep it for ever.
 	var end int64
-	list, err := s.Processes(ctx, name)
-	for _, p := range list {
+	list, err := api.OpProcesses.Call(ctx, s, struct{}{})
+	for _, p := range list.Processes {
 		if p.ID == id {
 			end = p.OutputBytes
 		}
 	}
 	for offset := int64(0); err == nil; {
 		var out api.Output
-		if out, err = s.Output(ctx, name, id, offset, follow); err != nil {
+		if out, err = api.OpOutput.Call(ctx, s, api.OutputArgs{ID: id, Offset: offset, Wait: follow}); err != nil {
 			break
 		}
 		if out.Offset > offset {

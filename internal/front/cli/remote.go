@@ -102,7 +102,7 @@ func (r *remote) Run(ctx context.Context, job api.Job, streams api.Streams) (api
 	if job.Pool == "" && job.Image == "" {
 		job.Pool, job.Image = r.pool, r.image
 	}
-	job.Command = job.Inherit(api.Command{Env: r.env})
+	job.Command = job.Inherit(api.Command{Options: api.Options{Env: r.env}})
 	return r.Client.Run(ctx, job, streams)
 }
 

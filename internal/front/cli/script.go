@@ -62,7 +62,7 @@ script failed, 124 after a timeout, or 125 if warmpool itself failed.`,
 		f.Var(oneOf(&flags.language, script.JavaScript, script.TypeScript, script.Python), "language", "what it is written in (default: by the file's extension)")
 		f.StringVar(&flags.workspace, "workspace", "", "run it in the server's workspace of this `NAME`")
 		f.BoolVar(&flags.json, "json", false, "print the whole result, with its output and the boundary")
-		defineCommandFlags(f, &flags.command)
+		defineScriptFlags(f, &flags.command)
 	})
 	flags.addServerFlags(cmd)
 	flags.addContainerFlags(cmd)
@@ -83,7 +83,7 @@ func (a *app) script(cmd *cobra.Command, flags *scriptFlags, file string) error 
 	if !flags.json {
 		streams.Stdout, streams.Stderr = pipeWriter{a.stderr}, pipeWriter{a.stderr}
 	}
-	result, err := service.RunScript(cmd.Context(), flags.workspace, request, streams, nil)
+	result, err := service.RunScript(cmd.Context(), request, streams, nil)
 	if err != nil {
 		return cmp.Or(cmd.Context().Err(), err)
 	}
@@ -122,6 +122,7 @@ func (a *app) scriptService(cmd *cobra.Command, flags *scriptFlags, request *api
 		request.Pool, request.Image, request.Env = server.pool, server.image, server.env
 		if flags.workspace != "" {
 			request.Image = flags.Spec.Image // WARMPOOL_IMAGE is for new containers
+			return server.Sandbox(flags.workspace), server.Close, nil
 		}
 		return server, server.Close, nil
 	}
@@ -143,10 +144,9 @@ func (a *app) openOneContainer(ctx context.Context, s *settings) (*pool.Manager,
 }
 
 func (a *app) readScript(flags *scriptFlags, file string) (request api.Script, err error) {
-	c := flags.command
 	request = api.Script{
 		Language: cmp.Or(flags.language, languages[strings.ToLower(filepath.Ext(file))]),
-		Timeout:  c.Timeout, MaxOutput: c.MaxOutput, Keep: c.Keep, MergeStderr: !flags.json,
+		Options:  flags.command.Options, MergeStderr: !flags.json,
 	}
 	switch {
 	case request.Language == "":

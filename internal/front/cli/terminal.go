@@ -24,7 +24,7 @@ func (a *app) attachTerminal(request *api.Exec, streams *api.Streams) (restore f
 		cook = func() { _ = term.Restore(int(in.Fd()), state) } // it fails only if the terminal has gone
 	}
 	if name := a.getenv("TERM"); name != "" {
-		request.Command = request.Inherit(api.Command{Env: map[string]string{"TERM": name}})
+		request.Command = request.Inherit(api.Command{Options: api.Options{Env: map[string]string{"TERM": name}}})
 	}
 
 	resized, sizes, done := make(chan os.Signal, 1), make(chan container.TerminalSize), make(chan struct{})

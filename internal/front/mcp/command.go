@@ -34,7 +34,7 @@ func (w *workspace) runCommand(ctx context.Context, in runArgs) (sdk.Content, er
 	}
 	timeout = cmp.Or(timeout, container.DefaultTimeout)
 	cmd.Timeout, cmd.MaxOutput, cmd.Keep, cmd.MergeStderr = api.Duration(timeout), maxOutput, new(demux.Both), true
-	res, err := w.service.Exec(ctx, w.name, cmd, api.Streams{})
+	res, err := w.sandbox.Exec(ctx, cmd, api.Streams{})
 	if err != nil {
 		return nil, err
 	}
@@ -68,10 +68,11 @@ func (w *workspace) shell(ctx context.Context, script string) (api.Exec, error) 
 		return api.Exec{}, errors.New("command is empty")
 	}
 	program := "/bin/bash"
-	if _, err := w.service.Stat(ctx, w.name, program); err != nil {
+	if _, err := api.OpStat.Call(ctx, w.sandbox, program); err != nil {
 		program = "/bin/sh"
 	}
-	return api.Exec{Command: api.Command{Cmd: api.Argv{program, "-c", script}, Env: unbuffered()}, KeepShell: true}, nil
+	cmd := api.Command{Cmd: api.Argv{program, "-c", script}, Options: api.Options{Env: unbuffered()}}
+	return api.Exec{Command: cmd, KeepShell: true}, nil
 }
 
 // unbuffered is the environment that keeps Python from holding its output back,

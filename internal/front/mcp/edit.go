@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/warmpool/warmpool/internal/service/api"
 )
 
 // maxEdit bounds a file that is edited, since that happens in this process's memory.
@@ -26,14 +28,14 @@ func (w *workspace) editFile(ctx context.Context, in editArgs) (sdk.Content, err
 	w.editing.Lock()
 	defer w.editing.Unlock()
 	var file editBuffer
-	if err := w.service.ReadFile(ctx, w.name, path, &file); err != nil {
+	if err := api.OpReadFile.Call(ctx, w.sandbox, api.ReadArgs{Path: path, To: &file}); err != nil {
 		return nil, err
 	}
 	edited, line, err := replaceOnce(string(file), in.OldString, in.NewString)
 	if err != nil {
 		return nil, fmt.Errorf("%s was not changed: %w", in.Path, err)
 	}
-	err = w.service.WriteFile(ctx, w.name, path, strings.NewReader(edited), 0)
+	err = api.OpWriteFile.Call(ctx, w.sandbox, api.WriteFileArgs{Path: path, From: strings.NewReader(edited)})
 	return text("Edited %s at line %d.", in.Path, line), err
 }
 

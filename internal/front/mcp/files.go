@@ -23,7 +23,7 @@ func (w *workspace) writeFile(ctx context.Context, in writeArgs) (sdk.Content, e
 	}
 	w.editing.Lock()
 	defer w.editing.Unlock()
-	err = w.service.WriteFile(ctx, w.name, path, strings.NewReader(in.Content), 0)
+	err = api.OpWriteFile.Call(ctx, w.sandbox, api.WriteFileArgs{Path: path, From: strings.NewReader(in.Content)})
 	return text("Wrote %d bytes to %s.", len(in.Content), in.Path), err
 }
 
@@ -36,14 +36,14 @@ func (w *workspace) listFiles(ctx context.Context, in listArgs) (sdk.Content, er
 	if err != nil {
 		return nil, err
 	}
-	entries, err := w.service.ReadDir(ctx, w.name, path)
-	if err != nil || len(entries) == 0 {
+	dir, err := api.OpReadDir.Call(ctx, w.sandbox, path)
+	if err != nil || len(dir.Files) == 0 {
 		return text("[the folder is empty]"), err
 	}
 	var list []byte
-	for _, e := range entries {
+	for _, e := range dir.Files {
 		list = fmt.Appendf(list, "%s %s %d %s\n", e.Type, e.Mode, e.Size, listed(api.UnescapeName(e.Name)))
 	}
-	advice := fmt.Sprintf("The folder has %d entries. To pick some, use find or ls through run_command.", len(entries))
+	advice := fmt.Sprintf("The folder has %d entries. To pick some, use find or ls through run_command.", len(dir.Files))
 	return text("%s", clip(list, advice)), nil
 }

@@ -11,12 +11,13 @@ import (
 	"unicode/utf8"
 
 	"github.com/warmpool/warmpool/internal/service/api"
+	"github.com/warmpool/warmpool/internal/service/client"
 )
 
 func TestACallThatGivesUpLeavesTheStartGoing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		outcomes, opened := make(chan error, 1), 0
-		s := newSession(t.Context(), Config{Open: func(context.Context) (api.Workspaces, error) { opened++; return nil, <-outcomes }})
+		s := newSession(t.Context(), Config{Open: func(context.Context) (api.Workspaces, error) { opened++; return new(client.Client), <-outcomes }})
 		defer s.close()
 		if _, err := s.workspace(t.Context()); !errors.Is(err, errStillStarting) {
 			t.Fatalf("during the start: %v", err)

@@ -41,7 +41,7 @@ func (w *workspace) resolve(ctx context.Context, path string) (string, error) {
 // home leaves the shell's state alone, so that it is the model's own next command
 // that learns of a folder that is gone.
 func (w *workspace) home(ctx context.Context) (string, error) {
-	res, err := w.service.Exec(ctx, w.name, api.Exec{Command: api.Command{Cmd: api.Argv{"/bin/sh", "-c", `printf %s "$HOME"`}}}, api.Streams{})
+	res, err := w.sandbox.Exec(ctx, api.Exec{Command: api.Command{Cmd: api.Argv{"/bin/sh", "-c", `printf %s "$HOME"`}}}, api.Streams{})
 	if err != nil {
 		return "", err
 	}

@@ -17,8 +17,8 @@ import (
 const (
 	// stopGrace is how long a process gets to act on SIGTERM.
 	stopGrace = 3 * time.Second
-	// inputPatience bounds the wait for a process to take its input.
-	inputPatience = 10 * time.Second
+	// inputTimeout bounds the wait for a process to take its input.
+	inputTimeout = 10 * time.Second
 )
 
 type startArgs struct {
@@ -30,7 +30,7 @@ func (w *workspace) startProcess(ctx context.Context, in startArgs) (sdk.Content
 	if err != nil {
 		return nil, err
 	}
-	p, err := w.service.Start(ctx, w.name, cmd)
+	p, err := api.OpStart.Call(ctx, w.sandbox, cmd)
 	if err != nil {
 		return nil, err
 	}
@@ -40,12 +40,12 @@ func (w *workspace) startProcess(ctx context.Context, in startArgs) (sdk.Content
 }
 
 func (w *workspace) listProcesses(ctx context.Context, _ struct{}) (sdk.Content, error) {
-	list, err := w.service.Processes(ctx, w.name)
-	if err != nil || len(list) == 0 {
+	list, err := api.OpProcesses.Call(ctx, w.sandbox, struct{}{})
+	if err != nil || len(list.Processes) == 0 {
 		return text("There are no background processes."), err
 	}
 	var b strings.Builder
-	for _, p := range list {
+	for _, p := range list.Processes {
 		command := p.Cmd
 		if len(command) == 3 && command[1] == "-c" {
 			command = command[2:]
@@ -85,15 +85,16 @@ func (w *workspace) readProcess(ctx context.Context, in readProcessArgs) (sdk.Co
 	if err != nil {
 		return nil, err
 	}
-	list, err := w.service.Processes(ctx, w.name)
+	list, err := api.OpProcesses.Call(ctx, w.sandbox, struct{}{})
 	if err != nil {
 		return nil, err
 	}
-	i := slices.IndexFunc(list, func(p api.Process) bool { return p.ID == in.ID })
+	i := slices.IndexFunc(list.Processes, func(p api.Process) bool { return p.ID == in.ID })
 	if i < 0 {
 		return nil, container.ErrNoProcess
 	}
-	if !out.Done && list[i].ExitCode != nil { // it ended in between, perhaps with last words
+	p := list.Processes[i]
+	if !out.Done && p.ExitCode != nil { // it ended in between, perhaps with more output
 		if out, err = w.output(ctx, in.ID, from, 0); err != nil {
 			return nil, err
 		}
@@ -105,9 +106,9 @@ func (w *workspace) readProcess(ctx context.Context, in readProcessArgs) (sdk.Co
 		shown = fmt.Sprintf("[%d earlier bytes are no longer kept]\n%s", out.Offset-from, shown)
 	}
 	if shown == "" {
-		return withFooter("", "no new output; %s", state(list[i])), nil
+		return withFooter("", "no new output; %s", state(p)), nil
 	}
-	return withFooter(shown, "%s", state(list[i])), nil
+	return withFooter(shown, "%s", state(p)), nil
 }
 
 // output takes a wait that runs out for an answer, not a failure.
@@ -115,11 +116,11 @@ func (w *workspace) output(ctx context.Context, id int, from int64, wait time.Du
 	if wait > 0 {
 		waiting, cancel := context.WithTimeout(ctx, wait)
 		defer cancel()
-		if out, err := w.service.Output(waiting, w.name, id, from, true); waiting.Err() == nil {
+		if out, err := api.OpOutput.Call(waiting, w.sandbox, api.OutputArgs{ID: id, Offset: from, Wait: true}); waiting.Err() == nil {
 			return out, err
 		}
 	}
-	return w.service.Output(ctx, w.name, id, from, false)
+	return api.OpOutput.Call(ctx, w.sandbox, api.OutputArgs{ID: id, Offset: from})
 }
 
 func (w *workspace) readUpTo(id int) int64 {
@@ -141,25 +142,25 @@ type writeProcessArgs struct {
 }
 
 func (w *workspace) writeProcess(ctx context.Context, in writeProcessArgs) (sdk.Content, error) {
-	ctx, cancel := context.WithTimeout(ctx, inputPatience)
+	ctx, cancel := context.WithTimeout(ctx, inputTimeout)
 	defer cancel()
-	err := w.service.WriteStdin(ctx, w.name, in.ID, []byte(in.Input), in.CloseStdin)
+	err := api.OpWriteStdin.Call(ctx, w.sandbox, api.StdinArgs{ID: in.ID, Input: api.Input{Data: []byte(in.Input), End: in.CloseStdin}})
 	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
-		err = fmt.Errorf("process %d has not read all of its input in %v; it may have got a part", in.ID, inputPatience)
+		err = fmt.Errorf("process %d has not read all of its input in %v; it may have got a part", in.ID, inputTimeout)
 	}
 	return text("Sent %d bytes to process %d.", len(in.Input), in.ID), err
 }
 
 func (w *workspace) stopProcess(ctx context.Context, in processArgs) (sdk.Content, error) {
-	if err := w.service.Signal(ctx, w.name, in.ID, "TERM"); err != nil {
+	if err := api.OpSignal.Call(ctx, w.sandbox, api.SignalArgs{ID: in.ID, Signal: api.Signal{Signal: "TERM"}}); err != nil {
 		return nil, err
 	}
 	grace, cancel := context.WithTimeout(ctx, stopGrace)
 	defer cancel()
-	_, _ = w.service.Wait(grace, w.name, in.ID) // ended or not, what it started may need the SIGKILL
-	if err := w.service.Signal(ctx, w.name, in.ID, "KILL"); err != nil {
+	_, _ = api.OpWait.Call(grace, w.sandbox, in.ID) // ended or not, what it started may need the SIGKILL
+	if err := api.OpSignal.Call(ctx, w.sandbox, api.SignalArgs{ID: in.ID, Signal: api.Signal{Signal: "KILL"}}); err != nil {
 		return nil, err
 	}
-	p, err := w.service.Wait(ctx, w.name, in.ID)
+	p, err := api.OpWait.Call(ctx, w.sandbox, in.ID)
 	return withFooter("", "%s", state(p)), err
 }

@@ -11,6 +11,7 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/warmpool/warmpool/demux"
+	"github.com/warmpool/warmpool/internal/service/api"
 )
 
 // maxImage keeps an image, as base64, under the 5 MB at which model APIs start to refuse one.
@@ -37,7 +38,7 @@ func (w *workspace) readFile(ctx context.Context, in readArgs) (sdk.Content, err
 		return nil, err
 	}
 	e := newExcerpt(max(in.StartLine, 1), in.LineCount)
-	if err := w.service.ReadFile(ctx, w.name, path, e); err != nil && !e.enough() {
+	if err := api.OpReadFile.Call(ctx, w.sandbox, api.ReadArgs{Path: path, To: e}); err != nil && !e.enough() {
 		return nil, err
 	}
 	start := e.start.Bytes()

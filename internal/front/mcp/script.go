@@ -34,9 +34,9 @@ func (w *workspace) runScript(ctx context.Context, in scriptArgs) (sdk.Content, 
 	if err := json.Unmarshal(in.raw, &exact); err != nil {
 		return nil, err
 	}
-	res, err := w.service.RunScript(ctx, w.name, api.Script{
-		Source: in.Source, Language: script.Language(in.Language), Input: exact.Input, Env: unbuffered(),
-		Timeout: api.Duration(timeout), MaxOutput: maxOutput, Keep: new(demux.Both), MergeStderr: true,
+	res, err := w.sandbox.RunScript(ctx, api.Script{
+		Source: in.Source, Language: script.Language(in.Language), Input: exact.Input, MergeStderr: true,
+		Options: api.Options{Env: unbuffered(), Timeout: api.Duration(timeout), MaxOutput: maxOutput, Keep: new(demux.Both)},
 	}, api.Streams{}, nil)
 	if err != nil {
 		return nil, err

@@ -8,9 +8,9 @@ import (
 	"time"
 )
 
-// startPatience is how long a tool call waits for the service to open. Clients
+// startTimeout is how long a tool call waits for the service to open. Clients
 // commonly give a call up after a minute, and then tell the model nothing.
-const startPatience = 45 * time.Second
+const startTimeout = 45 * time.Second
 
 var errStillStarting = errors.New("the sandbox is still starting, and its image may be downloading; nothing was done, so repeat the call")
 
@@ -52,7 +52,10 @@ func (s *session) begin() *attempt {
 		defer close(a.done)
 		service, err := s.config.Open(s.open)
 		if a.err = err; err == nil {
-			a.workspace = &workspace{service: service, name: s.config.Name, options: s.config.Options, unread: map[int]int64{}}
+			a.workspace = &workspace{
+				service: service, name: s.config.Name, sandbox: service.Sandbox(s.config.Name),
+				options: s.config.Options, unread: map[int]int64{},
+			}
 		}
 	}()
 	return a
@@ -71,7 +74,7 @@ func (s *session) workspace(ctx context.Context) (*workspace, error) {
 	a := s.begin()
 	select {
 	case <-a.done:
-	case <-time.After(startPatience):
+	case <-time.After(startTimeout):
 		return nil, errStillStarting
 	case <-ctx.Done():
 		return nil, ctx.Err()

@@ -20,6 +20,7 @@ import (
 type workspace struct {
 	service api.Workspaces
 	name    string
+	sandbox api.Sandbox // of that name
 	options api.WorkspaceOptions
 
 	seen    atomic.Bool // it has existed, so it must not be made again in silence

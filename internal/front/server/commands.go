@@ -1,17 +1,19 @@
 package server
 
 import (
+	"cmp"
 	"math"
 	"net/http"
+	"strconv"
 
 	"github.com/warmpool/warmpool/internal/service/api"
 )
 
 var (
-	captureParam = textParam("capture", "When output is streamed, what to keep for the result instead.",
+	captureParam = api.TextParam("capture", "When output is streamed, what to keep for the result instead.",
 		`^(stdout|stderr|both)$`, "stdout, stderr or both")
-	stdinParam = flagParam("stdin", "Take stdin from the socket, not from the request's own key.")
-	portParam  = numberParam("port", "A TCP port of the container's loopback.", 1, math.MaxUint16).must()
+	stdinParam = api.BoolParam("stdin", "Take stdin from the socket, not from the request's own key.")
+	portParam  = api.IntParam("port", "A TCP port of the container's loopback.", 1, math.MaxUint16).Must()
 )
 
 // runner runs a request whose output may be streamed.
@@ -21,28 +23,28 @@ func (s *server) jobRoutes() []route {
 	return []route{
 		route{
 			id: "runJob", at: "POST /v1/jobs", summary: "Run a job in a clean container",
-			params: []param{captureParam},
+			params: []*api.Param{captureParam},
 		}.with(streamed(s.runJob)),
 		route{
 			id: "attachJob", at: "GET /v1/jobs/attach", summary: "Run a job with streamed stdin",
-			params: []param{stdinParam, captureParam},
+			params: []*api.Param{stdinParam, captureParam},
 		}.with(attached(s.runJob)),
 	}
 }
 
-func (s holder) commandRoutes() []route {
+func (s *sandboxes) commandRoutes() []route {
 	return []route{
 		route{
 			id: "exec", at: "POST " + s.path + "/exec", summary: "Run a command",
-			params: []param{nameParam, captureParam},
+			params: []*api.Param{nameParam, captureParam},
 		}.with(streamed(s.exec)),
 		route{
 			id: "attachExec", at: "GET " + s.path + "/exec/attach", summary: "Run a command with streamed stdin or a terminal",
-			params: []param{nameParam, stdinParam, captureParam},
+			params: []*api.Param{nameParam, stdinParam, captureParam},
 		}.with(attached(s.exec)),
 		{
 			id: "forward", at: "GET " + s.path + "/forward", summary: "Connect to a port in the container",
-			params: []param{nameParam, portParam}, socket: &socketDoc{event: typeOf[api.Event[none]]()}, handle: s.forward,
+			params: []*api.Param{nameParam, portParam}, socket: &socketDoc{event: typeOf[api.Event[none]]()}, handle: s.forward,
 		},
 	}
 }
@@ -51,9 +53,9 @@ func (s *server) runJob(c *call, job api.Job, streams api.Streams) (api.Result, 
 	if job.ID.Kind() == 'n' {
 		job.ID = nil // as in a batch
 	}
-	err := checkCapture(job.Command, streams)
+	err := checkCapture(job.MaxOutput, streams)
 	for i := 0; err == nil && i < len(job.Steps); i++ {
-		err = checkCapture(job.Steps[i].Inherit(api.Command{MaxOutput: job.MaxOutput}), api.Streams{})
+		err = checkCapture(cmp.Or(job.Steps[i].MaxOutput, job.MaxOutput), api.Streams{})
 	}
 	if err != nil {
 		return api.Result{}, err
@@ -61,16 +63,16 @@ func (s *server) runJob(c *call, job api.Job, streams api.Streams) (api.Result, 
 	return s.svc.Run(c.ctx(), job, streams)
 }
 
-func (s holder) exec(c *call, cmd api.Exec, streams api.Streams) (api.ExecResult, error) {
-	if err := checkCapture(cmd.Command, streams); err != nil {
+func (s *sandboxes) exec(c *call, cmd api.Exec, streams api.Streams) (api.ExecResult, error) {
+	if err := checkCapture(cmd.MaxOutput, streams); err != nil {
 		return api.ExecResult{}, err
 	}
-	return s.svc.Exec(c.ctx(), c.name(), cmd, streams)
+	return s.of(c).Exec(c.ctx(), cmd, streams)
 }
 
 // checkCapture keeps a command's output from filling the server's memory.
-func checkCapture(cmd api.Command, streams api.Streams) error {
-	if (streams.Stdout == nil || streams.Stderr == nil) && (cmd.MaxOutput < 0 || cmd.MaxOutput > maxCapture) {
+func checkCapture(maxOutput api.Size, streams api.Streams) error {
+	if (streams.Stdout == nil || streams.Stderr == nil) && (maxOutput < 0 || maxOutput > maxCapture) {
 		return invalid(api.ErrBadRequest, "max_output: a server keeps at most %d MiB of a stream; stream the output, or write it to a file", maxCapture>>20)
 	}
 	return nil
@@ -94,8 +96,8 @@ func streamed[In, Out any](run runner[In, Out]) handler {
 	return func(rt *route) {
 		exchange(maxLargeBody, func(c *call, in In) (Out, error) { return run(c, in, api.Streams{Spool: c.spool}) })(rt)
 		orEvents(rt, func(c *call, emit func(api.Event[Out]) error) (out Out, err error) {
-			in, err := readJSON[In](c)
-			if err != nil {
+			var in In
+			if err := c.readJSON(&in); err != nil {
 				return out, err
 			}
 			return run(c, in, c.outputs(
@@ -150,12 +152,12 @@ func attached[In, Out any](run runner[In, Out]) handler {
 					return out, err
 				}
 				s.listen()
-				in, err := decode[In](c, req)
-				if err != nil {
+				var in In
+				if err := c.decode(req, &in); err != nil {
 					return out, err
 				}
 				streams := c.outputs(s.writer(api.StreamStdout), s.writer(api.StreamStderr))
-				if streams.Resize = s.resize; c.flag(stdinParam) {
+				if streams.Resize = s.resize; c.text(stdinParam) == "true" {
 					streams.Stdin = s
 				}
 				return run(c, in, streams)
@@ -164,9 +166,10 @@ func attached[In, Out any](run runner[In, Out]) handler {
 	}
 }
 
-func (s holder) forward(c *call) error {
+func (s *sandboxes) forward(c *call) error {
 	return withSocket(c, func(socket *socket) (none, error) {
 		socket.listen()
-		return none{}, s.svc.Forward(c.ctx(), c.name(), int(c.number(portParam)), socket, socket.writer(api.StreamStdout))
+		port, _ := strconv.Atoi(c.text(portParam)) // it has been checked
+		return none{}, s.of(c).Forward(c.ctx(), port, socket, socket.writer(api.StreamStdout))
 	})
 }

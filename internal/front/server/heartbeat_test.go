@@ -26,9 +26,13 @@ func (s slowService) Run(context.Context, api.Job, api.Streams) (api.Result, err
 	return api.Result{}, s.err
 }
 
-func (s slowService) ReadFile(_ context.Context, _, _ string, w io.Writer) error {
+func (slowService) Sandbox(string) api.Sandbox { return slowSandbox{} }
+
+type slowSandbox struct{ api.Sandbox }
+
+func (slowSandbox) Do(_ context.Context, r api.Request) error {
 	time.Sleep(silence)
-	_, err := io.WriteString(w, "x")
+	_, err := io.WriteString(*r.Download, "x")
 	return err
 }
 

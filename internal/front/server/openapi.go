@@ -10,6 +10,7 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/docker/go-units"
 
+	"github.com/warmpool/warmpool/container"
 	"github.com/warmpool/warmpool/internal/service/api"
 )
 
@@ -34,6 +35,8 @@ func describe(routes []route, needsToken bool) *huma.OpenAPI {
 			SecuritySchemes: map[string]*huma.SecurityScheme{"token": {Type: "http", Scheme: "bearer"}},
 		},
 	}
+	// What clients send other than as a body. The routes add the bodies.
+	requests := []reflect.Type{typeOf[api.Command](), typeOf[api.Control](), typeOf[container.TerminalSize]()}
 	for _, rt := range routes {
 		op := rt.operation(schemas)
 		// The service's errors are not tied to routes, so any route may give any.
@@ -44,8 +47,11 @@ func describe(routes []route, needsToken bool) *huma.OpenAPI {
 			op.Security = []map[string][]string{{"token": {}}}
 		}
 		doc.AddOperation(op)
+		if t := rt.takes[api.MediaJSON]; t != nil {
+			requests = append(requests, t)
+		}
 	}
-	refine(schemas)
+	refine(schemas, requests)
 	return doc
 }
 
@@ -54,10 +60,14 @@ func (rt route) operation(schemas huma.Registry) *huma.Operation {
 	op.Method, op.Path = rt.endpoint()
 	for _, p := range rt.params {
 		in := "query"
-		if p.inPath {
+		if p.InPath {
 			in = "path"
 		}
-		op.Parameters = append(op.Parameters, &huma.Param{Name: p.name, In: in, Description: p.doc, Required: p.required, Schema: &p.schema})
+		schema := &huma.Schema{Type: p.Type, Pattern: p.Pattern}
+		if p.Type == huma.TypeInteger {
+			schema.Minimum, schema.Maximum = new(float64(p.Min)), new(float64(p.Max))
+		}
+		op.Parameters = append(op.Parameters, &huma.Param{Name: p.Name, In: in, Description: p.Doc, Required: p.Required, Schema: schema})
 	}
 	if rt.takes != nil {
 		op.RequestBody = &huma.RequestBody{

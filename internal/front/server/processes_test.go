@@ -16,8 +16,15 @@ type stdinService struct {
 	wrote func(data []byte)
 }
 
-func (s stdinService) WriteStdin(_ context.Context, _ string, _ int, data []byte, _ bool) error {
-	s.wrote(data)
+func (s stdinService) Sandbox(string) api.Sandbox { return stdinSandbox{wrote: s.wrote} }
+
+type stdinSandbox struct {
+	api.Sandbox
+	wrote func(data []byte)
+}
+
+func (s stdinSandbox) Do(_ context.Context, r api.Request) error {
+	s.wrote(r.In.(*api.StdinArgs).Input.Data)
 	return nil
 }
 

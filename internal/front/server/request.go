@@ -22,7 +22,7 @@ type request struct {
 	buffer *spool.Buffer
 }
 
-// receive reads r to its end. The caller passes the request on to [decode].
+// receive reads r to its end. The caller passes the request on to [call.decode].
 func (c *call) receive(r io.Reader) (request, error) {
 	text, err := io.ReadAll(io.LimitReader(r, spool.Small+1))
 	if err != nil || len(text) <= spool.Small {
@@ -39,18 +39,18 @@ func (c *call) receive(r io.Reader) (request, error) {
 	return large, nil
 }
 
-func readJSON[T any](c *call) (value T, err error) {
+func (c *call) readJSON(into any) error {
 	req, err := c.receive(c.body)
 	if err != nil {
-		return value, err
+		return err
 	}
-	return decode[T](c, req)
+	return c.decode(req, into)
 }
 
 // decode parses a request, once there is memory for that.
-func decode[T any](c *call, req request) (value T, err error) {
+func (c *call) decode(req request, into any) (err error) {
 	if req.spool == nil {
-		return parse[T](req.text)
+		return parse(req.text, into)
 	}
 	defer req.spool.Close()
 	var remaining int64
@@ -58,26 +58,26 @@ func decode[T any](c *call, req request) (value T, err error) {
 	parseLarge := func() {
 		text := make([]byte, size)
 		if _, err = io.ReadFull(req.buffer.Reader(), text); err == nil {
-			value, err = parse[T](text)
+			err = parse(text, into)
 		}
 		if err == nil {
-			remaining, err = offload(c.spool, &value)
+			remaining, err = offload(c.spool, into)
 		}
 	}
 
-	switch any(&value).(type) {
+	switch into.(type) {
 	case *api.Answer, *api.Input: // a script or a process may be waiting for it
 		c.budget.Urgently(parseLarge)
 	default:
 		reservation, waitErr := c.budget.Reserve(c.ctx(), size*bytesPerByte+min(size/3, api.MaxEntries)*bytesPerEntry)
 		if waitErr != nil {
-			return value, notRun(waitErr)
+			return notRun(waitErr)
 		}
 		parseLarge()
 		reservation.Shrink(max(remaining-spool.Small*bytesPerByte, 0)) // so much is free, as for a small request
 		c.reservation.Store(reservation)
 	}
-	return value, notRun(err)
+	return notRun(err)
 }
 
 // release gives back the memory of the parsed request, if it has any.
@@ -144,12 +144,11 @@ func offload(s *spool.Spool, request any) (remaining int64, err error) {
 	return remaining, err
 }
 
-func parse[T any](text []byte) (T, error) {
-	value, err := api.Parse[T](text)
-	if err != nil {
-		err = invalid(api.ErrBadRequest, "%w", err)
+func parse(text []byte, into any) error {
+	if err := api.Parse(text, into); err != nil {
+		return invalid(api.ErrBadRequest, "%w", err)
 	}
-	return value, err
+	return nil
 }
 
 // notRun gives a kind to an error that came before the service was called, unless it has one.

@@ -14,7 +14,7 @@ type route struct {
 	at      string // a method and a path
 	summary string
 	public  bool // it needs no token
-	params  []param
+	params  []*api.Param
 
 	takes   content // nil if it has no body
 	limit   int64   // of the body
@@ -91,8 +91,8 @@ func exchange[In, Out any](limit int64, do func(*call, In) (Out, error)) handler
 	return func(rt *route) {
 		rt.takes, rt.limit = content{api.MediaJSON: typeOf[In]()}, limit
 		answer(func(c *call) (out Out, err error) {
-			in, err := readJSON[In](c)
-			if err != nil {
+			var in In
+			if err := c.readJSON(&in); err != nil {
 				return out, err
 			}
 			return do(c, in)

@@ -42,15 +42,9 @@ func newSchemas() huma.Registry {
 	return r
 }
 
-// requests are the types that clients send. Only these refuse unknown keys.
-var requests = []reflect.Type{
-	typeOf[api.Job](), typeOf[api.Command](), typeOf[api.Exec](), typeOf[api.WorkspaceOptions](),
-	typeOf[api.LeaseOptions](), typeOf[api.Script](), typeOf[api.Answer](), typeOf[api.SnapshotOptions](),
-	typeOf[api.NewName](), typeOf[api.Input](), typeOf[api.Signal](), typeOf[api.Control](), typeOf[container.TerminalSize](),
-}
-
 // refine corrects what huma infers from struct tags to what package api does.
-func refine(r huma.Registry) {
+// requests are the types that clients send. Only these refuse unknown keys.
+func refine(r huma.Registry, requests []reflect.Type) {
 	// These keys may be absent: an Exit as a whole, and a size for its default.
 	optional := map[reflect.Type][]string{}
 	exit := slices.Collect(maps.Keys(huma.SchemaFromType(r, typeOf[api.Exit]()).Properties))

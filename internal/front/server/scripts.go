@@ -13,26 +13,26 @@ import (
 	"github.com/warmpool/warmpool/script"
 )
 
-var callParam = textParam("call", "The id in a call event.", `^[A-Z2-7]{1,64}$`, "the id in a call event").ofPath()
+var callParam = api.TextParam("call", "The id in a call event.", `^[A-Z2-7]{1,64}$`, "the id in a call event").OfPath()
 
 func (s *server) scriptRoutes() []route {
 	return []route{
-		route{id: "runScript", at: "POST /v1/scripts", summary: "Run a script in a clean container", params: []param{captureParam}}.
-			with(streamed(s.runScript(s.svc))),
-		route{id: "answerCall", at: "POST /v1/calls/{call}", summary: "Answer a script's call", params: []param{callParam}}.
+		route{id: "runScript", at: "POST /v1/scripts", summary: "Run a script in a clean container", params: []*api.Param{captureParam}}.
+			with(streamed(s.runScript(func(*call) api.Scripts { return s.svc }))),
+		route{id: "answerCall", at: "POST /v1/calls/{call}", summary: "Answer a script's call", params: []*api.Param{callParam}}.
 			with(exchange(maxLargeBody, s.answerCall)),
 	}
 }
 
-func (s *server) runScript(svc api.Scripts) runner[api.Script, api.ScriptResult] {
+func (s *server) runScript(where func(*call) api.Scripts) runner[api.Script, api.ScriptResult] {
 	return func(c *call, script api.Script, streams api.Streams) (api.ScriptResult, error) {
-		if err := checkCapture(api.Command{MaxOutput: script.MaxOutput}, streams); err != nil {
+		if err := checkCapture(script.MaxOutput, streams); err != nil {
 			return api.ScriptResult{}, err
 		}
 		if c.announce == nil && (len(script.Tools) > 0 || script.ReportUsage) {
 			return api.ScriptResult{}, invalid(api.ErrBadRequest, "calls come as events: send Accept: %s", api.MediaEvents)
 		}
-		return svc.RunScript(c.ctx(), c.name(), script, streams, func(ctx context.Context, question api.Call) (jsontext.Value, error) {
+		return where(c).RunScript(c.ctx(), script, streams, func(ctx context.Context, question api.Call) (jsontext.Value, error) {
 			return s.askClient(ctx, c, question)
 		})
 	}

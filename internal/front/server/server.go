@@ -78,8 +78,8 @@ func newHandler(svc api.Workspaces, leases api.Leases, options Options, stall ti
 	s.budget = spool.NewBudget(cmp.Or(options.MaxBuffered, defaultMaxBuffered), options.SpillDir)
 	mux := http.NewServeMux()
 	routes := slices.Concat(s.serviceRoutes(), s.jobRoutes(), s.scriptRoutes(),
-		s.workspaceRoutes(), s.containerRoutes(holder{svc, workspacePath, ""}),
-		leaseRoutes(leases), s.containerRoutes(holder{leases, leasePath, "InLease"}))
+		s.workspaceRoutes(), s.sandboxRoutes(&sandboxes{Sandboxes: svc, path: workspacePath}),
+		leaseRoutes(leases), s.sandboxRoutes(&sandboxes{Sandboxes: leases, path: leasePath, suffix: "InLease"}))
 	s.document = sync.OnceValues(func() ([]byte, error) { return json.Marshal(describe(routes, s.Token != "")) })
 
 	adapter := humago.NewAdapter(mux, "")

@@ -72,7 +72,7 @@ func withSocket[Out any](c *call, do func(*socket) (Out, error)) error {
 	return err
 }
 
-// upgrader drops the library's plain-text refusal, to leave room for a problem.
+// upgrader drops the library's plain-text refusal, so that a problem can be sent.
 type upgrader struct{ http.ResponseWriter }
 
 func (u upgrader) Unwrap() http.ResponseWriter { return u.ResponseWriter }
@@ -145,7 +145,7 @@ func gone(err error) error {
 // listen starts to read the client's messages, and to check that it is there.
 func (s *socket) listen() {
 	s.workers.Go(func() { s.cancel(s.receive()) })
-	s.workers.Go(func() { s.cancel(s.keepAlive()) })
+	s.workers.Go(func() { s.cancel(s.pingClient()) })
 }
 
 func (s *socket) receive() error {
@@ -167,7 +167,8 @@ func (s *socket) receive() error {
 				return nil
 			}
 		}
-		switch control, err := parse[api.Control](message); {
+		var control api.Control
+		switch err := parse(message, &control); {
 		case err != nil:
 			return err
 		case control.Type == api.ControlResize:
@@ -185,7 +186,7 @@ func (s *socket) receive() error {
 	}
 }
 
-func (s *socket) keepAlive() error {
+func (s *socket) pingClient() error {
 	ticker := time.NewTicker(heartbeatInterval)
 	defer ticker.Stop()
 	for {

@@ -10,7 +10,7 @@ const workspacePath = "/v1/workspaces/{name}"
 
 func (s *server) workspaceRoutes() []route {
 	named := func(id, at, summary string, h handler) route {
-		return route{id: id, at: at, summary: summary, params: []param{nameParam}}.with(h)
+		return route{id: id, at: at, summary: summary, params: []*api.Param{nameParam}}.with(h)
 	}
 	action := func(do func(api.Workspaces, context.Context, string) (api.Workspace, error)) handler {
 		return answer(func(c *call) (api.Workspace, error) { return do(s.svc, c.ctx(), c.name()) })

@@ -10,26 +10,25 @@ import (
 	"github.com/warmpool/warmpool/security"
 )
 
-// Parse reads a JSON object as strictly as [ParseJob] does a job. Its error is
-// of [KindInvalid].
-func Parse[T any](text []byte) (T, error) {
-	var value T
+// Parse reads a JSON object into what a pointer points to, as strictly as
+// [ParseJob] does a job. Its error is of [KindInvalid].
+func Parse(text []byte, into any) error {
 	var err error
 	if jsontext.Value(text).Kind() != '{' {
 		err = errors.New("want a JSON object")
 	} else {
-		err = unmarshal(text, &value)
+		err = unmarshal(text, into)
 	}
-	if v, ok := any(value).(interface{ validate() error }); ok && err == nil {
+	if v, ok := into.(interface{ validate() error }); ok && err == nil {
 		err = v.validate()
 	}
 	if err != nil {
-		return *new(T), &Error{Kind: KindInvalid, Err: err}
+		return &Error{Kind: KindInvalid, Err: err}
 	}
-	return value, nil
+	return nil
 }
 
-func (e Exec) validate() error { return e.Command.validate("") }
+func (e Exec) validate() error { return e.Validate() }
 
 func (o WorkspaceOptions) validate() error {
 	if err := security.CheckEnv(o.Env); err != nil {

@@ -67,17 +67,6 @@ type NewName struct {
 	Name string `json:"name"`
 }
 
-// Input is for a background process's stdin.
-type Input struct {
-	Data Data `json:"data,omitzero"`
-	End  bool `json:"end,omitzero" doc:"Close stdin after data."`
-}
-
-// Signal names a signal to send.
-type Signal struct {
-	Signal string `json:"signal" example:"TERM"`
-}
-
 // WorkspaceList is an object, as each list is, so that it can gain keys.
 type WorkspaceList struct {
 	Workspaces []Workspace `json:"workspaces"`
@@ -86,14 +75,4 @@ type WorkspaceList struct {
 // SnapshotList lists the snapshots.
 type SnapshotList struct {
 	Snapshots []Snapshot `json:"snapshots"`
-}
-
-// ProcessList lists a workspace's background processes.
-type ProcessList struct {
-	Processes []Process `json:"processes"`
-}
-
-// FileList lists a folder.
-type FileList struct {
-	Files []FileInfo `json:"files"`
 }

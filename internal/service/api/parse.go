@@ -110,44 +110,50 @@ func jsonType(t reflect.Type) string {
 		return "an object"
 	case reflect.Slice:
 		return "an array"
+	case reflect.Bool:
+		return "true or false"
 	default:
 		return "a string"
 	}
 }
 
-func suggestKey(key string, object reflect.Type) string {
-	var keys []string
+func keysOf(object reflect.Type) (keys []string) {
 	for _, field := range reflect.VisibleFields(object) {
 		if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); name != "" {
 			keys = append(keys, name)
 		}
 	}
+	return keys
+}
+
+func suggestKey(key string, object reflect.Type) string {
+	keys := keysOf(object)
 	if near := strings.ReplaceAll(strings.ToLower(strings.TrimSpace(key)), "-", "_"); slices.Contains(keys, near) {
 		return fmt.Sprintf("did you mean %q?", near)
 	}
 	return "the keys are " + strings.Join(keys, ", ")
 }
 
-// at puts a place, such as steps[2].env["K"], before a complaint.
+// at puts a location, such as steps[2].env["K"], before a complaint.
 func at(pointer jsontext.Pointer, format string, args ...any) error {
-	var place, parent string
+	var location, parent string
 	for token := range pointer.Tokens() {
 		_, notIndex := strconv.ParseUint(token, 10, 32)
 		switch {
 		case parent == "files" || parent == "env":
-			place += fmt.Sprintf("[%.80q]", token)
+			location += fmt.Sprintf("[%.80q]", token)
 			token = ""
 		case notIndex == nil:
-			place += "[" + token + "]"
+			location += "[" + token + "]"
 		default:
-			place += fmt.Sprintf(".%.80s", token)
+			location += fmt.Sprintf(".%.80s", token)
 		}
-		if parent = token; len(place) > 200 {
+		if parent = token; len(location) > 200 {
 			break
 		}
 	}
-	if place == "" {
+	if location == "" {
 		return fmt.Errorf(format, args...)
 	}
-	return fmt.Errorf("%s: %s", strings.TrimPrefix(place, "."), fmt.Sprintf(format, args...))
+	return fmt.Errorf("%s: %s", strings.TrimPrefix(location, "."), fmt.Sprintf(format, args...))
 }

@@ -29,11 +29,13 @@ func TestEveryKeyIsRead(t *testing.T) {
 	want := Job{
 		ID: []byte("12345678901234567890"), Meta: []byte("[1.0]"),
 		Command: Command{
-			Cmd: Argv{"/bin/sh", "-c", "ls"}, Stdin: Data{0xff}, Env: map[string]string{"K": "v"}, Cwd: "d",
-			Timeout: Duration(1500 * time.Millisecond), MaxOutput: 4096, Keep: new(demux.Tail),
+			Cmd: Argv{"/bin/sh", "-c", "ls"}, Stdin: Data{0xff}, Options: Options{
+				Env: map[string]string{"K": "v"}, Cwd: "d",
+				Timeout: Duration(1500 * time.Millisecond), MaxOutput: 4096, Keep: new(demux.Tail),
+			},
 		},
 		Files:   map[string]File{"a": {[]byte("é"), 0o644}, "b": {[]byte{0}, 0o755}, "c": {[]byte{}, 0}},
-		Steps:   []Command{{Cmd: Argv{"x", ""}, Timeout: -1}},
+		Steps:   []Command{{Cmd: Argv{"x", ""}, Options: Options{Timeout: -1}}},
 		Collect: []string{"o"},
 	}
 	if got := mustParse(t, fullJob); !reflect.DeepEqual(got, want) {

@@ -3,21 +3,18 @@ package api
 import (
 	"context"
 	"errors"
-	"fmt"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/warmpool/warmpool/demux"
 	"github.com/warmpool/warmpool/script"
 	"github.com/warmpool/warmpool/security"
 )
 
 // Scripts runs scripts. A script's own failure is a result.
 type Scripts interface {
-	// RunScript runs s in a workspace, or with no name in a clean container. host
-	// answers for s.Tools and s.ReportUsage, and may be nil without them.
-	RunScript(ctx context.Context, name string, s Script, streams Streams, host Host) (ScriptResult, error)
+	// RunScript runs s. host answers for s.Tools and s.ReportUsage, and may be nil without them.
+	RunScript(ctx context.Context, s Script, streams Streams, host Host) (ScriptResult, error)
 }
 
 // Host answers a script's call. The answer to a report of usage is ignored, and
@@ -54,14 +51,10 @@ type Script struct {
 	Tools       []string        `json:"tools,omitempty" doc:"The tools that the client answers for."`
 	ReportUsage bool            `json:"report_usage,omitzero" doc:"Whether the client answers each report of usage."`
 
-	Pool        string            `json:"pool,omitzero"`
-	Image       string            `json:"image,omitzero"`
-	Env         map[string]string `json:"env,omitempty"`
-	Cwd         Dir               `json:"cwd,omitzero"`
-	Timeout     Duration          `json:"timeout,omitzero"`
-	MaxOutput   Size              `json:"max_output,omitzero"`
-	Keep        *demux.Keep       `json:"keep,omitzero"`
-	MergeStderr bool              `json:"merge_stderr,omitzero"`
+	Pool  string `json:"pool,omitzero"`
+	Image string `json:"image,omitzero"`
+	Options
+	MergeStderr bool `json:"merge_stderr,omitzero"`
 }
 
 // Validate finds what is wrong with a script whose JSON types are right, beyond
@@ -72,13 +65,7 @@ func (s Script) validate() error {
 	if s.Source == "" {
 		return errors.New("source: missing or empty")
 	}
-	if hasNUL(string(s.Cwd)) {
-		return fmt.Errorf("cwd: %w", errNUL)
-	}
-	if err := security.CheckEnv(s.Env); err != nil {
-		return fmt.Errorf("env: %w", err)
-	}
-	return nil
+	return s.check()
 }
 
 // ScriptResult says how a script ended. It has either a Value or a Failure.

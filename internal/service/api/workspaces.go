@@ -7,14 +7,15 @@ import (
 	"github.com/warmpool/warmpool/container"
 )
 
-// Workspaces is a [Service] that also keeps named workspaces. Its methods that
+// Workspaces is a [Service] that also has named workspaces. Its methods that
 // take a name first act on that workspace, and start it if they need to.
 //
 // Errors keep their class across HTTP: they match the errors of packages pool,
 // container, security and io/fs that caused them, and [KindOf] works on Exec's.
 type Workspaces interface {
 	Service
-	Containers
+	Scripts // in a clean container
+	Sandboxes
 
 	Status(ctx context.Context) (Status, error)
 	// Settings describes the pool that a job with this pool or image would run in, and starts it if need be.

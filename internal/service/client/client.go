@@ -187,37 +187,37 @@ func encode(request any) ([]byte, error) {
 // none stands for the answer of a call that has none.
 type none struct{}
 
-// call sends in as JSON, unless it is nil, and returns the answer. Keys that a
-// newer server adds are ignored.
-func call[Out any](ctx context.Context, c *Client, method string, r route, in any) (out Out, err error) {
+// exchange sends in as JSON, and reads the answer into out. Either may be nil.
+// Keys that a newer server adds are ignored.
+func (c *Client) exchange(ctx context.Context, method string, r route, in, out any) error {
 	var body io.Reader
 	if in != nil {
 		text, err := encode(in)
 		if err != nil {
-			return out, err
+			return err
 		}
 		body = bytes.NewReader(text)
 	}
 	response, err := c.send(ctx, method, r, api.MediaJSON, api.MediaJSON, body)
 	if err != nil {
-		return out, err
+		return err
 	}
 	defer response.Body.Close()
 	text, err := io.ReadAll(response.Body)
 	if err != nil {
-		return out, c.broken(ctx, err)
+		return c.broken(ctx, err)
 	}
-	if _, empty := any(out).(none); empty {
-		return out, nil
+	if out == nil {
+		return nil
 	}
-	if err := json.Unmarshal(text, &out); err != nil {
-		return out, fmt.Errorf("the answer of %s: %w", c.host, err)
+	if err := json.Unmarshal(text, out); err != nil {
+		return fmt.Errorf("the answer of %s: %w", c.host, err)
 	}
-	return out, nil
+	return nil
 }
 
-// do is call, for one with no answer.
-func (c *Client) do(ctx context.Context, method string, r route, in any) error {
-	_, err := call[none](ctx, c, method, r, in)
-	return err
+// call is exchange, and returns the answer.
+func call[Out any](ctx context.Context, c *Client, method string, r route, in any) (out Out, err error) {
+	err = c.exchange(ctx, method, r, in, &out)
+	return out, err
 }

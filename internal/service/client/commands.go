@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"time"
 
 	"github.com/warmpool/warmpool/container"
@@ -17,11 +16,11 @@ const retryPause = time.Second
 
 // Run implements [api.Service].
 func (c *Client) Run(ctx context.Context, job api.Job, streams api.Streams) (api.Result, error) {
-	return patiently(ctx, func() (api.Result, error) { return command[api.Result](ctx, c, route{path: "/v1/jobs"}, job, streams) })
+	return retryWhileFull(ctx, func() (api.Result, error) { return command[api.Result](ctx, c, route{path: "/v1/jobs"}, job, streams) })
 }
 
-// patiently asks again for as long as the server is full.
-func patiently[Out any](ctx context.Context, ask func() (Out, error)) (Out, error) {
+// retryWhileFull asks again for as long as the server is full.
+func retryWhileFull[Out any](ctx context.Context, ask func() (Out, error)) (Out, error) {
 	for {
 		result, err := ask()
 		if !errors.Is(err, pool.ErrExhausted) || api.KindOf(err) != api.KindNotRun {
@@ -33,17 +32,6 @@ func patiently[Out any](ctx context.Context, ask func() (Out, error)) (Out, erro
 			return result, &api.Error{Kind: api.KindNotRun, Err: ctx.Err()}
 		}
 	}
-}
-
-// Exec implements [api.Containers].
-func (c *Client) Exec(ctx context.Context, name string, cmd api.Exec, streams api.Streams) (api.ExecResult, error) {
-	return command[api.ExecResult](ctx, c, workspace(name, "/exec"), cmd, streams)
-}
-
-// Forward implements [api.Containers].
-func (c *Client) Forward(ctx context.Context, name string, port int, in io.Reader, out io.Writer) error {
-	_, err := attach[none](ctx, c, workspace(name, "/forward").with("port", port), nil, api.Streams{Stdin: in, Stdout: out})
-	return err
 }
 
 // command is one request, or with streams a WebSocket.

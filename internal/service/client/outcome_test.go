@@ -25,10 +25,10 @@ func commandErrors(t *testing.T, host string) map[string]error {
 	defer c.Close()
 	ctx, cmd, errs := t.Context(), api.Command{Cmd: api.Argv{"true"}}, map[string]error{}
 	_, errs["Run"] = c.Run(ctx, api.Job{Command: cmd}, api.Streams{})
-	_, errs["Exec"] = c.Exec(ctx, "w", api.Exec{Command: cmd}, api.Streams{})
-	_, errs["Exec with streams"] = c.Exec(ctx, "w", api.Exec{Command: cmd}, api.Streams{Stdin: strings.NewReader(""), Stdout: io.Discard})
-	_, errs["Start"] = c.Start(ctx, "w", api.Exec{Command: cmd})
-	_, errs["RunScript"] = c.RunScript(ctx, "w", api.Script{Source: "1"}, api.Streams{}, nil)
+	_, errs["Exec"] = c.Sandbox("w").Exec(ctx, api.Exec{Command: cmd}, api.Streams{})
+	_, errs["Exec with streams"] = c.Sandbox("w").Exec(ctx, api.Exec{Command: cmd}, api.Streams{Stdin: strings.NewReader(""), Stdout: io.Discard})
+	_, errs["Start"] = api.OpStart.Call(ctx, c.Sandbox("w"), api.Exec{Command: cmd})
+	_, errs["RunScript"] = c.Sandbox("w").RunScript(ctx, api.Script{Source: "1"}, api.Streams{}, nil)
 	return errs
 }
 

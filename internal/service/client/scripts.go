@@ -11,16 +11,16 @@ import (
 )
 
 // RunScript implements [api.Scripts].
-func (c *Client) RunScript(ctx context.Context, name string, s api.Script, streams api.Streams, host api.Host) (api.ScriptResult, error) {
-	r := route{path: "/v1/scripts"}
-	if name != "" {
-		r = workspace(name, "/scripts")
-	}
+func (c *Client) RunScript(ctx context.Context, s api.Script, streams api.Streams, host api.Host) (api.ScriptResult, error) {
+	return c.runScript(ctx, route{path: "/v1/scripts"}, s, streams, host)
+}
+
+func (c *Client) runScript(ctx context.Context, r route, s api.Script, streams api.Streams, host api.Host) (api.ScriptResult, error) {
 	var answering sync.WaitGroup
 	defer answering.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	return patiently(ctx, func() (api.ScriptResult, error) {
+	return retryWhileFull(ctx, func() (api.ScriptResult, error) {
 		return mayHaveRun(postForEvents[api.ScriptResult](ctx, c, r, s, streams, func(call api.Call) {
 			answering.Go(func() { c.answer(ctx, call, host) })
 		}))
@@ -36,9 +36,9 @@ func (c *Client) answer(ctx context.Context, call api.Call, host api.Host) {
 	}
 	to := named("/v1/calls", call.ID, "")
 	if err == nil {
-		err = c.do(ctx, http.MethodPost, to, api.Answer{Value: value})
+		err = c.exchange(ctx, http.MethodPost, to, api.Answer{Value: value}, nil)
 	}
 	if err != nil {
-		_ = c.do(ctx, http.MethodPost, to, api.Answer{Error: new(err.Error())}) // if this fails too, the script has ended or will
+		_ = c.exchange(ctx, http.MethodPost, to, api.Answer{Error: new(err.Error())}, nil) // if this fails too, the script has ended or will
 	}
 }

@@ -3,7 +3,6 @@ package client
 import (
 	"context"
 	"net/http"
-	"strconv"
 
 	"github.com/warmpool/warmpool/internal/service/api"
 )
@@ -15,13 +14,16 @@ const (
 
 func workspace(name, rest string) route { return named(workspacesPath, name, rest) }
 
-func process(name string, id int, rest string) route {
-	return workspace(name, "/processes/"+strconv.Itoa(id)+rest)
-}
-
 // Status implements [api.Workspaces].
 func (c *Client) Status(ctx context.Context) (api.Status, error) {
 	return call[api.Status](ctx, c, http.MethodGet, route{path: "/v1/status"}, nil)
+}
+
+// Settings implements [api.Workspaces].
+func (c *Client) Settings(ctx context.Context, of api.LeaseOptions) (api.PoolSettings, error) {
+	return retryWhileFull(ctx, func() (api.PoolSettings, error) {
+		return call[api.PoolSettings](ctx, c, http.MethodPost, route{path: "/v1/settings"}, of)
+	})
 }
 
 // List implements [api.Workspaces].
@@ -62,7 +64,7 @@ func (c *Client) Resume(ctx context.Context, name string) (api.Workspace, error)
 
 // Delete implements [api.Workspaces].
 func (c *Client) Delete(ctx context.Context, name string) error {
-	return c.do(ctx, http.MethodDelete, workspace(name, ""), nil)
+	return c.exchange(ctx, http.MethodDelete, workspace(name, ""), nil, nil)
 }
 
 // Fork implements [api.Workspaces].
@@ -83,36 +85,5 @@ func (c *Client) Snapshots(ctx context.Context) ([]api.Snapshot, error) {
 
 // DeleteSnapshot implements [api.Workspaces].
 func (c *Client) DeleteSnapshot(ctx context.Context, snapshot string) error {
-	return c.do(ctx, http.MethodDelete, named(snapshotsPath, snapshot, ""), nil)
-}
-
-// Start implements [api.Workspaces].
-func (c *Client) Start(ctx context.Context, name string, cmd api.Exec) (api.Process, error) {
-	return mayHaveRun(call[api.Process](ctx, c, http.MethodPost, workspace(name, "/processes"), cmd))
-}
-
-// Processes implements [api.Workspaces].
-func (c *Client) Processes(ctx context.Context, name string) ([]api.Process, error) {
-	list, err := call[api.ProcessList](ctx, c, http.MethodGet, workspace(name, "/processes"), nil)
-	return list.Processes, err
-}
-
-// Output implements [api.Workspaces].
-func (c *Client) Output(ctx context.Context, name string, id int, offset int64, wait bool) (api.Output, error) {
-	return call[api.Output](ctx, c, http.MethodGet, process(name, id, "/output").with("offset", offset).with("wait", wait), nil)
-}
-
-// WriteStdin implements [api.Workspaces].
-func (c *Client) WriteStdin(ctx context.Context, name string, id int, data []byte, end bool) error {
-	return c.do(ctx, http.MethodPost, process(name, id, "/stdin"), api.Input{Data: data, End: end})
-}
-
-// Signal implements [api.Workspaces].
-func (c *Client) Signal(ctx context.Context, name string, id int, signal string) error {
-	return c.do(ctx, http.MethodPost, process(name, id, "/signal"), api.Signal{Signal: signal})
-}
-
-// Wait implements [api.Workspaces].
-func (c *Client) Wait(ctx context.Context, name string, id int) (api.Process, error) {
-	return call[api.Process](ctx, c, http.MethodGet, process(name, id, "/wait"), nil)
+	return c.exchange(ctx, http.MethodDelete, named(snapshotsPath, snapshot, ""), nil, nil)
 }

@@ -13,23 +13,23 @@ import (
 )
 
 // collect reads the named files, up to limit bytes in all. A file that does
-// not fit is an error of its own, and leaves the room to those after it. Only
+// not fit is an error of its own, and leaves the rest to those after it. Only
 // the loss of the container fails them all.
 func collect(ctx context.Context, l lease, names []string, limit int, s *spool.Spool) (map[string]api.Collected, error) {
 	if len(names) == 0 {
 		return nil, nil
 	}
 	files := make(map[string]api.Collected, len(names))
-	room := limit
+	remaining := limit
 	for _, name := range names {
 		if _, done := files[name]; done {
 			continue
 		}
-		data, size, err := readFile(ctx, l, name, room, s)
+		data, size, err := readFile(ctx, l, name, remaining, s)
 		if errors.Is(err, container.ErrLost) {
 			return nil, fmt.Errorf("collect: %w", err)
 		}
-		if errors.Is(err, errNoRoom) {
+		if errors.Is(err, errOverLimit) {
 			err = fmt.Errorf("%s: too large: a job may collect %s in all", name, units.BytesSize(float64(limit)))
 		}
 		if err != nil {
@@ -37,16 +37,16 @@ func collect(ctx context.Context, l lease, names []string, limit int, s *spool.S
 			continue
 		}
 		files[name] = api.Collected{Data: data}
-		room -= size
+		remaining -= size
 	}
 	return files, nil
 }
 
-var errNoRoom = errors.New("no room")
+var errOverLimit = errors.New("over the limit")
 
-// readFile returns a file of up to room bytes, or with a spool its stand-in.
-func readFile(ctx context.Context, l lease, name string, room int, s *spool.Spool) (data []byte, size int, err error) {
-	file := &boundedBuffer{limit: room, spool: s}
+// readFile returns a file of up to limit bytes, or with a spool its stand-in.
+func readFile(ctx context.Context, l lease, name string, limit int, s *spool.Spool) (data []byte, size int, err error) {
+	file := &boundedBuffer{limit: limit, spool: s}
 	err = escapePath(l.ReadTo(ctx, api.UnescapeName(name), file))
 	if file.held == nil {
 		return file.data, file.size, err
@@ -76,7 +76,7 @@ type boundedBuffer struct {
 
 func (b *boundedBuffer) Write(p []byte) (int, error) {
 	if b.size += len(p); b.size > b.limit {
-		return 0, errNoRoom
+		return 0, errOverLimit
 	}
 	if b.held != nil {
 		return b.held.Write(p)

@@ -16,7 +16,6 @@ import (
 )
 
 type leases struct {
-	containers
 	manager *pool.Manager
 	configs map[string]pool.Config
 	lent    sync.Map // *leased by id
@@ -25,14 +24,18 @@ type leases struct {
 // NewLeases lends the containers of m's pools, which were made from configs. A lease
 // that its client forgets ends by [pool.Config.LeaseIdleTimeout].
 func NewLeases(m *pool.Manager, configs map[string]pool.Config) api.Leases {
-	s := &leases{manager: m, configs: configs}
-	s.find = func(id string) (place, error) {
-		if l, ok := s.lent.Load(id); ok {
-			return l.(*leased), nil
-		}
-		return nil, noLease(id)
+	return &leases{manager: m, configs: configs}
+}
+
+func (s *leases) Sandbox(id string) api.Sandbox {
+	return sandbox{func() (target, error) { return s.find(id) }}
+}
+
+func (s *leases) find(id string) (*leased, error) {
+	if l, ok := s.lent.Load(id); ok {
+		return l.(*leased), nil
 	}
-	return s
+	return nil, noLease(id)
 }
 
 func noLease(id string) error {
@@ -65,10 +68,11 @@ func (s *leases) forgetDead() {
 }
 
 func (s *leases) KeepAlive(ctx context.Context, id string) error {
-	return s.on(id, func(l place) error {
-		_, err := l.Boundary(ctx)
-		return err
-	})
+	l, err := s.find(id)
+	if err == nil {
+		_, err = l.Boundary(ctx)
+	}
+	return err
 }
 
 func (s *leases) Release(id string) error {
@@ -80,7 +84,7 @@ func (s *leases) Release(id string) error {
 	return nil
 }
 
-// leased makes a place of a lease.
+// leased makes a target of a lease.
 type leased struct {
 	*pool.Lease
 	user  string // its pool's
@@ -113,8 +117,8 @@ func (l *leased) Start(ctx context.Context, cmd container.Cmd) (container.Proces
 // allowUser returns the [container.Cmd.User] for a client that asks for user. The
 // user is the operator's choice, so a client may only step down from root. It may
 // not in a workspace, where a save could not read what another user wrote.
-func allowUser(ctx context.Context, p place, user string) (string, error) {
-	l, isLease := p.(*leased)
+func allowUser(ctx context.Context, t target, user string) (string, error) {
+	l, isLease := t.(*leased)
 	switch {
 	case user == "", isLease && user == l.user:
 		return "", nil

@@ -11,7 +11,6 @@ import (
 	"io/fs"
 	"maps"
 	"slices"
-	"time"
 
 	"github.com/docker/go-units"
 
@@ -89,7 +88,7 @@ func (s *Service) try(ctx context.Context, job api.Job, streams api.Streams) (ap
 			return api.Result{}, &api.Error{Kind: api.KindNotRun, Err: fmt.Errorf("files: %w", escapePath(err))}
 		}
 	}
-	cmd := command(job.Command, streams)
+	cmd := job.ToCmd(streams)
 	cmd.Last = len(job.Steps) == 0 && len(job.Collect) == 0
 	out := newOutput(streams.Spool, &cmd)
 	first, err := l.Exec(ctx, cmd)
@@ -123,7 +122,7 @@ func runSteps(ctx context.Context, l lease, job api.Job, result *api.Result, s *
 			result.AddStep(api.NoVerdict(notRun(errTooMuchOutput)))
 			continue
 		}
-		cmd := command(step.Inherit(job.Command), api.Streams{Spool: s})
+		cmd := step.Inherit(job.Command).ToCmd(api.Streams{Spool: s})
 		out := newOutput(s, &cmd)
 		ended, err := out.describe(l.Exec(ctx, cmd))
 		if err != nil {
@@ -135,26 +134,3 @@ func runSteps(ctx context.Context, l lease, job api.Job, result *api.Result, s *
 }
 
 var errTooMuchOutput = fmt.Errorf("not run: the job has captured %s of output; lower its max_output", units.BytesSize(api.MaxJobCaptureBytes))
-
-func command(c api.Command, streams api.Streams) container.Cmd {
-	cmd := container.Cmd{
-		Args:      c.Cmd,
-		Env:       c.Env,
-		Dir:       api.UnescapeName(string(c.Cwd)),
-		Stdin:     streams.Stdin,
-		Stdout:    streams.Stdout,
-		Stderr:    streams.Stderr,
-		MaxOutput: api.MaxCaptureBytes,
-		Timeout:   time.Duration(c.Timeout),
-	}
-	if c.MaxOutput >= 0 && c.MaxOutput < api.MaxCaptureBytes {
-		cmd.MaxOutput = int(c.MaxOutput)
-	}
-	if cmd.Stdin == nil && len(c.Stdin) > 0 {
-		cmd.Stdin = streams.Spool.Open(c.Stdin)
-	}
-	if c.Keep != nil {
-		cmd.Keep = *c.Keep
-	}
-	return cmd
-}

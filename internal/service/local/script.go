@@ -11,10 +11,7 @@ import (
 	"github.com/warmpool/warmpool/script"
 )
 
-func (s *workspaces) RunScript(ctx context.Context, name string, request api.Script, streams api.Streams, host api.Host) (api.ScriptResult, error) {
-	if name != "" {
-		return s.containers.RunScript(ctx, name, request, streams, host)
-	}
+func (s *workspaces) RunScript(ctx context.Context, request api.Script, streams api.Streams, host api.Host) (api.ScriptResult, error) {
 	if err := request.Validate(); err != nil {
 		return api.ScriptResult{}, invalid(err)
 	}
@@ -26,27 +23,27 @@ func (s *workspaces) RunScript(ctx context.Context, name string, request api.Scr
 	return out.describeScript(script.Run(ctx, p, prepared))
 }
 
-func (s containers) RunScript(ctx context.Context, name string, request api.Script, streams api.Streams, host api.Host) (api.ScriptResult, error) {
+func (s sandbox) RunScript(ctx context.Context, request api.Script, streams api.Streams, host api.Host) (api.ScriptResult, error) {
 	if err := request.Validate(); err != nil {
 		return api.ScriptResult{}, invalid(err)
 	}
 	if request.Pool != "" || request.Image != "" {
 		return api.ScriptResult{}, invalid(errors.New("a workspace or a lease has its container: leave out the keys pool and image"))
 	}
-	w, err := s.find(name)
+	t, err := s.find()
 	if err != nil {
 		return api.ScriptResult{}, notRun(err)
 	}
 	prepared, out := newScript(request, streams, host)
-	result, err := out.describeScript(script.RunIn(ctx, w, prepared))
+	result, err := out.describeScript(script.RunIn(ctx, t, prepared))
 	if err == nil {
-		result.Process.Notice = w.Notice()
+		result.Process.Notice = t.Notice()
 	}
 	return result, err
 }
 
 func newScript(r api.Script, streams api.Streams, host api.Host) (script.Script, *output) {
-	cmd := command(api.Command{Env: r.Env, Cwd: r.Cwd, Timeout: r.Timeout, MaxOutput: r.MaxOutput, Keep: r.Keep}, streams)
+	cmd := api.Command{Options: r.Options}.ToCmd(streams)
 	out := newOutput(streams.Spool, &cmd)
 	s := script.Script{
 		Source: r.Source, Language: r.Language, Name: r.Name, Input: json.RawMessage(r.Input), Tools: map[string]script.Tool{},

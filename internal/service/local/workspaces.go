@@ -13,15 +13,13 @@ import (
 
 type workspaces struct {
 	Service
-	containers
 	manager *pool.Manager
 }
 
 // NewWorkspaces returns a service on m, which remains the caller's to close.
-// If m has no state folder, it runs jobs and keeps no workspaces.
+// If m has no state folder, it runs jobs and has no workspaces.
 func NewWorkspaces(m *pool.Manager) api.Workspaces {
 	s := &workspaces{manager: m}
-	s.find = func(name string) (place, error) { return m.Lookup(name) }
 	s.acquire = func(ctx context.Context, job api.Job) (lease, error) {
 		p, err := poolOf(ctx, m, job.Pool, job.Image)
 		if err != nil {
@@ -30,6 +28,10 @@ func NewWorkspaces(m *pool.Manager) api.Workspaces {
 		return acquireFrom(ctx, p)
 	}
 	return s
+}
+
+func (s *workspaces) Sandbox(name string) api.Sandbox {
+	return sandbox{func() (target, error) { return s.manager.Lookup(name) }}
 }
 
 func poolOf(ctx context.Context, m *pool.Manager, name, image string) (*pool.Pool, error) {
@@ -87,7 +89,7 @@ func (s *workspaces) Stop(ctx context.Context, name string) (api.Workspace, erro
 }
 
 func (s *workspaces) Resume(ctx context.Context, name string) (api.Workspace, error) {
-	return withNotice(ask(s.manager.Lookup, name, func(w *pool.Workspace) (*pool.Workspace, error) { return w, w.Resume(ctx) }))
+	return withNotice(ask(s.manager, name, func(w *pool.Workspace) (*pool.Workspace, error) { return w, w.Resume(ctx) }))
 }
 
 func (s *workspaces) Delete(ctx context.Context, name string) error {
@@ -99,11 +101,11 @@ func (s *workspaces) Delete(ctx context.Context, name string) error {
 }
 
 func (s *workspaces) Fork(ctx context.Context, name, newName string) (api.Workspace, error) {
-	return withNotice(ask(s.manager.Lookup, name, func(w *pool.Workspace) (*pool.Workspace, error) { return w.Fork(ctx, newName) }))
+	return withNotice(ask(s.manager, name, func(w *pool.Workspace) (*pool.Workspace, error) { return w.Fork(ctx, newName) }))
 }
 
 func (s *workspaces) Snapshot(ctx context.Context, name string, o api.SnapshotOptions) (api.Snapshot, error) {
-	made, err := ask(s.manager.Lookup, name, func(w *pool.Workspace) (pool.Snapshot, error) {
+	made, err := ask(s.manager, name, func(w *pool.Workspace) (pool.Snapshot, error) {
 		if o.WithEnv {
 			return w.SnapshotWithEnv(ctx, o.Name)
 		}
@@ -120,9 +122,18 @@ func (s *workspaces) DeleteSnapshot(_ context.Context, snapshot string) error {
 	return s.manager.DeleteSnapshot(snapshot)
 }
 
+// ask makes a call on a workspace, if that exists.
+func ask[T any](m *pool.Manager, name string, call func(*pool.Workspace) (T, error)) (value T, err error) {
+	w, err := m.Lookup(name)
+	if err != nil {
+		return value, err
+	}
+	return call(w)
+}
+
 // act describes a workspace as a method has left it.
 func (s *workspaces) act(ctx context.Context, name string, method func(*pool.Workspace, context.Context) error) (api.Workspace, error) {
-	return ask(s.manager.Lookup, name, func(w *pool.Workspace) (api.Workspace, error) {
+	return ask(s.manager, name, func(w *pool.Workspace) (api.Workspace, error) {
 		if err := method(w, ctx); err != nil {
 			return api.Workspace{}, err
 		}

@@ -1,33 +1,12 @@
 package server
 
-import (
-	"slices"
-
-	"github.com/warmpool/warmpool/internal/service/api"
-)
-
-// holder is the workspaces or the leases, which have the same routes below their paths.
-type holder struct {
-	svc    api.Containers
-	path   string
-	suffix string // of each route's id
-}
-
-func (s *server) containerRoutes(h holder) []route {
-	script := route{id: "execScript", at: "POST " + h.path + "/scripts", summary: "Run a script", params: []param{nameParam, captureParam}}.
-		with(streamed(s.runScript(h.svc)))
-	routes := slices.Concat(h.commandRoutes(), h.fileRoutes(), h.processRoutes(), []route{script})
-	for i := range routes {
-		routes[i].id += h.suffix
-	}
-	return routes
-}
+import "github.com/warmpool/warmpool/internal/service/api"
 
 const leasePath = "/v1/leases/{name}"
 
 func leaseRoutes(leases api.Leases) []route {
 	named := func(id, at, summary string, do func(*call) error) route {
-		return route{id: id, at: at, summary: summary, params: []param{nameParam}}.
+		return route{id: id, at: at, summary: summary, params: []*api.Param{nameParam}}.
 			with(answer(func(c *call) (none, error) { return none{}, do(c) }))
 	}
 	return []route{
