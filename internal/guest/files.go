@@ -5,6 +5,7 @@ package main
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -22,7 +23,11 @@ var errSpecial = errors.New("not a regular file")
 
 // fileOp holds one of the blocking slots, except while it waits for the host.
 func (g *guest) fileOp(ctx context.Context, req *wire.Request, ends wire.IO) *wire.Reply {
-	g.blocking <- struct{}{}
+	select {
+	case g.blocking <- struct{}{}:
+	case <-ctx.Done():
+		return wire.Fail(ctx.Err())
+	}
 	defer func() { <-g.blocking }()
 	if ends.In == nil {
 		ends.In = bytes.NewReader(nil)
@@ -40,13 +45,13 @@ func (g *guest) fileOp(ctx context.Context, req *wire.Request, ends wire.IO) *wi
 	case wire.OpStat:
 		reply.Files, err = stat(name)
 	case wire.OpList:
-		reply.Files, err = list(name)
+		reply.Files, err = list(ctx, name)
 	case wire.OpMkdir:
 		err = os.MkdirAll(name, mode)
 	case wire.OpRemove:
 		err = os.Remove(name)
 	case wire.OpRemoveAll:
-		err = os.RemoveAll(name)
+		err = removeAll(ctx, name)
 	case wire.OpPack:
 		w := bufio.NewWriterSize(host, wire.ChunkSize)
 		if err = archive.Pack(w, name, archive.Options{}); err == nil {
@@ -54,13 +59,13 @@ func (g *guest) fileOp(ctx context.Context, req *wire.Request, ends wire.IO) *wi
 		}
 	case wire.OpSave:
 		w := bufio.NewWriterSize(host, wire.ChunkSize)
-		if err = g.save(w); err == nil {
+		if err = g.save(ctx, w); err == nil {
 			err = w.Flush()
 		}
 	case wire.OpRestore:
-		err = g.restore(host)
+		err = g.restore(ctx, host)
 	case wire.OpFingerprint:
-		reply.Fingerprint = g.fingerprint()
+		reply.Fingerprint, err = g.fingerprint(ctx)
 	case wire.OpUnpack:
 		err = g.unpack(name, host)
 	default:
@@ -88,8 +93,9 @@ func (h *hostIO) yield(transfer func([]byte) (int, error), p []byte) (int, error
 		return 0, err
 	}
 	<-h.slots
-	defer func() { h.slots <- struct{}{} }()
-	return transfer(p)
+	n, err := transfer(p)
+	h.slots <- struct{}{}
+	return n, cmp.Or(h.ctx.Err(), err) // so that a cancelled write does not take effect
 }
 
 // openRegular refuses a FIFO or a device, and never waits for one.
@@ -149,7 +155,7 @@ func stat(name string) ([]wire.FileInfo, error) {
 	return []wire.FileInfo{describe(info)}, nil
 }
 
-func list(name string) ([]wire.FileInfo, error) {
+func list(ctx context.Context, name string) ([]wire.FileInfo, error) {
 	dir, err := os.OpenFile(name, os.O_RDONLY|unix.O_DIRECTORY, 0)
 	if err != nil {
 		return nil, err
@@ -157,6 +163,9 @@ func list(name string) ([]wire.FileInfo, error) {
 	defer dir.Close()
 	var files []wire.FileInfo
 	for len(files) <= wire.MaxFiles {
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
 		infos, err := dir.Readdir(256)
 		for _, info := range infos {
 			if !archive.IsTemp(info.Name()) {

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"hash/fnv"
@@ -57,30 +58,33 @@ func keptTrees(workdir, home string, scratch, userMounts []string, table []*moun
 	return trees
 }
 
-func (g *guest) save(w io.Writer) error {
+// save needs a w that fails once ctx has ended: from then on it skips every
+// entry, since some write nothing.
+func (g *guest) save(ctx context.Context, w io.Writer) error {
 	var trees []archive.Tree
 	for _, tree := range g.kept {
 		if _, err := os.Stat(tree.Dir); !errors.Is(err, fs.ErrNotExist) {
-			trees = append(trees, tree.Tree)
+			skip := func(rel string) bool { return ctx.Err() != nil || tree.Skip(rel) }
+			trees = append(trees, archive.Tree{Name: tree.Name, Dir: tree.Dir, Skip: skip})
 		}
 	}
 	return archive.PackTrees(w, trees)
 }
 
-func (g *guest) restore(r io.Reader) error {
+func (g *guest) restore(ctx context.Context, r io.Reader) error {
 	return archive.UnpackTrees(r, func(name string) (archive.Tree, error) {
 		i := slices.IndexFunc(g.kept, func(tree keptTree) bool { return tree.Name == name })
 		if i < 0 {
 			return archive.Tree{}, fmt.Errorf("the saved %.20s has no place in this container: it is a mount now", name)
 		}
 		tree := g.kept[i]
-		return tree.Tree, tree.empty()
+		return tree.Tree, tree.empty(ctx)
 	})
 }
 
 // empty removes what the image has put there, so that a file that the workspace
 // deleted does not come back. It spares whatever leads to a mount.
-func (t keptTree) empty() error {
+func (t keptTree) empty(ctx context.Context) error {
 	fd, err := fstree.OpenDir(unix.AT_FDCWD, t.Dir)
 	if errors.Is(err, unix.ENOENT) {
 		return nil
@@ -93,7 +97,7 @@ func (t keptTree) empty() error {
 		if slices.ContainsFunc(t.mounts, func(m string) bool { return strings.HasPrefix(m+"/", name+"/") }) {
 			return false, nil
 		}
-		if err := fstree.Remove(fd, name); err != nil {
+		if err := fstree.RemoveContext(ctx, fd, name); err != nil {
 			return false, &fs.PathError{Op: "remove", Path: path.Join(t.Dir, name), Err: err}
 		}
 		return true, nil
@@ -102,11 +106,14 @@ func (t keptTree) empty() error {
 
 // fingerprint hashes each file's name, size and change time. What it cannot
 // read counts as changed.
-func (g *guest) fingerprint() uint64 {
+func (g *guest) fingerprint(ctx context.Context) (uint64, error) {
 	sum := fnv.New64a()
 	for _, tree := range g.kept {
 		// Not an fs.FS, which refuses a name that is not UTF-8.
 		_ = filepath.WalkDir(tree.Dir, func(name string, entry fs.DirEntry, err error) error {
+			if ctx.Err() != nil {
+				return fs.SkipAll
+			}
 			rel := strings.TrimPrefix(name, tree.Dir+"/")
 			if err == nil && (tree.Skip(rel) || archive.IsTemp(entry.Name())) {
 				if entry.IsDir() {
@@ -126,5 +133,5 @@ func (g *guest) fingerprint() uint64 {
 			return nil
 		})
 	}
-	return sum.Sum64()
+	return sum.Sum64(), ctx.Err()
 }

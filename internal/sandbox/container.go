@@ -43,6 +43,7 @@ type Container struct {
 	supervisor sync.WaitGroup
 	link       atomic.Pointer[link]
 	calls      callTracker
+	uploads    uploads
 	tunnels    *tunnels      // nil if the blueprint lets nothing out
 	terminals  atomic.Uint64 // the last id given to one
 	busy       chan struct{} // wakes the supervisor when a call starts
@@ -105,9 +106,11 @@ func (c *Container) openGuest(ctx context.Context, user string, setup wire.Setup
 	if err != nil {
 		return nil, nil, err
 	}
-	defer context.AfterFunc(ctx, func() { client.Fail(context.Cause(ctx)) })()
+	stop := context.AfterFunc(ctx, func() { client.Fail(context.Cause(ctx)) })
 	reply, err := client.Call(ctx, &wire.Request{Op: wire.OpSetup, Setup: &setup}, wire.IO{}, 0)
 	switch {
+	case !stop():
+		err = context.Cause(ctx)
 	case err != nil:
 	case reply.Err != nil:
 		err = reply.Err

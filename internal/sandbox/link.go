@@ -17,7 +17,7 @@ const (
 	probeInterval = time.Second
 	// maxProbes ends a container that is running but silent. It counts
 	// intervals, not time, so that a host that was paused blames no one.
-	maxProbes = 30
+	maxProbes = int(wire.MaxSilence / probeInterval)
 	// checkTimeout bounds a question to the engine.
 	checkTimeout = 5 * time.Second
 )
@@ -32,6 +32,13 @@ func newLink(client *wire.Client) *link { return &link{client, make(chan struct{
 
 // Call makes a call to PID 1.
 func (c *Container) Call(ctx context.Context, req *wire.Request, ends wire.IO, limit time.Duration) (*wire.Reply, error) {
+	if isUpload(req, ends) {
+		end, err := c.beginUpload(ctx)
+		if err != nil {
+			return nil, err
+		}
+		defer end()
+	}
 	l := c.link.Load()
 	if l.client.Err() != nil {
 		c.awaitRedial(ctx, l)
@@ -147,7 +154,7 @@ func (c *Container) probe(client *wire.Client) error {
 		defer close(answered)
 		_, _ = client.Call(context.Background(), &wire.Request{Op: wire.OpPing}, wire.IO{}, 0) // watch sees a failure
 	}()
-	for range maxProbes {
+	for silent, received := 0, client.Received(); silent < maxProbes; silent++ {
 		select {
 		case <-answered:
 			return nil
@@ -158,8 +165,11 @@ func (c *Container) probe(client *wire.Client) error {
 		if err := c.check(probeInterval); halted(err) {
 			return err
 		}
+		if now := client.Received(); now != received { // it is slow, not dead
+			silent, received = -1, now
+		}
 	}
-	return fmt.Errorf("the guest has not answered for %v", maxProbes*probeInterval)
+	return fmt.Errorf("the guest has not answered for %v", wire.MaxSilence)
 }
 
 // halted reports whether the engine has said that the guest cannot answer.

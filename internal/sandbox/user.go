@@ -70,7 +70,16 @@ func (c *Container) guestFor(ctx context.Context, user User) (*wire.Client, erro
 		client.Fail(ErrConnectUID)
 		return nil, ErrConnectUID
 	}
-	context.AfterFunc(c.life, func() { client.Fail(context.Cause(c.life)) })
+	go func() {
+		select {
+		case <-c.life.Done():
+			client.Fail(context.Cause(c.life))
+		case <-client.Done():
+			if client.Abandoned() { // as in CallAs, but that caller has gone
+				c.end(client.Err())
+			}
+		}
+	}()
 	c.others[user] = client
 	return client, nil
 }

@@ -4,6 +4,7 @@
 package fstree
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -19,9 +20,17 @@ const maxDepth = 512
 //
 // It never follows a link, and never enters a mount: it opens a folder only
 // after rmdir has said ENOTEMPTY, and for a mount point rmdir says EBUSY.
-func Remove(dirfd int, name string) error { return removeTree(dirfd, name, 0) }
+func Remove(dirfd int, name string) error { return RemoveContext(context.Background(), dirfd, name) }
 
-func removeTree(dirfd int, name string, depth int) error {
+// RemoveContext is [Remove], but stops when ctx ends.
+func RemoveContext(ctx context.Context, dirfd int, name string) error {
+	return removeTree(ctx, dirfd, name, 0)
+}
+
+func removeTree(ctx context.Context, dirfd int, name string, depth int) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
 	err := unix.Unlinkat(dirfd, name, 0)
 	if errors.Is(err, unix.EISDIR) {
 		err = unix.Unlinkat(dirfd, name, unix.AT_REMOVEDIR)
@@ -41,7 +50,7 @@ func removeTree(dirfd int, name string, depth int) error {
 		return err
 	}
 	defer unix.Close(fd)
-	err = EachName(fd, func(child string) (bool, error) { return true, removeTree(fd, child, depth+1) })
+	err = EachName(fd, func(child string) (bool, error) { return true, removeTree(ctx, fd, child, depth+1) })
 	if err != nil {
 		return err
 	}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -33,12 +34,20 @@ func (e *NotSentError) Unwrap() error { return e.Err }
 // Call sends req and waits for its reply, which may hold an error of the guest's.
 //
 // If ctx ends or a reader or writer of the caller fails, the call is cancelled
-// in the guest, and Call returns both its reply and that error. An error with no
-// reply is a *NotSentError, or else the session has ended.
+// in the guest, and Call returns both its reply and that error. If the guest takes
+// [Backstop] over that, Call returns the error alone, and the session goes on: see
+// [Client.Abandoned]. Any other error with no reply is a *NotSentError, or else the
+// session has ended.
 //
-// With a positive limit, the session is ended if the guest takes [Backstop]
-// longer than that. Time spent in the caller's writers does not count.
+// With a positive limit, the session is ended if the guest takes Backstop longer
+// than that, even over an abandoned call. Time spent in the caller's writers does
+// not count towards either.
 func (c *Client) Call(ctx context.Context, req *Request, ends IO, limit time.Duration) (*Reply, error) {
+	// The guest cannot see for itself a call that it has yet to read.
+	quiet := !c.Abandoned()
+	if req.Op == OpReset && !quiet {
+		return Fail(errAbandoned), nil
+	}
 	req.ID = c.lastID.Add(1)
 	frame, err := encodeRequest(ctx, req, ends.In)
 	if err != nil {
@@ -50,14 +59,16 @@ func (c *Client) Call(ctx context.Context, req *Request, ends IO, limit time.Dur
 		return nil, &NotSentError{c.Err()}
 	}
 
-	call := &call{client: c, id: req.ID, stream: stream, done: make(chan struct{})}
-	defer close(call.done)
-	if limit > 0 {
-		defer call.failAfter(limit + Backstop).stop()
-	}
+	call := c.newCall(req.ID, stream, limit)
 	defer context.AfterFunc(ctx, func() { call.cancel(ctx.Err()) })()
-
 	reply, err := call.exchange(frame, req.More, ends)
+	abandoned := call.stopWaiting()
+	if abandoned && (errors.Is(err, errAbandoned) || errors.Is(err, yamux.ErrTimeout)) {
+		c.abandoned.Add(1)
+		go call.awaitEnd(req.More)
+		return nil, *call.cancelled.Load()
+	}
+	call.finish()
 	if err != nil {
 		c.Fail(err)
 		if errors.Is(err, ErrViolation) {
@@ -65,42 +76,77 @@ func (c *Client) Call(ctx context.Context, req *Request, ends IO, limit time.Dur
 		}
 		return nil, c.Err()
 	}
-	if req.More {
+	if req.More || abandoned {
 		stream.Close()
 	} else {
-		c.keepStream(stream)
+		c.putStream(stream)
 	}
+	reply.Clean = reply.Clean && quiet
 	if cause := call.cancelled.Load(); cause != nil {
 		return reply, *cause
 	}
 	return reply, nil
 }
 
-// encodeRequest puts in into the request if it is small and cannot block.
+// Streamed reports whether in is sent after the request. Input that is small
+// and cannot block is sent within it.
+func Streamed(in io.Reader) bool {
+	switch in.(type) {
+	case *bytes.Reader, *bytes.Buffer, *strings.Reader:
+		return inputSize(in) > ChunkSize
+	}
+	return in != nil
+}
+
+func inputSize(in io.Reader) int { return in.(interface{ Len() int }).Len() }
+
 func encodeRequest(ctx context.Context, req *Request, in io.Reader) ([]byte, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	req.Input, req.More = nil, in != nil
-	switch in.(type) {
-	case *bytes.Reader, *bytes.Buffer, *strings.Reader:
-		if n := in.(interface{ Len() int }).Len(); n <= ChunkSize {
-			req.Input, req.More = make([]byte, n), false
-			if _, err := io.ReadFull(in, req.Input); err != nil {
-				return nil, err
-			}
+	req.Input, req.More = nil, Streamed(in)
+	if in != nil && !req.More {
+		req.Input = make([]byte, inputSize(in))
+		if _, err := io.ReadFull(in, req.Input); err != nil {
+			return nil, err
 		}
 	}
 	return encode(kindRequest, req)
 }
 
 type call struct {
-	client    *Client
-	id        uint64
-	stream    *yamux.Stream
-	done      chan struct{}
-	cancelled atomic.Pointer[error]
-	writing   stopwatch // time spent in the caller's writers
+	client  *Client
+	id      uint64
+	stream  *yamux.Stream
+	done    chan struct{} // closed once the guest has ended it, or the session is over
+	limit   *watchdog     // nil if it has none
+	writing stopwatch     // time spent in the caller's writers
+
+	cancelled  atomic.Pointer[error]
+	resumed    chan struct{} // see pauseIfCancelled
+	resumeOnce sync.Once
+
+	mu                  sync.Mutex
+	returned, abandoned bool
+}
+
+func (c *Client) newCall(id uint64, stream *yamux.Stream, limit time.Duration) *call {
+	call := &call{client: c, id: id, stream: stream, done: make(chan struct{}), resumed: make(chan struct{})}
+	if limit > 0 {
+		call.limit = startWatchdog(limit+Backstop, &call.writing, func() {
+			c.Fail(fmt.Errorf("%w: the guest did not end a call within %v of its deadline", ErrViolation, Backstop))
+		})
+	}
+	return call
+}
+
+func (c *call) resume() { c.resumeOnce.Do(func() { close(c.resumed) }) }
+
+func (c *call) finish() {
+	if c.limit != nil {
+		c.limit.stop()
+	}
+	close(c.done)
 }
 
 func (c *call) exchange(request []byte, more bool, ends IO) (*Reply, error) {
@@ -139,12 +185,12 @@ func (c *call) exchange(request []byte, more bool, ends IO) (*Reply, error) {
 	}
 }
 
-// upload ends with the input or the stream. It sends the end frame only after
-// the whole input, so that the guest never takes a part for the whole.
+// upload ends with the input, the stream or a cancellation. It sends the end frame
+// only after the whole input, so that the guest never takes a part for the whole.
 func (c *call) upload(in io.Reader) {
 	buf := getChunk()
 	defer chunks.Put(buf)
-	for {
+	for c.cancelled.Load() == nil {
 		n, err := in.Read(buf.payload())
 		if n > 0 && buf.send(c.stream, kindInput, n) != nil {
 			return
@@ -167,7 +213,7 @@ func (c *call) download(w io.Writer, n int) error {
 		return noEOF(err)
 	}
 	c.deliver(w, buf[:n])
-	return nil
+	return c.pauseIfCancelled()
 }
 
 func (c *call) deliver(w io.Writer, p []byte) {
@@ -180,31 +226,4 @@ func (c *call) deliver(w io.Writer, p []byte) {
 	if err != nil {
 		c.cancel(err)
 	}
-}
-
-// cancel asks the guest to end the call, until it has. The request is repeated
-// because it travels on another stream, and may overtake the call.
-func (c *call) cancel(cause error) {
-	if !c.cancelled.CompareAndSwap(nil, &cause) {
-		return
-	}
-	go func() {
-		defer c.failAfter(Backstop).stop()
-		for wait := 10 * time.Millisecond; ; wait = min(2*wait, time.Second) {
-			_, _ = c.client.Call(context.Background(), &Request{Op: OpCancel, Target: c.id}, IO{}, 0)
-			select {
-			case <-c.done:
-				return
-			case <-c.client.Done():
-				return
-			case <-time.After(wait):
-			}
-		}
-	}()
-}
-
-func (c *call) failAfter(d time.Duration) *watchdog {
-	return startWatchdog(d, &c.writing, func() {
-		c.client.Fail(fmt.Errorf("%w: the guest did not end a call within %v of its deadline", ErrViolation, Backstop))
-	})
 }

@@ -24,6 +24,9 @@ type Client struct {
 	lastID  atomic.Uint64
 	idle    chan *yamux.Stream
 
+	received  atomic.Int64 // bytes
+	abandoned atomic.Int32 // calls
+
 	mu    sync.Mutex
 	cause error // why the session ended; the first one stays
 }
@@ -55,6 +58,14 @@ func Connect(ctx context.Context, conn io.ReadWriteCloser, escape bool) (*Client
 
 // Version returns the guest's protocol version.
 func (c *Client) Version() int { return c.version }
+
+// Received counts the bytes that the guest has sent. It rises while the guest lives,
+// even if an answer waits behind much output.
+func (c *Client) Received() int64 { return c.received.Load() }
+
+// Abandoned reports whether the guest may still be at work on a call whose caller
+// has returned. For as long, [OpReset] fails and no reply is [Reply.Clean].
+func (c *Client) Abandoned() bool { return c.abandoned.Load() > 0 }
 
 // Done is closed when the session has ended.
 func (c *Client) Done() <-chan struct{} { return c.session.CloseChan() }
@@ -95,7 +106,7 @@ func (c *Client) takeStream() (*yamux.Stream, error) {
 	}
 }
 
-func (c *Client) keepStream(stream *yamux.Stream) {
+func (c *Client) putStream(stream *yamux.Stream) {
 	stream.Shrink()
 	select {
 	case c.idle <- stream:
@@ -104,7 +115,7 @@ func (c *Client) keepStream(stream *yamux.Stream) {
 	}
 }
 
-// causeReader keeps the error that ends a session, which yamux only logs.
+// causeReader records the error that ends a session, which yamux only logs.
 type causeReader struct {
 	r      io.Reader
 	client *Client
@@ -112,6 +123,7 @@ type causeReader struct {
 
 func (r *causeReader) Read(p []byte) (int, error) {
 	n, err := r.r.Read(p)
+	r.client.received.Add(int64(n))
 	if errors.Is(err, io.EOF) {
 		_ = r.client.note(errClosed)
 	} else if err != nil {

@@ -28,7 +28,8 @@
 //
 // A call is cancelled by a second call, [OpCancel], because its own stream may
 // be full of unread input. A cancelled call still ends with its reply, so the
-// host always knows when the guest has stopped working on it.
+// host always knows when the guest has stopped working on it. The caller waits for
+// that only so long. A late guest costs no session, but is not reset meanwhile.
 //
 // The host does not trust the guest: no length that it reads is allocated in
 // advance, every one is bounded, and a violation ends the session.

@@ -45,7 +45,7 @@ type watchdog struct {
 const watchdogStep = time.Second
 
 // startWatchdog does not count the time for which excused runs.
-func startWatchdog(left time.Duration, excused *stopwatch, bark func()) *watchdog {
+func startWatchdog(left time.Duration, excused *stopwatch, expire func()) *watchdog {
 	w := new(watchdog)
 	counted := excused.read()
 	w.mu.Lock()
@@ -61,7 +61,7 @@ func startWatchdog(left time.Duration, excused *stopwatch, bark func()) *watchdo
 		}
 		w.mu.Unlock()
 		if expired {
-			bark()
+			expire()
 		}
 	})
 	return w

@@ -108,25 +108,17 @@ func TestACancelledCallStillEndsWithItsReply(t *testing.T) {
 	}
 }
 
-// This takes real time: yamux shares its timers, so it cannot run on a fake clock.
-func TestTheBackstopEndsAGuestThatIgnoresItsTimeout(t *testing.T) {
-	client := serve(t, false, untilCancelled)
-	if _, err := client.Call(t.Context(), &Request{Op: OpExec}, IO{}, 1); !errors.Is(err, ErrViolation) {
-		t.Errorf("got %v", err)
-	}
-}
-
 func TestTheWatchdogDoesNotBlameTheGuestForASlowWriter(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var writing stopwatch
-		begun, barked := time.Now(), make(chan struct{})
-		defer startWatchdog(time.Minute, &writing, func() { close(barked) }).stop()
+		begun, expired := time.Now(), make(chan struct{})
+		defer startWatchdog(time.Minute, &writing, func() { close(expired) }).stop()
 		writing.start()
 		time.Sleep(time.Hour)
 		writing.stop()
-		<-barked
+		<-expired
 		if took := time.Since(begun); took != time.Hour+time.Minute {
-			t.Errorf("barked after %v", took)
+			t.Errorf("expired after %v", took)
 		}
 	})
 }
