@@ -45,7 +45,7 @@ func (c *Capture) Write(p []byte) (int, error) {
 }
 
 // fill appends to *buf as much of p as limit allows and returns the remainder.
-// Unlike append, it never reserves room beyond limit.
+// Unlike append, it never reserves space beyond limit.
 func fill(buf *[]byte, p []byte, limit int) []byte {
 	b := *buf
 	n := min(len(p), limit-len(b))

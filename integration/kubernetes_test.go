@@ -76,10 +76,10 @@ func TestPodIsRestrictedAndGetsItsOptions(t *testing.T) {
 	}
 }
 
-func TestJobCannotPoseAsTheHostOrTheDoor(t *testing.T) {
+func TestJobCannotPoseAsTheHostOrTheRelay(t *testing.T) {
 	t.Parallel()
 	lease := podLease(t, kubernetes.Engine{}, container.Spec{})
-	sh(t, lease, `/.warmpool/guest connect </dev/null; /.warmpool/guest door; kill -KILL -1; true`)
+	sh(t, lease, `/.warmpool/guest connect </dev/null; /.warmpool/guest relay; kill -KILL -1; true`)
 	wantPrinted(t, lease, "echo still here", "still here")
 }
 

@@ -23,7 +23,7 @@ const maxSaid = 1 << 10
 
 // Dial implements driver.Driver. A failure to open the stream comes with its first read.
 func (c *cluster) Dial(_ context.Context, id, _ string) (io.ReadWriteCloser, error) {
-	s, err := c.exec(id, doorContainer, wire.GuestPath, wire.ModeConnect)
+	s, err := c.exec(id, relayContainer, wire.GuestPath, wire.ModeConnect)
 	if err != nil {
 		return nil, err
 	}
@@ -41,7 +41,7 @@ func (c *cluster) HasHost(ctx context.Context, id string) (bool, error) {
 
 // probe asks one of the questions of [wire.ModeProbe].
 func (c *cluster) probe(ctx context.Context, name string, question ...string) (string, error) {
-	s, err := c.exec(name, doorContainer, append([]string{wire.GuestPath, wire.ModeProbe}, question...)...)
+	s, err := c.exec(name, relayContainer, append([]string{wire.GuestPath, wire.ModeProbe}, question...)...)
 	if err != nil {
 		return "", err
 	}

@@ -92,7 +92,7 @@ func (c *cluster) bringUp(ctx context.Context, name string) (*corev1.Pod, error)
 	} else if err != nil {
 		return nil, fmt.Errorf("send the guest to the pod: %w", err)
 	}
-	return c.awaitProgress(ctx, name, running(mainContainer, doorContainer))
+	return c.awaitProgress(ctx, name, running(mainContainer, relayContainer))
 }
 
 // awaitProgress waits for a pod that is starting, and says why if it will not get there.
@@ -122,7 +122,7 @@ func (c *cluster) pin(pod *corev1.Pod) {
 	}
 }
 
-// checkVacant looks from the door, where no scratch space covers the image.
+// checkVacant looks from the relay, where no scratch space covers the image.
 func (c *cluster) checkVacant(ctx context.Context, name, dir string) error {
 	if dir == "" || c.vacant.Load() {
 		return nil

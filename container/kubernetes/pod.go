@@ -19,7 +19,9 @@ import (
 )
 
 const (
-	deliverContainer, mainContainer, doorContainer = "deliver", "main", "door"
+	deliverContainer, mainContainer = "deliver", "main"
+	// relayContainer must not change: the pods of workspaces outlive an upgrade.
+	relayContainer = "door"
 
 	// labelNetwork is "none" on the pods that a NetworkPolicy must cut off.
 	labelNetwork = driver.LabelPrefix + "network"
@@ -36,7 +38,7 @@ var pullPolicies = map[string]corev1.PullPolicy{
 }
 
 // manifest translates a plan.
-func (c *cluster) manifest(plan *driver.Plan, doorArgs ...string) *corev1.Pod {
+func (c *cluster) manifest(plan *driver.Plan, relayArgs ...string) *corev1.Pod {
 	image, pull := c.request.Ref, pullPolicies[c.request.Pull]
 	if pinned := c.pinned.Load(); pinned != nil {
 		image = *pinned
@@ -55,7 +57,7 @@ func (c *cluster) manifest(plan *driver.Plan, doorArgs ...string) *corev1.Pod {
 	}
 	deliver := newContainer(deliverContainer, plan.UID, plan.GID, "/bin/sh", "-c", awaitGuest, "sh")
 	deliver.Image = cmp.Or(c.options.InitImage, image)
-	door := newContainer(doorContainer, wire.ConnectUID, wire.ConnectUID, append([]string{wire.GuestPath, wire.ModeDoor}, doorArgs...)...)
+	relay := newContainer(relayContainer, wire.ConnectUID, wire.ConnectUID, append([]string{wire.GuestPath, wire.ModeRelay}, relayArgs...)...)
 
 	main := newContainer(mainContainer, plan.UID, plan.GID, wire.GuestPath, wire.ModeInit, linger.String(), wire.FirstLinger.String())
 	main.Resources = resources(plan.Memory, plan.Memory, plan.CPUs, cmp.Or(float64(plan.CPUShares)/1024, defaultCPURequest))
@@ -78,7 +80,7 @@ func (c *cluster) manifest(plan *driver.Plan, doorArgs ...string) *corev1.Pod {
 		},
 		Spec: corev1.PodSpec{
 			InitContainers: []corev1.Container{deliver},
-			Containers:     []corev1.Container{main, door},
+			Containers:     []corev1.Container{main, relay},
 			Volumes:        volumes,
 			SecurityContext: &corev1.PodSecurityContext{
 				RunAsNonRoot:   new(true),

@@ -49,12 +49,12 @@ func failure(pod *corev1.Pod) string {
 	if pod.DeletionTimestamp != nil {
 		return "its pod is being deleted"
 	}
-	// The door and main end together, and main has the better reason.
+	// The relay and main end together, and main has the better reason.
 	if why := cmp.Or(containerFailure(status(pod, deliverContainer)), containerFailure(status(pod, mainContainer))); why != "" {
 		return why
 	}
-	if door := status(pod, doorContainer); door.State.Terminated == nil || door.State.Terminated.ExitCode != 0 {
-		if why := containerFailure(door); why != "" {
+	if relay := status(pod, relayContainer); relay.State.Terminated == nil || relay.State.Terminated.ExitCode != 0 {
+		if why := containerFailure(relay); why != "" {
 			return why
 		}
 	}

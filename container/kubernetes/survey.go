@@ -12,7 +12,7 @@ import (
 )
 
 // The probe looks for a pids limit up to the plan's, within these bounds. Its
-// zombies take memory from the door.
+// zombies take memory from the relay.
 const fewestPidsTried, mostPidsTried = 1024, 4096
 
 // Survey implements driver.Surveyor.

@@ -20,7 +20,7 @@ import (
 
 const (
 	maxJobs = 32
-	// maxShownArgs bounds the copy of a command that is kept for listings.
+	// maxShownArgs bounds the copy of a command that listings show.
 	maxShownArgs = 1 << 10
 )
 
@@ -96,12 +96,12 @@ func (g *guest) start(cmd *wire.Exec) *wire.Reply {
 
 func shorten(args []string) []string {
 	var shown []string
-	room := maxShownArgs
+	left := maxShownArgs
 	for _, arg := range args {
-		if room <= 0 {
+		if left <= 0 {
 			break
 		}
-		shown, room = append(shown, strings.Clone(arg[:min(len(arg), room)])), room-len(arg)-1
+		shown, left = append(shown, strings.Clone(arg[:min(len(arg), left)])), left-len(arg)-1
 	}
 	return shown
 }

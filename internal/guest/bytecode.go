@@ -44,7 +44,7 @@ func (g *guest) dropBytecode(written map[string]bool) {
 func (g *guest) unpack(dir string, r io.Reader) error {
 	written := map[string]bool{}
 	defer g.dropBytecode(written)
-	return archive.Unpack(dir, r, archive.Options{Placed: func(rel string) {
+	return archive.Unpack(dir, r, archive.Options{Created: func(rel string) {
 		if ext := path.Ext(rel); ext == ".py" || ext == ".pyc" {
 			written[dir+"/"+rel] = true
 		}

@@ -17,7 +17,7 @@ import (
 const socketName = "@warmpool"
 
 // The first byte on that socket says who has come.
-const greetStream, greetDoor = 0, 1
+const greetStream, greetRelay = 0, 1
 
 // runConnect hands its stdin and stdout to PID 1, which spares a copy of every
 // byte. It then waits, because the engine ends the stream when it exits.

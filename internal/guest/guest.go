@@ -41,7 +41,7 @@ type guest struct {
 	workdir  string
 	env      map[string]string
 	scratch  []string
-	kept     []keptTree
+	trees    []savedTree
 	cgroup   *cgroup.Group
 	baseline *reset.Baseline // nil if the container is not to be reused
 }
@@ -156,7 +156,7 @@ func (g *guest) setup(setup *wire.Setup) *wire.Reply {
 	if err := g.tunnels.listen(); err != nil {
 		return wire.Fail(err)
 	}
-	g.kept = keptTrees(g.workdir, cmp.Or(setup.Home, os.Getenv("HOME")), setup.Scratch, setup.Mounts, mounts)
+	g.trees = savedTrees(g.workdir, cmp.Or(setup.Home, os.Getenv("HOME")), setup.Scratch, setup.Mounts, mounts)
 	return g.report(found)
 }
 

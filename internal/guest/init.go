@@ -55,8 +55,8 @@ func acceptStreams(listener *net.UnixListener, streams chan<- *duplex) {
 			continue
 		}
 		stream, err := receiveStream(conn)
-		if errors.Is(err, errDoor) {
-			go followDoor(conn)
+		if errors.Is(err, errRelay) {
+			go followRelay(conn)
 			continue
 		} else if err != nil {
 			conn.Close()

@@ -48,8 +48,8 @@ func run(args []string) error {
 		return runSolo(wire.GuestPath)
 	case mode == wire.ModeProcess && n == 1:
 		return runProcess(args[0])
-	case mode == wire.ModeDoor && n <= 1:
-		return runDoor(args)
+	case mode == wire.ModeRelay && n <= 1:
+		return runRelay(args)
 	case mode == wire.ModeProbe && n == 1 && args[0] == wire.ProbeHost:
 		return printConnects()
 	case mode == wire.ModeProbe && n >= 2:

@@ -14,7 +14,7 @@ import (
 	"github.com/warmpool/warmpool/internal/sandbox/wire"
 )
 
-var errDoor = errors.New("the peer is the door")
+var errRelay = errors.New("the peer is the relay")
 
 // receiveStream takes the descriptors from `guest connect`, and from no one else.
 func receiveStream(conn *net.UnixConn) (*duplex, error) {
@@ -34,8 +34,8 @@ func receiveStream(conn *net.UnixConn) (*duplex, error) {
 	}
 	switch {
 	case err != nil:
-	case greeting == greetDoor:
-		err = errDoor
+	case greeting == greetRelay:
+		err = errRelay
 	case len(fds) != 2:
 		err = errors.New("not two descriptors")
 	default:

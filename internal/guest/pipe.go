@@ -87,10 +87,10 @@ func (p *pipe) Write(b []byte) (sent int, err error) {
 	return sent, err
 }
 
-// impatient reads a pipe, and fails where it would have to wait.
-type impatient struct{ *pipe }
+// nonblocking reads a pipe, and fails where it would have to wait.
+type nonblocking struct{ *pipe }
 
-func (p impatient) Read(b []byte) (n int, err error) {
+func (p nonblocking) Read(b []byte) (n int, err error) {
 	if p.raw.Control(func(fd uintptr) { n, err = transfer(unix.SYS_READ, fd, b) }) != nil || n == 0 {
 		return 0, io.EOF
 	}

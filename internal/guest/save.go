@@ -23,22 +23,22 @@ import (
 	"github.com/warmpool/warmpool/internal/sandbox/fstree"
 )
 
-// keptTree is the workdir or HOME, as a save sees it.
-type keptTree struct {
+// savedTree is the workdir or HOME, as a save sees it.
+type savedTree struct {
 	archive.Tree
 	mounts []string // below it, relative
 }
 
-// keptTrees returns the workdir and HOME, less any that lies in a mount of the
+// savedTrees returns the workdir and HOME, less any that lies in a mount of the
 // user's: those files are the user's own, and no save or restore enters them.
-func keptTrees(workdir, home string, scratch, userMounts []string, table []*mountinfo.Info) []keptTree {
+func savedTrees(workdir, home string, scratch, userMounts []string, table []*mountinfo.Info) []savedTree {
 	resolve := func(name string) string {
 		if resolved, err := filepath.EvalSymlinks(name); err == nil {
 			return resolved
 		}
 		return name
 	}
-	var trees []keptTree
+	var trees []savedTree
 	for _, tree := range []archive.Tree{{Name: "workdir", Dir: workdir}, {Name: "home", Dir: home}} {
 		isScratch := slices.Contains(scratch, tree.Dir)
 		tree.Dir = resolve(tree.Dir)
@@ -53,7 +53,7 @@ func keptTrees(workdir, home string, scratch, userMounts []string, table []*moun
 			}
 		}
 		tree.Skip = func(rel string) bool { return slices.Contains(below, rel) }
-		trees = append(trees, keptTree{tree, below})
+		trees = append(trees, savedTree{tree, below})
 	}
 	return trees
 }
@@ -62,7 +62,7 @@ func keptTrees(workdir, home string, scratch, userMounts []string, table []*moun
 // entry, since some write nothing.
 func (g *guest) save(ctx context.Context, w io.Writer) error {
 	var trees []archive.Tree
-	for _, tree := range g.kept {
+	for _, tree := range g.trees {
 		if _, err := os.Stat(tree.Dir); !errors.Is(err, fs.ErrNotExist) {
 			skip := func(rel string) bool { return ctx.Err() != nil || tree.Skip(rel) }
 			trees = append(trees, archive.Tree{Name: tree.Name, Dir: tree.Dir, Skip: skip})
@@ -73,18 +73,18 @@ func (g *guest) save(ctx context.Context, w io.Writer) error {
 
 func (g *guest) restore(ctx context.Context, r io.Reader) error {
 	return archive.UnpackTrees(r, func(name string) (archive.Tree, error) {
-		i := slices.IndexFunc(g.kept, func(tree keptTree) bool { return tree.Name == name })
+		i := slices.IndexFunc(g.trees, func(tree savedTree) bool { return tree.Name == name })
 		if i < 0 {
-			return archive.Tree{}, fmt.Errorf("the saved %.20s has no place in this container: it is a mount now", name)
+			return archive.Tree{}, fmt.Errorf("the saved %.20s cannot be restored in this container: it is a mount now", name)
 		}
-		tree := g.kept[i]
+		tree := g.trees[i]
 		return tree.Tree, tree.empty(ctx)
 	})
 }
 
 // empty removes what the image has put there, so that a file that the workspace
 // deleted does not come back. It spares whatever leads to a mount.
-func (t keptTree) empty(ctx context.Context) error {
+func (t savedTree) empty(ctx context.Context) error {
 	fd, err := fstree.OpenDir(unix.AT_FDCWD, t.Dir)
 	if errors.Is(err, unix.ENOENT) {
 		return nil
@@ -108,7 +108,7 @@ func (t keptTree) empty(ctx context.Context) error {
 // read counts as changed.
 func (g *guest) fingerprint(ctx context.Context) (uint64, error) {
 	sum := fnv.New64a()
-	for _, tree := range g.kept {
+	for _, tree := range g.trees {
 		// Not an fs.FS, which refuses a name that is not UTF-8.
 		_ = filepath.WalkDir(tree.Dir, func(name string, entry fs.DirEntry, err error) error {
 			if ctx.Err() != nil {

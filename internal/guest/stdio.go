@@ -146,7 +146,7 @@ func (s *stdio) remainder(from *pipe) io.Reader {
 	if s.terminal {
 		// A terminal counts only the first 4 KiB of what it holds.
 		const capacity = 128 << 10
-		return io.LimitReader(impatient{from}, capacity)
+		return io.LimitReader(nonblocking{from}, capacity)
 	}
 	return io.LimitReader(from, int64(from.buffered()))
 }

@@ -80,7 +80,7 @@ type upload struct {
 	tempName string
 }
 
-// readUpload takes a small content whole, so that it needs no room on a disk.
+// readUpload takes a small content whole, so that it needs no space on a disk.
 func readUpload(r io.Reader) (*upload, error) {
 	var head bytes.Buffer
 	n, err := io.CopyN(&head, r, wire.ChunkSize+1)

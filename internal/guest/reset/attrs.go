@@ -48,12 +48,12 @@ func readAttrs(fd int) (dirAttrs, error) {
 
 // restoreAttrs restores a folder's mode and drops added extended attributes.
 // Any other difference is an error.
-func (p *place) restoreAttrs(fd int, n *node) error {
+func (w *writableMount) restoreAttrs(fd int, n *node) error {
 	var now unix.Stat_t
 	if err := unix.Fstat(fd, &now); err != nil {
 		return err
 	}
-	if now.Uid != n.stat.Uid || now.Gid != n.stat.Gid || now.Mode != n.stat.Mode && !p.ours {
+	if now.Uid != n.stat.Uid || now.Gid != n.stat.Gid || now.Mode != n.stat.Mode && !w.ours {
 		return errors.New("its owner or mode was changed")
 	}
 	if now.Mode != n.stat.Mode {
@@ -67,7 +67,7 @@ func (p *place) restoreAttrs(fd int, n *node) error {
 		return err
 	}
 	for name := range attrs.xattrs {
-		if _, was := n.attrs.xattrs[name]; !was && p.ours && unix.Fremovexattr(fd, name) == nil {
+		if _, was := n.attrs.xattrs[name]; !was && w.ours && unix.Fremovexattr(fd, name) == nil {
 			delete(attrs.xattrs, name)
 		}
 	}

@@ -14,9 +14,9 @@ import (
 
 // Baseline is the state of a container before its first job.
 type Baseline struct {
-	places []*place
-	self   *selfState
-	net    *netState
+	writable []*writableMount
+	self     *selfState
+	net      *netState
 	// unfit, if set, is why this container can never be verified.
 	unfit error
 }
@@ -28,11 +28,11 @@ func Record(setup *wire.Setup, mounts []*mountinfo.Info, tagResource int) (*Base
 		return nil, err
 	}
 	b := new(Baseline)
-	var placesErr, selfErr, netErr error
-	b.places, placesErr = recordPlaces(setup, mounts)
+	var mountsErr, selfErr, netErr error
+	b.writable, mountsErr = recordMounts(setup, mounts)
 	b.self, selfErr = recordSelf(tagResource)
 	b.net, netErr = recordNet()
-	b.unfit = errors.Join(placesErr, selfErr, netErr)
+	b.unfit = errors.Join(mountsErr, selfErr, netErr)
 	return b, nil
 }
 
@@ -58,8 +58,8 @@ func (b *Baseline) Restore(waitChildless func() error) error {
 	if err := b.self.verify(); err != nil {
 		return err
 	}
-	for _, p := range b.places {
-		if err := p.restore(); err != nil {
+	for _, w := range b.writable {
+		if err := w.restore(); err != nil {
 			return err
 		}
 	}

@@ -14,7 +14,7 @@ import (
 	"github.com/warmpool/warmpool/internal/sandbox/fstree"
 )
 
-// maxNodes bounds what each reset has to verify in one place.
+// maxNodes bounds what each reset has to verify in one mount.
 const maxNodes = 10_000
 
 // A node is a file as it was before the first job.

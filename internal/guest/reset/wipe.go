@@ -12,14 +12,14 @@ import (
 )
 
 // restoreDir makes the folder open at fd what n recorded.
-func (p *place) restoreDir(fd int, shown string, n *node) error {
-	if err := p.restoreAttrs(fd, n); err != nil {
+func (w *writableMount) restoreDir(fd int, shown string, n *node) error {
+	if err := w.restoreAttrs(fd, n); err != nil {
 		return fmt.Errorf("%s: %w", shown, err)
 	}
 	// What was there is checked first: if a job has moved a folder that leads to
 	// a mount, the reset ends before it meets that mount under a new name.
 	for name, child := range n.children {
-		if err := p.restoreChild(fd, name, shown+"/"+name, child); err != nil {
+		if err := w.restoreChild(fd, name, shown+"/"+name, child); err != nil {
 			return err
 		}
 	}
@@ -27,7 +27,7 @@ func (p *place) restoreDir(fd int, shown string, n *node) error {
 		if n.children[name] != nil {
 			return false, nil
 		}
-		if !p.ours {
+		if !w.ours {
 			return false, errors.New("a file was added")
 		}
 		return true, fstree.Remove(fd, name)
@@ -35,14 +35,14 @@ func (p *place) restoreDir(fd int, shown string, n *node) error {
 	if err != nil {
 		return fmt.Errorf("empty %s: %w", shown, err)
 	}
-	if p.ours {
+	if w.ours {
 		// Only a folder's owner may set its times. On the others they survive.
 		_ = futimens(fd, n.stat.Atim, n.stat.Mtim)
 	}
 	return nil
 }
 
-func (p *place) restoreChild(dirfd int, name, shown string, n *node) error {
+func (w *writableMount) restoreChild(dirfd int, name, shown string, n *node) error {
 	if err := n.verify(dirfd, name, shown); err != nil || !n.isDir() {
 		return err
 	}
@@ -51,7 +51,7 @@ func (p *place) restoreChild(dirfd int, name, shown string, n *node) error {
 		return fmt.Errorf("%s: %w", shown, err)
 	}
 	defer unix.Close(fd)
-	return p.restoreDir(fd, shown, n)
+	return w.restoreDir(fd, shown, n)
 }
 
 func list(fd int) ([]string, error) {

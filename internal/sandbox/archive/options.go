@@ -24,8 +24,8 @@ type Options struct {
 	// SkipSpecial leaves out FIFOs, sockets and devices instead of failing.
 	SkipSpecial bool
 
-	// Placed, if set, is told of each file and link that Unpack has put in place.
-	Placed func(rel string)
+	// Created, if set, is told of each file and link that Unpack has made.
+	Created func(rel string)
 
 	// stageAll gives even a small new file its name by a rename, for a folder
 	// that would outlast the death of this process.

@@ -191,9 +191,9 @@ func TestFileThatShrinksFailsACopyButNotASave(t *testing.T) {
 	wantTree(t, dst, map[string]string{"big": big[:half] + strings.Repeat("\x00", half), "last": "x"})
 }
 
-// keepSwapping puts one kind of thing after another at path until the test
+// swapRepeatedly puts one kind of thing after another at path until the test
 // ends: a file, a FIFO, a folder, and symlinks to targets.
-func keepSwapping(t *testing.T, path string, targets ...string) {
+func swapRepeatedly(t *testing.T, path string, targets ...string) {
 	t.Helper()
 	steps := []func() error{
 		func() error { return os.WriteFile(path, nil, 0o600) },
@@ -216,7 +216,7 @@ func keepSwapping(t *testing.T, path string, targets ...string) {
 func TestPackNeverFollowsALinkSwappedIn(t *testing.T) {
 	src := t.TempDir()
 	write(t, src+"/mount/file", "private")
-	keepSwapping(t, src+"/x", "mount", "mount/file")
+	swapRepeatedly(t, src+"/x", "mount", "mount/file")
 	opts := Options{SkipSpecial: true, Skip: func(rel string) bool { return rel == "mount" }}
 	for range 2000 {
 		if strings.Contains(packed(t, src, opts).String(), "private") {

@@ -13,8 +13,8 @@ const (
 
 	bufferSize = 64 << 10
 
-	// keptMode leaves out setuid and setgid.
-	keptMode = fs.ModePerm | fs.ModeSticky
+	// restoredMode leaves out setuid and setgid.
+	restoredMode = fs.ModePerm | fs.ModeSticky
 )
 
 // openTop opens the caller's folder. The final "." makes a FIFO fail with

@@ -115,7 +115,7 @@ func (u *unpacker) unpack(hdr *tar.Header) error {
 		if err := u.moveTo(names, len(names)-1); err != nil {
 			return err
 		}
-		u.at.onLeaving(hdr.FileInfo().Mode()&keptMode, hdr.ModTime)
+		u.at.onLeaving(hdr.FileInfo().Mode()&restoredMode, hdr.ModTime)
 		return nil
 	case tar.TypeReg, tar.TypeSymlink, tar.TypeLink:
 		return u.unpackLeaf(hdr, names)
@@ -127,21 +127,21 @@ func (u *unpacker) unpack(hdr *tar.Header) error {
 	return errSpecial
 }
 
-// unpackLeaf puts a file or a link in place.
+// unpackLeaf makes a file or a link.
 func (u *unpacker) unpackLeaf(hdr *tar.Header, names []string) error {
 	parents := names[:len(names)-1]
 	err := u.moveTo(parents, len(parents))
 	switch {
 	case err != nil:
 	case hdr.Typeflag == tar.TypeSymlink:
-		err = u.place(u.createSymlink, hdr, names)
+		err = u.createOrStage(u.createSymlink, hdr, names)
 	case hdr.Typeflag == tar.TypeLink:
-		err = u.place(u.createLink, hdr, names)
+		err = u.createOrStage(u.createLink, hdr, names)
 	default:
-		err = u.placeFile(hdr, names)
+		err = u.unpackFile(hdr, names)
 	}
-	if err == nil && u.Placed != nil {
-		u.Placed(strings.Join(names, "/"))
+	if err == nil && u.Created != nil {
+		u.Created(strings.Join(names, "/"))
 	}
 	return err
 }

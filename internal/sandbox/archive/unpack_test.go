@@ -106,7 +106,7 @@ func TestNoSequenceOfEntriesGetsOut(t *testing.T) {
 func TestUnpackNeverFollowsALinkSwappedIn(t *testing.T) {
 	dst, untouched := trap(t, t.TempDir())
 	data := tarOf(t, dir("x", 0o777), file("x/file", "x"))
-	keepSwapping(t, dst+"/x", "mount", "../outside")
+	swapRepeatedly(t, dst+"/x", "mount", "../outside")
 	for range 2000 {
 		_ = Unpack(dst, bytes.NewReader(data), skipMount) // it may lose the race, and say so
 	}

@@ -22,7 +22,7 @@
 //	guest:  (stdout | stderr | control)*  reply
 //
 // Input frames follow only if [Request.More] is set; such a stream is closed
-// after the reply, and any other is kept for the next call. Small input rides in
+// after the reply, and any other is reused for the next call. Small input rides in
 // the request and the last output in the reply, so that a short command costs
 // one write in each direction.
 //

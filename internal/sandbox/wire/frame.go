@@ -51,7 +51,7 @@ func must[T any](v T, err error) T {
 	return v
 }
 
-// A chunk is one frame's worth of memory, with room for the header in front.
+// A chunk is one frame's worth of memory, with space for the header in front.
 type chunk [headerSize + ChunkSize]byte
 
 var chunks = sync.Pool{New: func() any { return new(chunk) }}

@@ -20,10 +20,10 @@ const (
 	// It creates that folder, and deletes it at the end.
 	ModeProcess = "process"
 
-	// ModeDoor is PID 1 of a second container, which shares only its network
+	// ModeRelay is PID 1 of a second container, which shares only its network
 	// namespace with the first, and in which ModeConnect runs. Each ends with the
 	// other. A second argument is a TCP port to listen on.
-	ModeDoor = "door"
+	ModeRelay = "relay"
 	// ModeProbe prints the answer to a question, or nothing for "no":
 	ModeProbe  = "probe"
 	ProbeFiles = "files" // DIR: whether it holds any
@@ -31,7 +31,7 @@ const (
 	ProbePids  = "pids"  // MOST: how many processes can be started, unless that is more
 	ProbeHost  = "host"  // whether ModeConnect runs beside it, which it does while a host has a stream
 
-	// ConnectUID runs ModeConnect and ModeDoor, and nothing else: no job can signal that
+	// ConnectUID runs ModeConnect and ModeRelay, and nothing else: no job can signal that
 	// process or pass for it. It lies within a rootless engine's 65536 ids.
 	ConnectUID = 65531
 

@@ -22,8 +22,8 @@ var (
 		"CGO_ENABLED=0", "GOOS=linux", "GOAMD64=v1", "GOARM64=v8.0",
 	}
 
-	// keptSettings say where modules and toolchains come from, so they survive GOENV=off.
-	keptSettings = []string{
+	// inheritedSettings say where modules and toolchains come from, so they survive GOENV=off.
+	inheritedSettings = []string{
 		"GOAUTH", "GOCACHE", "GOINSECURE", "GOMODCACHE", "GONOPROXY", "GONOSUMDB",
 		"GOPRIVATE", "GOPROXY", "GOSUMDB", "GOTMPDIR", "GOTOOLCHAIN",
 	}
@@ -37,7 +37,7 @@ type toolchain struct {
 }
 
 func findToolchain(dir string) (toolchain, error) {
-	out, err := runGo(dir, nil, append([]string{"env", "-json", "GOMOD", "GOVERSION"}, keptSettings...))
+	out, err := runGo(dir, nil, append([]string{"env", "-json", "GOMOD", "GOVERSION"}, inheritedSettings...))
 	if err != nil {
 		return toolchain{}, err
 	}
@@ -49,7 +49,7 @@ func findToolchain(dir string) (toolchain, error) {
 		return toolchain{}, errors.New("not inside a Go module: run `make guest` in the checkout")
 	}
 	tc := toolchain{root: filepath.Dir(settings["GOMOD"]), version: settings["GOVERSION"], env: slices.Clone(buildEnv)}
-	for _, name := range keptSettings {
+	for _, name := range inheritedSettings {
 		tc.env = append(tc.env, name+"="+settings[name])
 	}
 	return tc, nil

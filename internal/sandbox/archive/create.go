@@ -19,16 +19,16 @@ import (
 // cursor is. It never opens anything that is already there.
 type createFunc func(hdr *tar.Header, names []string) error
 
-// place creates an entry under its own name if that is free, which is the
+// createOrStage creates an entry under its own name if that is free, which is the
 // cheap and common case, and otherwise stages it.
-func (u *unpacker) place(create createFunc, hdr *tar.Header, names []string) error {
+func (u *unpacker) createOrStage(create createFunc, hdr *tar.Header, names []string) error {
 	if err := create(hdr, names); !errors.Is(err, errTaken) {
 		return err
 	}
 	return u.stage(create, hdr, names)
 }
 
-// stage creates an entry beside its place, and renames it once it is whole.
+// stage creates an entry under a temporary name, and renames it once it is whole.
 func (u *unpacker) stage(create createFunc, hdr *tar.Header, names []string) error {
 	last, temp := len(names)-1, TempName()
 	if err := create(hdr, append(slices.Clip(names[:last]), temp)); err != nil {
@@ -37,8 +37,8 @@ func (u *unpacker) stage(create createFunc, hdr *tar.Header, names []string) err
 	return replace(u.at.here(), temp, names[last])
 }
 
-// placeFile never waits for the archive while a part of a file has its name.
-func (u *unpacker) placeFile(hdr *tar.Header, names []string) error {
+// unpackFile never waits for the archive while a part of a file has its name.
+func (u *unpacker) unpackFile(hdr *tar.Header, names []string) error {
 	from := func(content io.Reader) createFunc {
 		return func(hdr *tar.Header, names []string) error { return u.createFile(hdr, names[len(names)-1], content) }
 	}
@@ -49,7 +49,7 @@ func (u *unpacker) placeFile(hdr *tar.Header, names []string) error {
 	if _, err := io.ReadFull(u.tar, data); err != nil {
 		return err
 	}
-	return u.place(from(bytes.NewReader(data)), hdr, names)
+	return u.createOrStage(from(bytes.NewReader(data)), hdr, names)
 }
 
 // errTaken is how a createFunc says that the name is in use and that it has
@@ -72,7 +72,7 @@ func (u *unpacker) createFile(hdr *tar.Header, name string, content io.Reader) e
 	// The wrapper hides File.ReadFrom, which would allocate a buffer a file.
 	_, err = io.CopyBuffer(struct{ io.Writer }{f}, content, u.buf)
 	if err == nil {
-		err = f.Chmod(hdr.FileInfo().Mode() & keptMode)
+		err = f.Chmod(hdr.FileInfo().Mode() & restoredMode)
 	}
 	if err = cmp.Or(err, f.Close()); err == nil {
 		err = parent.Chtimes(name, time.Time{}, hdr.ModTime)

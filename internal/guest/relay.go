@@ -10,9 +10,9 @@ import (
 	"github.com/warmpool/warmpool/internal/sandbox/wire"
 )
 
-// runDoor keeps a container running for as long as PID 1 of its neighbour does.
+// runRelay keeps a container running for as long as PID 1 of its neighbour does.
 // With a port it also listens there, for another pod's probe.
-func runDoor(port []string) error {
+func runRelay(port []string) error {
 	if len(port) > 0 {
 		listener, err := net.Listen("tcp", ":"+port[0]) // the kernel completes a connection unasked
 		if err != nil {
@@ -22,7 +22,7 @@ func runDoor(port []string) error {
 	}
 	fd, err := dialInit()
 	if err == nil {
-		err = greet(fd, greetDoor, nil)
+		err = greet(fd, greetRelay, nil)
 	}
 	if err != nil {
 		return fmt.Errorf("connect to PID 1: %w", err)
@@ -31,10 +31,10 @@ func runDoor(port []string) error {
 	return nil
 }
 
-// followDoor ends PID 1 with its door, without which no host can reach it. That
+// followRelay ends PID 1 with its relay, without which no host can reach it. That
 // spares a pod its grace period, since PID 1 heeds no signal.
-func followDoor(conn *net.UnixConn) {
+func followRelay(conn *net.UnixConn) {
 	_, _ = conn.Read(make([]byte, 1))
-	fmt.Fprintln(os.Stderr, "warmpool guest:", wire.ModeDoor, "has ended")
+	fmt.Fprintln(os.Stderr, "warmpool guest:", wire.ModeRelay, "has ended")
 	os.Exit(1)
 }

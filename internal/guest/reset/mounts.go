@@ -15,12 +15,12 @@ import (
 	"github.com/warmpool/warmpool/internal/sandbox/wire"
 )
 
-// A place is a mount in which a job can change something.
-type place struct {
+// A writableMount is a mount in which a job can change something.
+type writableMount struct {
 	path string
 	fd   int // open on path, if that is a folder
 	root *node
-	// ours says that what appears here may be deleted. Any other place, such as
+	// ours says that what appears here may be deleted. Any other mount, such as
 	// an image's VOLUME, is only verified.
 	ours bool
 }
@@ -28,9 +28,9 @@ type place struct {
 // kernelViews are file systems that hold no files of a job's.
 var kernelViews = []string{"proc", "sysfs", "cgroup", "cgroup2"}
 
-// recordPlaces learns the places from the mount table, since engines add
+// recordMounts learns them from the mount table, since engines add
 // writable mounts of their own.
-func recordPlaces(setup *wire.Setup, mounts []*mountinfo.Info) ([]*place, error) {
+func recordMounts(setup *wire.Setup, mounts []*mountinfo.Info) ([]*writableMount, error) {
 	visible := map[string]*mountinfo.Info{}
 	for _, m := range mounts {
 		visible[m.Mountpoint] = m // a later mount covers an earlier one
@@ -44,7 +44,7 @@ func recordPlaces(setup *wire.Setup, mounts []*mountinfo.Info) ([]*place, error)
 		return nil, err
 	}
 
-	var places []*place
+	var writable []*writableMount
 	for _, m := range mounts {
 		isScratch := slices.Contains(scratch, m.Mountpoint)
 		inUsers := slices.ContainsFunc(users, func(dir string) bool { return within(m.Mountpoint, dir) })
@@ -60,15 +60,15 @@ func recordPlaces(setup *wire.Setup, mounts []*mountinfo.Info) ([]*place, error)
 			continue
 		}
 		inMemory := m.Root == "/" && (m.FSType == "tmpfs" || m.FSType == "mqueue")
-		p := &place{path: m.Mountpoint, root: root, ours: isScratch || inMemory}
+		w := &writableMount{path: m.Mountpoint, root: root, ours: isScratch || inMemory}
 		if root.isDir() {
-			if p.fd, err = fstree.OpenDir(unix.AT_FDCWD, p.path); err != nil {
-				return nil, fmt.Errorf("open %s: %w", p.path, err)
+			if w.fd, err = fstree.OpenDir(unix.AT_FDCWD, w.path); err != nil {
+				return nil, fmt.Errorf("open %s: %w", w.path, err)
 			}
 		}
-		places = append(places, p)
+		writable = append(writable, w)
 	}
-	return places, nil
+	return writable, nil
 }
 
 // mountPoints resolves paths as the engine did. Each must be in the mount
@@ -94,9 +94,9 @@ func readOnly(m *mountinfo.Info) bool {
 	return slices.Contains(strings.Split(m.Options, ","), "ro")
 }
 
-func (p *place) restore() error {
-	if p.root.isDir() {
-		return p.restoreDir(p.fd, p.path, p.root)
+func (w *writableMount) restore() error {
+	if w.root.isDir() {
+		return w.restoreDir(w.fd, w.path, w.root)
 	}
-	return p.root.verify(unix.AT_FDCWD, p.path, p.path)
+	return w.root.verify(unix.AT_FDCWD, w.path, w.path)
 }
