@@ -90,8 +90,8 @@ const nodeProbe = `JSON.stringify({
 })`
 
 // restrictNode returns those of node's own restraints that this version has, and their names.
-func restrictNode(ctx context.Context, place Place, s *Script) (flags, names []string, err error) {
-	res, err := place.Exec(ctx, container.Cmd{Args: []string{"node", "-p", nodeProbe}, Env: s.Env, Dir: s.Dir})
+func restrictNode(ctx context.Context, target Target, s *Script) (flags, names []string, err error) {
+	res, err := target.Exec(ctx, container.Cmd{Args: []string{"node", "-p", nodeProbe}, Env: s.Env, Dir: s.Dir})
 	if err != nil || res.ExitCode == 127 {
 		return nil, nil, err
 	}

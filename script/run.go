@@ -14,8 +14,8 @@ import (
 
 const maxSource = 16 << 20
 
-// Place is a container that a script can run in: a [*pool.Lease] or a [*pool.Workspace].
-type Place interface {
+// Target is a container that a script can run in: a [*pool.Lease] or a [*pool.Workspace].
+type Target interface {
 	Exec(ctx context.Context, cmd container.Cmd) (container.Result, error)
 	Boundary(ctx context.Context) (security.Boundary, error)
 }
@@ -36,12 +36,12 @@ func Run(ctx context.Context, p *pool.Pool, s Script) (Result, error) {
 }
 
 // RunIn is like [Run], in a container whose files the script finds and leaves.
-func RunIn(ctx context.Context, place Place, s Script) (Result, error) {
+func RunIn(ctx context.Context, target Target, s Script) (Result, error) {
 	opening, err := s.prepare()
 	if err != nil {
 		return Result{}, err
 	}
-	return s.run(ctx, place, opening)
+	return s.run(ctx, target, opening)
 }
 
 func notRun(err error) error { return fmt.Errorf("%w: %w", container.ErrNotRun, err) }
@@ -76,14 +76,14 @@ func (s *Script) prepare() ([]byte, error) {
 
 // run tries the language's interpreters in turn. One that is passed over has run
 // nothing of the script.
-func (s *Script) run(ctx context.Context, place Place, opening []byte) (res Result, err error) {
-	boundary, err := place.Boundary(ctx)
+func (s *Script) run(ctx context.Context, target Target, opening []byte) (res Result, err error) {
+	boundary, err := target.Boundary(ctx)
 	if err != nil {
 		return res, notRun(err)
 	}
 	var first error
 	for _, program := range interpreters[s.Language] {
-		res, err = s.runWith(ctx, place, program, boundary, opening)
+		res, err = s.runWith(ctx, target, program, boundary, opening)
 		failure, _ := errors.AsType[*Error](err)
 		if failure == nil || res.Runtime != "" || failure.Kind != KindNoInterpreter && failure.Kind != KindNoTypeScript {
 			return res, err
@@ -93,7 +93,7 @@ func (s *Script) run(ctx context.Context, place Place, opening []byte) (res Resu
 	return Result{Boundary: boundary, Process: res.Process}, first
 }
 
-func (s *Script) runWith(ctx context.Context, place Place, program interpreter, boundary security.Boundary, opening []byte) (Result, error) {
+func (s *Script) runWith(ctx context.Context, target Target, program interpreter, boundary security.Boundary, opening []byte) (Result, error) {
 	res := Result{Boundary: boundary}
 	cmd := container.Cmd{
 		Args: program.args(nil), Env: s.Env, Dir: s.Dir, Timeout: s.Timeout,
@@ -101,7 +101,7 @@ func (s *Script) runWith(ctx context.Context, place Place, program interpreter, 
 		MergeStderr: s.MergeStderr, MaxOutput: s.MaxOutput, Keep: s.Keep,
 	}
 	if !boundary.Isolated && program.name == "node" {
-		flags, restrictions, err := restrictNode(ctx, place, s)
+		flags, restrictions, err := restrictNode(ctx, target, s)
 		if err != nil {
 			return res, err
 		}
@@ -110,7 +110,7 @@ func (s *Script) runWith(ctx context.Context, place Place, program interpreter, 
 
 	talk := newSession(ctx, s, opening)
 	cmd.Control = talk
-	process, err := place.Exec(talk.running, cmd)
+	process, err := target.Exec(talk.running, cmd)
 	talk.finish()
 	res.Process, res.Runtime, res.Calls, res.Usage = process, talk.runtime, talk.calls, talk.usage
 	res.ToolErrors = talk.toolErrors

@@ -79,7 +79,7 @@ type Result struct {
 	Process container.Result
 	Calls   int
 	Usage   Usage
-	// ToolErrors are the errors of tools that were kept from the script, which may
+	// ToolErrors are the errors of tools that were hidden from the script, which may
 	// have caught their stand-in and gone on.
 	ToolErrors []error
 

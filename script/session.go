@@ -17,7 +17,7 @@ import (
 const (
 	// window is how many calls a runner leaves unanswered. It holds further ones back.
 	window = 64
-	// envelope is the room in a line beside its payload. A runner cuts an error to fit.
+	// envelope is the bytes of a line beside its payload. A runner cuts an error to fit.
 	envelope = 256 << 10
 )
 

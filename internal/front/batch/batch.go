@@ -97,7 +97,7 @@ type batch struct {
 // [*ChangedError], no job runs and the file stays as it is. The same error ends
 // a batch whose server changes its settings.
 func Run(ctx context.Context, service api.Service, input io.Reader, out Output, opts Options) (Summary, error) {
-	b := &batch{service: service, opts: opts, out: out, outage: outage{patience: opts.EngineWait, log: opts.Logger}}
+	b := &batch{service: service, opts: opts, out: out, outage: outage{timeout: opts.EngineWait, log: opts.Logger}}
 	b.file, _ = out.(*File)
 	if err := b.prepare(ctx); err != nil {
 		return b.summary, err

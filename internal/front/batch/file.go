@@ -27,14 +27,14 @@ type File struct {
 	size int64 // up to the end of the last whole line
 
 	contents
-	placed   table[placement] // by job; kept only if the file may need rearranging
-	tracking bool
-	renumber bool // some placement has a Number
-	complete bool // every job of the input has its result
+	locations table[location] // by job; filled only if the file may need rearranging
+	tracking  bool
+	renumber  bool // some location has a Number
+	complete  bool // every job of the input has its result
 }
 
-// placement is where a job's result is, and the id that it must be given, if any.
-type placement struct {
+// location is where a job's result is, and the id that it must be given, if any.
+type location struct {
 	At     span
 	Number int64
 }
@@ -86,7 +86,7 @@ func (f *File) dropNonVerdicts() (err error) {
 	if f.untidy {
 		err = f.replace(func(w io.Writer) error {
 			for _, e := range f.earlier {
-				if err := f.copyLine(w, placement{At: e.at}); err != nil {
+				if err := f.copyLine(w, location{At: e.at}); err != nil {
 					return err
 				}
 			}
@@ -111,24 +111,24 @@ func (f *File) put(seq int, line []byte) error {
 	if !f.tracking {
 		return nil
 	}
-	return f.placed.set(seq, placement{At: at})
+	return f.locations.set(seq, location{At: at})
 }
 
 // adopt makes an earlier result that of t.
 func (f *File) adopt(t task, e *earlierResult) error {
 	e.claimed = true
-	p := placement{At: e.at}
+	p := location{At: e.at}
 	if t.number != 0 && t.number != e.number {
 		p.Number, f.renumber = int64(t.number), true
 	}
-	return f.placed.set(t.seq, p)
+	return f.locations.set(t.seq, p)
 }
 
 // Close puts the file in its final order and makes it durable. A file that
 // this batch made and could put nothing in is removed.
 func (f *File) Close() error {
 	defer f.unlock()
-	defer f.placed.close()
+	defer f.locations.close()
 	err := f.rearrange()
 	if f.file != nil {
 		err = errors.Join(err, f.file.Sync(), f.file.Close())
@@ -151,8 +151,8 @@ func (f *File) rearrange() error {
 		return err
 	}
 	return f.replace(func(w io.Writer) error {
-		for seq := range f.placed.length {
-			p, err := f.placed.get(seq)
+		for seq := range f.locations.length {
+			p, err := f.locations.get(seq)
 			if err == nil {
 				err = f.copyLine(w, p)
 			}
@@ -170,7 +170,7 @@ func (f *File) setAside(stale []span) error {
 	}
 	return f.writeDurably(f.path+StaleSuffix, os.O_APPEND, func(w io.Writer) error {
 		for _, at := range stale {
-			if err := f.copyLine(w, placement{At: at}); err != nil {
+			if err := f.copyLine(w, location{At: at}); err != nil {
 				return err
 			}
 		}
@@ -178,7 +178,7 @@ func (f *File) setAside(stale []span) error {
 	})
 }
 
-func (f *File) copyLine(w io.Writer, p placement) error {
+func (f *File) copyLine(w io.Writer, p location) error {
 	line, err := p.At.read(f.file)
 	if err == nil && p.Number != 0 {
 		line, err = withID(line, numberID(int(p.Number)))

@@ -11,8 +11,8 @@ import (
 // outage times an absence of the engine for all jobs together, so that the
 // batch waits once and not once a job.
 type outage struct {
-	patience time.Duration // negative for no end
-	log      zerolog.Logger
+	timeout time.Duration // negative for no end
+	log     zerolog.Logger
 
 	mu     sync.Mutex
 	since  time.Time // zero while the engine is there
@@ -42,12 +42,12 @@ func (o *outage) nextPause(cause error) time.Duration {
 	}
 	away := time.Since(o.since)
 	pause := min(max(away/4, minRestart), 2*time.Second)
-	if o.patience >= 0 {
-		pause = min(pause, o.patience-away)
+	if o.timeout >= 0 {
+		pause = min(pause, o.timeout-away)
 	}
 	if pause <= 0 && !o.gaveUp {
 		o.gaveUp = true
-		o.log.Error().Msgf("the engine has been away for %v; jobs fail until it is back", o.patience)
+		o.log.Error().Msgf("the engine has been away for %v; jobs fail until it is back", o.timeout)
 	}
 	return pause
 }

@@ -53,7 +53,7 @@ func (s span) read(file io.ReaderAt) ([]byte, error) {
 	return data, err
 }
 
-// table is an array on disk, for what is kept about every job without memory
+// table is an array on disk, for what is known about every job without memory
 // growing with the batch. T has a fixed size, and is zero where it was not set.
 type table[T any] struct {
 	scratch
@@ -78,7 +78,7 @@ func (t *table[T]) get(i int) (row T, err error) {
 	return row, err
 }
 
-// spool keeps byte strings on disk.
+// spool holds byte strings on disk.
 type spool struct {
 	scratch
 	size int64

@@ -100,7 +100,7 @@ func (o *ordered) dropSpill() {
 	o.spilled, o.index = spool{}, table[span]{}
 }
 
-// Close keeps the results that were waiting for a job that never finished.
+// Close writes the results that were waiting for a job that never finished.
 func (o *ordered) Close() error {
 	defer o.dropSpill()
 	return o.flush(true)

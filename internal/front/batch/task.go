@@ -12,7 +12,7 @@ import (
 
 // task is a record, parsed.
 type task struct {
-	seq  int // its place among the jobs, from 0
+	seq  int // its position among the jobs, from 0
 	line int
 	job  api.Job
 	hash jobHash

@@ -14,13 +14,14 @@ import (
 
 	"github.com/warmpool/warmpool/container"
 	"github.com/warmpool/warmpool/internal/front/batch"
+	"github.com/warmpool/warmpool/internal/front/config"
 	"github.com/warmpool/warmpool/internal/service/api"
 	"github.com/warmpool/warmpool/internal/service/local"
 	"github.com/warmpool/warmpool/pool"
 )
 
 type batchFlags struct {
-	settings
+	config.Pool
 	options   batch.Options
 	output    string
 	resume    bool
@@ -57,18 +58,18 @@ status "error", and 125 if warmpool itself failed.`,
 		RunE: func(cmd *cobra.Command, args []string) error { return a.batch(cmd, &flags, args[0]) },
 	}
 	flags.options.EngineWait = 2 * time.Minute
-	addGroup(cmd, "Batch", func(f *pflag.FlagSet) {
-		f.VarP(atLeast(&flags.options.Jobs, 1, ""), "jobs", "j", "jobs at a time (default: the engine's CPUs divided by --cpus)")
+	config.AddGroup(cmd, "Batch", func(f *pflag.FlagSet) {
+		f.VarP(config.AtLeast(&flags.options.Jobs, 1, ""), "jobs", "j", "jobs at a time (default: the engine's CPUs divided by --cpus)")
 		f.StringVarP(&flags.output, "output", "o", "", "write the results to a new `FILE` (default: stdout)")
 		f.BoolVar(&flags.resume, "resume", false, "run only the jobs that have no verdict in --output")
 		f.BoolVar(&flags.options.Force, "force", false, "with --resume, keep verdicts from another image, -e, limit or timeout")
 		f.BoolVar(&flags.keepOrder, "keep-order", false, "give the results in the order of the jobs")
-		f.Var(timeLimit(&flags.options.EngineWait, "2m"), "engine-wait", "how long to wait for an engine that went away, or none for ever")
+		f.Var(config.TimeLimit(&flags.options.EngineWait, "2m"), "engine-wait", "how long to wait for an engine that went away, or none for ever")
 	})
-	addGroup(cmd, "Job default", func(f *pflag.FlagSet) { defineCommandFlags(f, &flags.options.Defaults) })
-	flags.addServerFlags(cmd)
-	flags.addPoolFlags(cmd)
-	flags.addContainerFlags(cmd)
+	config.AddGroup(cmd, "Job default", func(f *pflag.FlagSet) { config.DefineCommandFlags(f, &flags.options.Defaults) })
+	flags.AddServerFlags(cmd)
+	flags.AddPoolFlags(cmd)
+	flags.AddContainerFlags(cmd)
 	return cmd
 }
 
@@ -82,25 +83,26 @@ type workers struct {
 // chooseWorkers checks the flags. Nothing starts until open is called.
 func (a *app) chooseWorkers(cmd *cobra.Command, flags *batchFlags) (open func(context.Context) (workers, error), err error) {
 	jobs := flags.options.Jobs
-	if server, err := a.chosenServer(cmd, &flags.settings); server != nil || err != nil {
+	if server, err := a.chosenServer(cmd, &flags.Pool); server != nil || err != nil {
 		return func(ctx context.Context) (workers, error) {
 			status, err := server.Status(ctx)
-			return workers{server, concurrency(jobs, status.MaxContainers, container.Info{CPUs: status.CPUs}), server.Close}, err
+			info := container.Info{CPUs: status.CPUs, Cluster: status.Engine == "kubernetes"}
+			return workers{server, concurrency(jobs, status.MaxContainers, info), server.Close}, err
 		}, err
 	}
-	cfg, err := flags.config(a.getenv)
+	cfg, err := flags.Resolve(a.getenv)
 	if cfg.MaxSize == 0 && jobs > 0 {
 		cfg.MaxSize = max(jobs, cfg.MinIdle)
 	}
-	config := pool.ManagerConfig{
+	managerCfg := pool.ManagerConfig{
 		Pools:       map[string]pool.Config{pool.DefaultPool: a.observed(cfg)},
 		AllowImages: cfg.Policy.AllowImages, MaxSize: cfg.MaxSize, Logger: a.logger(),
 	}
-	if len(config.AllowImages) == 0 {
-		config.AllowImages = []string{"*"}
+	if len(managerCfg.AllowImages) == 0 {
+		managerCfg.AllowImages = []string{"*"}
 	}
 	return func(ctx context.Context) (workers, error) {
-		m, err := start(ctx, a, func() (*pool.Manager, error) { return pool.NewManager(ctx, config) })
+		m, err := start(ctx, a, func() (*pool.Manager, error) { return pool.NewManager(ctx, managerCfg) })
 		if err != nil {
 			return workers{}, err
 		}
@@ -169,7 +171,7 @@ func (a *app) batch(cmd *cobra.Command, flags *batchFlags, name string) error {
 
 // concurrency gives each job the CPUs that it may use, unless jobs says otherwise.
 func concurrency(jobs, maxSize int, info container.Info) int {
-	if jobs == 0 && info.CPUs == 0 { // a cluster has CPUs for every container
+	if jobs == 0 && info.Cluster { // it has CPUs for every container
 		jobs = maxSize
 	} else if jobs == 0 {
 		jobs = info.CPUs

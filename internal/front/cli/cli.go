@@ -16,6 +16,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/warmpool/warmpool/container"
+	"github.com/warmpool/warmpool/internal/front/config"
 	"github.com/warmpool/warmpool/internal/service/api"
 )
 
@@ -97,7 +98,7 @@ its container clean, with no network, no privileges and a read-only root.`,
 	root.SetUsageFunc(printUsage)
 
 	a.logLevel = "warn"
-	root.PersistentFlags().Var(oneOf(&a.logLevel, "debug", "info", "warn", "error", "disabled"), "log-level", "what to log on stderr")
+	root.PersistentFlags().Var(config.OneOf(&a.logLevel, "debug", "info", "warn", "error", "disabled"), "log-level", "what to log on stderr")
 	root.Flags().Bool("version", false, "print the version") // cobra's own would take -v
 	root.AddCommand(a.runCommand(), a.batchCommand(), a.scriptCommand(), a.doctorCommand(), a.pruneCommand())
 	root.AddCommand(a.serveCommand(), a.mcpCommand())

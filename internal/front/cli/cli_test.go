@@ -2,15 +2,16 @@ package cli
 
 import (
 	"bytes"
-	"reflect"
 	"strings"
 	"testing"
-
-	"github.com/spf13/cobra"
 
 	"github.com/warmpool/warmpool/container"
 	"github.com/warmpool/warmpool/security"
 )
+
+type environment map[string]string
+
+func (e environment) get(name string) string { return e[name] }
 
 func execute(t *testing.T, line string) (stdout, stderr string, code int) {
 	var out, errOut bytes.Buffer
@@ -71,36 +72,21 @@ func TestHelpVersionAndCompletionGoToStdout(t *testing.T) {
 	}
 }
 
-func TestFlagsOverrideTheEnvironment(t *testing.T) {
-	env := map[string]string{"WARMPOOL_IMAGE": "node", "WARMPOOL_ALLOWED_IMAGES": "node:*, python:*"}
-	for line, want := range map[string]container.Spec{
-		"--memory 1.5g -e A=b=c,d":                         {Image: "node", Memory: 3 << 29, Env: map[string]string{"A": "b=c,d"}},
-		"--image python -m none --cpus none --cap-add A,B": {Image: "python", Memory: -1, CPUs: -1, CapAdd: []string{"A", "B"}},
-	} {
-		var s settings
-		cmd := new(cobra.Command)
-		s.addContainerFlags(cmd)
-		if err := cmd.ParseFlags(strings.Fields(line)); err != nil {
-			t.Fatal(err)
+func TestEveryCommandWithEnvHasEnvFileAndRefusesAnUnsetKey(t *testing.T) {
+	var commands []string
+	for _, cmd := range new(app).rootCommand().Commands() {
+		if cmd.Flags().Lookup("env") == nil {
+			continue
 		}
-		cfg, err := s.config(func(name string) string { return env[name] })
-		want.Pull, want.Network, want.Storage, want.Workdir = "missing", "none", "memory", "/workspace"
-		if err != nil || !reflect.DeepEqual(cfg.Spec, want) || len(cfg.Policy.AllowImages) != 2 {
-			t.Errorf("%s: %+v, %v", line, cfg, err)
+		commands = append(commands, cmd.Name())
+		for flag, want := range map[string]string{"-e WARMPOOL_TEST_UNSET": "not set", "--env-file absent.env": "open absent.env"} {
+			if _, stderr, code := execute(t, cmd.Name()+" "+flag); code != 125 || !strings.Contains(stderr, want) {
+				t.Errorf("%s %s: exit %d, %s", cmd.Name(), flag, code, stderr)
+			}
 		}
 	}
-}
-
-func TestAMountSourceMayHoldColons(t *testing.T) {
-	for text, want := range map[string]container.Mount{
-		".:/src":          {Source: ".", Target: "/src"},
-		`C:\data:/in:ro`:  {Source: `C:\data`, Target: "/in"},
-		"a:/b:rw,Z":       {Source: "a", Target: "/b", Writable: true, Relabel: "Z"},
-		"C:/data:/out:rw": {Source: "C:/data", Target: "/out", Writable: true},
-	} {
-		if got, err := parseMount(text); err != nil || got != want {
-			t.Errorf("%s: %+v, %v", text, got, err)
-		}
+	if got := strings.Join(commands, " "); got != "batch create doctor exec mcp run script serve" {
+		t.Errorf("the commands with -e are %s", got)
 	}
 }
 
@@ -113,6 +99,9 @@ func TestJobsFollowTheCPUsWithinThePool(t *testing.T) {
 		if got := concurrency(c.jobs, c.maxSize, container.Info{CPUs: 8, Spec: container.Spec{CPUs: c.cpus}}); got != c.want {
 			t.Errorf("%+v: got %d", c, got)
 		}
+	}
+	if got := concurrency(0, 20, container.Info{Cluster: true}); got != 20 {
+		t.Errorf("on a cluster: got %d", got)
 	}
 }
 

@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/warmpool/warmpool/internal/front/config"
 	"github.com/warmpool/warmpool/internal/service/api"
 	"github.com/warmpool/warmpool/pool"
 	"github.com/warmpool/warmpool/security"
@@ -52,7 +53,7 @@ type gapReport struct {
 }
 
 func (a *app) doctorCommand() *cobra.Command {
-	var flags settings
+	var flags config.Pool
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "doctor [flags]",
@@ -68,12 +69,12 @@ and 125 if no container could be started.`,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE:              func(cmd *cobra.Command, _ []string) error { return a.doctor(cmd.Context(), &flags, asJSON) },
 	}
-	addGroup(cmd, "Doctor", func(f *pflag.FlagSet) { f.BoolVar(&asJSON, "json", false, "print the report as JSON") })
-	flags.addContainerFlags(cmd)
+	config.AddGroup(cmd, "Doctor", func(f *pflag.FlagSet) { f.BoolVar(&asJSON, "json", false, "print the report as JSON") })
+	flags.AddContainerFlags(cmd)
 	return cmd
 }
 
-func (a *app) doctor(ctx context.Context, flags *settings, asJSON bool) error {
+func (a *app) doctor(ctx context.Context, flags *config.Pool, asJSON bool) error {
 	r := report{V: api.Version}
 	err := a.examine(ctx, flags, &r)
 	if ctx.Err() != nil {
@@ -99,8 +100,8 @@ func (a *app) doctor(ctx context.Context, flags *settings, asJSON bool) error {
 	return err
 }
 
-func (a *app) examine(ctx context.Context, flags *settings, r *report) error {
-	cfg, err := flags.config(a.getenv)
+func (a *app) examine(ctx context.Context, flags *config.Pool, r *report) error {
+	cfg, err := flags.Resolve(a.getenv)
 	if err != nil {
 		return err
 	}

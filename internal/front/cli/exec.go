@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/warmpool/warmpool/container"
+	"github.com/warmpool/warmpool/internal/front/config"
 	"github.com/warmpool/warmpool/internal/service/api"
 )
 
@@ -60,12 +61,12 @@ The exit code is the command's, 124 after a timeout, or 125 if warmpool itself f
 		},
 	}
 	cmd.Flags().SetInterspersed(false) // what follows the program is its own
-	addGroup(cmd, "Command", func(f *pflag.FlagSet) {
+	config.AddGroup(cmd, "Command", func(f *pflag.FlagSet) {
 		flags.define(f)
 		f.BoolVarP(&flags.tty, "tty", "t", false, "give the command a terminal, and no timeout by default")
 		f.BoolVarP(&flags.detach, "detach", "d", false, "run it in the background, with no timeout by default, and print its ID")
 		f.BoolVar(&flags.shell, "shell", false, "start with the directory and exports that the last --shell command ended with")
-		defineEnvFlags(f, &flags.command.Env, "for this command")
+		config.DefineEnvFlags(f, &flags.command.Env, "for this command")
 		f.StringVar((*string)(&flags.command.Cwd), "cwd", "", "the `DIR` where it starts")
 	})
 	return cmd

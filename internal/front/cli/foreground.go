@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/warmpool/warmpool/container"
+	"github.com/warmpool/warmpool/internal/front/config"
 	"github.com/warmpool/warmpool/internal/service/api"
 )
 
@@ -26,7 +27,7 @@ type foreground struct {
 func (g *foreground) define(f *pflag.FlagSet) {
 	f.BoolVarP(&g.interactive, "interactive", "i", false, "pass stdin to the command")
 	f.BoolVar(&g.json, "json", false, "print one JSON result, as batch does, instead of streaming")
-	defineCommandFlags(f, &g.command)
+	config.DefineCommandFlags(f, &g.command)
 }
 
 func (g *foreground) check(cmd *cobra.Command) error {

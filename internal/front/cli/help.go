@@ -2,27 +2,15 @@ package cli
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+
+	"github.com/warmpool/warmpool/internal/front/config"
 )
 
-const (
-	groupAnnotation = "warmpool-group"
-	helpWidth       = 100
-)
-
-// addGroup adds the flags that define makes to cmd, under a heading in its help.
-func addGroup(cmd *cobra.Command, heading string, define func(*pflag.FlagSet)) {
-	set := pflag.NewFlagSet(heading, pflag.ContinueOnError)
-	set.SortFlags = false
-	define(set)
-	set.VisitAll(func(f *pflag.Flag) { f.Annotations = map[string][]string{groupAnnotation: {heading}} })
-	cmd.Flags().SortFlags = false
-	cmd.Flags().AddFlagSet(set)
-}
+const helpWidth = 100
 
 func printUsage(cmd *cobra.Command) error {
 	var b strings.Builder
@@ -49,10 +37,7 @@ func printUsage(cmd *cobra.Command) error {
 	groups := map[string]*pflag.FlagSet{}
 	cmd.InheritedFlags() // merges them into Flags
 	cmd.Flags().VisitAll(func(f *pflag.Flag) {
-		heading := "General"
-		if names := f.Annotations[groupAnnotation]; len(names) > 0 {
-			heading = names[0]
-		}
+		heading := config.Group(f)
 		if groups[heading] == nil {
 			headings = append(headings, heading)
 			groups[heading] = pflag.NewFlagSet(heading, pflag.ContinueOnError)
@@ -71,15 +56,12 @@ func printUsage(cmd *cobra.Command) error {
 // where a path belongs.
 func completeFlags(cmd *cobra.Command) {
 	cmd.LocalFlags().VisitAll(func(f *pflag.Flag) {
-		if slices.Contains([]string{"output", "env-file", "volume", "allow-mount"}, f.Name) {
-			return
-		}
-		var choices []string
-		if v, ok := f.Value.(*value); ok {
-			choices = v.choices
+		choices, directive := config.Choices(f), cobra.ShellCompDirectiveNoFileComp
+		if config.IsPath(f) {
+			directive = cobra.ShellCompDirectiveDefault
 		}
 		// This fails only for a flag that is missing or already has its function.
-		_ = cmd.RegisterFlagCompletionFunc(f.Name, cobra.FixedCompletions(choices, cobra.ShellCompDirectiveNoFileComp))
+		_ = cmd.RegisterFlagCompletionFunc(f.Name, cobra.FixedCompletions(choices, directive))
 	})
 	for _, sub := range cmd.Commands() {
 		completeFlags(sub)

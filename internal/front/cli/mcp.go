@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/warmpool/warmpool/internal/front/config"
 	"github.com/warmpool/warmpool/internal/front/mcp"
 	"github.com/warmpool/warmpool/internal/service/api"
 	"github.com/warmpool/warmpool/internal/service/local"
@@ -30,7 +31,7 @@ const (
 const mcpExitTimeout = 10 * time.Minute
 
 type mcpFlags struct {
-	settings
+	config.Pool
 	name, stateDir string
 }
 
@@ -48,7 +49,7 @@ files in one workspace. It needs no server, and uses the one at $WARMPOOL_HOST i
 			if cmd.Flags().Changed("name") && !isFolderName(flags.name) {
 				return usageError(cmd, fmt.Errorf("--name %.140q: want letters, digits and _.@+=-", flags.name))
 			}
-			server, err := a.chosenServer(cmd, &flags.settings)
+			server, err := a.chosenServer(cmd, &flags.Pool)
 			switch {
 			case err != nil:
 				return err
@@ -60,12 +61,12 @@ files in one workspace. It needs no server, and uses the one at $WARMPOOL_HOST i
 			return a.mcpOnServer(cmd.Context(), &flags, server)
 		},
 	}
-	addGroup(cmd, "Workspace", func(f *pflag.FlagSet) {
+	config.AddGroup(cmd, "Workspace", func(f *pflag.FlagSet) {
 		f.StringVar(&flags.name, "name", "", "keep the workspace under this `NAME` for the next start (default: remove it on exit)")
 		f.StringVar(&flags.stateDir, "state-dir", "", "keep it under `DIR` (default $WARMPOOL_STATE_DIR, or ~/.local/state/warmpool)")
 	})
-	flags.addServerFlags(cmd)
-	flags.addWorkspaceContainerFlags(cmd)
+	flags.AddServerFlags(cmd)
+	flags.AddWorkspaceContainerFlags(cmd)
 	return cmd
 }
 
@@ -97,16 +98,16 @@ func (a *app) mcpOnServer(ctx context.Context, flags *mcpFlags, server *remote) 
 
 func (a *app) mcpInProcess(ctx context.Context, flags *mcpFlags) error {
 	name := flags.workspaceName()
-	config, err := a.mcpManagerConfig(flags, name)
+	cfg, err := a.mcpManagerConfig(flags, name)
 	if err != nil {
 		return err
 	}
 	var manager *pool.Manager
 	open := func(ctx context.Context) (_ api.Workspaces, err error) {
 		if flags.temporary() {
-			removeAbandoned(filepath.Dir(config.StateDir))
+			removeAbandoned(filepath.Dir(cfg.StateDir))
 		}
-		if manager, err = pool.NewManager(ctx, config); err == nil {
+		if manager, err = pool.NewManager(ctx, cfg); err == nil {
 			return local.NewWorkspaces(manager), nil
 		}
 		if errors.Is(err, store.ErrInUse) {
@@ -126,27 +127,27 @@ func (a *app) mcpInProcess(ctx context.Context, flags *mcpFlags) error {
 		}
 	}
 	if flags.temporary() {
-		_ = os.RemoveAll(config.StateDir) // or else the next start does
+		_ = os.RemoveAll(cfg.StateDir) // or else the next start does
 	}
 	return err
 }
 
 func (a *app) mcpManagerConfig(flags *mcpFlags, name string) (pool.ManagerConfig, error) {
-	config, err := flags.config(a.getenv)
+	cfg, err := flags.Resolve(a.getenv)
 	if err != nil {
 		return pool.ManagerConfig{}, err
 	}
 	root, err := filepath.Abs(flags.stateDir)
 	if flags.stateDir == "" {
-		root, err = defaultStateDir(a.getenv)
+		root, err = config.DefaultStateDir(a.getenv)
 	}
-	config.Policy.DenyMounts = append(config.Policy.DenyMounts, root)
+	cfg.Policy.DenyMounts = append(cfg.Policy.DenyMounts, root)
 	parent := mcpNamedDir
 	if flags.temporary() {
 		parent = mcpTemporaryDir
 	}
 	return pool.ManagerConfig{
-		Pools:    map[string]pool.Config{pool.DefaultPool: config},
+		Pools:    map[string]pool.Config{pool.DefaultPool: cfg},
 		StateDir: filepath.Join(root, parent, name), Ephemeral: flags.temporary(), Logger: a.logger(),
 	}, err
 }

@@ -6,13 +6,13 @@ import (
 	"fmt"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
 	"github.com/warmpool/warmpool/container"
+	"github.com/warmpool/warmpool/internal/front/config"
 )
 
 func (a *app) pruneCommand() *cobra.Command {
-	var flags settings
+	var flags config.Pool
 	cmd := &cobra.Command{
 		Use:   "prune [flags]",
 		Short: "Remove what a crash left on the engine",
@@ -24,15 +24,12 @@ It never touches a running container, so it is safe while other warmpool program
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE:              func(cmd *cobra.Command, _ []string) error { return a.prune(cmd.Context(), &flags) },
 	}
-	addGroup(cmd, "Engine", func(f *pflag.FlagSet) {
-		f.Var(oneOf(&flags.engine, engineNames...), "engine", "the engine to clean (default $WARMPOOL_ENGINE, or docker)")
-		flags.defineClusterFlags(f)
-	})
+	flags.AddPruneFlags(cmd)
 	return cmd
 }
 
-func (a *app) prune(ctx context.Context, flags *settings) error {
-	engine, err := flags.chooseEngine(a.getenv)
+func (a *app) prune(ctx context.Context, flags *config.Pool) error {
+	engine, err := flags.ChooseEngine(a.getenv)
 	if err != nil {
 		return err
 	}

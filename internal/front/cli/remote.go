@@ -5,39 +5,20 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
+	"github.com/warmpool/warmpool/internal/front/config"
 	"github.com/warmpool/warmpool/internal/service/api"
 	"github.com/warmpool/warmpool/internal/service/client"
 )
-
-// clientFlags are the only flags about containers that a request can carry.
-var clientFlags = []string{"image", "env", "env-file"}
-
-// refuseOperatorFlags fails if any other flag about pools or containers was given.
-func refuseOperatorFlags(given *pflag.FlagSet) error {
-	var s settings
-	operator := new(cobra.Command)
-	s.addPoolFlags(operator)
-	s.addContainerFlags(operator)
-	var refused error
-	given.Visit(func(f *pflag.Flag) {
-		if operator.Flags().Lookup(f.Name) != nil && !slices.Contains(clientFlags, f.Name) {
-			refused = errors.Join(refused, fmt.Errorf("--%s is the server's to set: give it to `warmpool serve`, or unset WARMPOOL_HOST", f.Name))
-		}
-	})
-	return refused
-}
 
 // connect returns a client of the server at WARMPOOL_HOST, or else at the default socket.
 func (a *app) connect() (*client.Client, error) {
 	host := a.getenv("WARMPOOL_HOST")
 	if host == "" {
 		var err error
-		if host, err = defaultSocket(a.getenv); err != nil {
+		if host, err = config.DefaultSocket(a.getenv); err != nil {
 			return nil, err
 		}
 	}
@@ -48,13 +29,6 @@ func (a *app) connect() (*client.Client, error) {
 	return c, nil
 }
 
-// addServerFlags adds the flags of a command that can use a server or do without.
-func (s *settings) addServerFlags(cmd *cobra.Command) {
-	addGroup(cmd, "Server", func(f *pflag.FlagSet) {
-		f.StringVar(&s.serverPool, "pool", "", "use the pool of this `NAME` on the server at $WARMPOOL_HOST")
-	})
-}
-
 // remote is a server, with what the flags say about each job.
 type remote struct {
 	*client.Client
@@ -63,9 +37,9 @@ type remote struct {
 }
 
 // chosenServer returns nil if the command is to make its own containers.
-func (a *app) chosenServer(cmd *cobra.Command, s *settings) (*remote, error) {
+func (a *app) chosenServer(cmd *cobra.Command, s *config.Pool) (*remote, error) {
 	if a.getenv("WARMPOOL_HOST") == "" {
-		if s.serverPool != "" {
+		if s.ServerPool != "" {
 			return nil, errors.New("--pool names a pool of a server: set WARMPOOL_HOST")
 		}
 		return nil, nil
@@ -74,16 +48,16 @@ func (a *app) chosenServer(cmd *cobra.Command, s *settings) (*remote, error) {
 }
 
 // server refuses the flags that a server cannot honour.
-func (a *app) server(cmd *cobra.Command, s *settings) (*remote, error) {
-	image, err := a.imageUnless(s.serverPool, s.Spec.Image)
-	if err := cmp.Or(refuseOperatorFlags(cmd.Flags()), err); err != nil {
+func (a *app) server(cmd *cobra.Command, s *config.Pool) (*remote, error) {
+	image, err := a.imageUnless(s.ServerPool, s.Spec.Image)
+	if err := cmp.Or(config.RefuseOperatorFlags(cmd.Flags()), err); err != nil {
 		return nil, err
 	}
 	c, err := a.connect()
 	if err != nil {
 		return nil, err
 	}
-	return &remote{Client: c, pool: s.serverPool, image: image, env: s.Spec.Env}, nil
+	return &remote{Client: c, pool: s.ServerPool, image: image, env: s.Spec.Env}, nil
 }
 
 // imageUnless returns the image to ask a server for, which is none if a pool is named.

@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/warmpool/warmpool/container"
+	"github.com/warmpool/warmpool/internal/front/config"
 	"github.com/warmpool/warmpool/internal/service/api"
 )
 
@@ -55,10 +56,7 @@ func TestWithAServerEveryFlagIsHonouredOrRefused(t *testing.T) {
 }
 
 func validValue(t *testing.T, f *pflag.Flag) string {
-	candidates := []string{"true", "2", "a=b", "a:/b"}
-	if v, ok := f.Value.(*value); ok {
-		candidates = append(candidates, v.choices...)
-	}
+	candidates := append([]string{"true", "2", "a=b", "a:/b"}, config.Choices(f)...)
 	i := slices.IndexFunc(candidates, func(text string) bool { return f.Value.Set(text) == nil })
 	if i < 0 {
 		t.Fatalf("--%s takes none of %q", f.Name, candidates)
@@ -68,7 +66,7 @@ func validValue(t *testing.T, f *pflag.Flag) string {
 
 func TestAServerGetsTheValuesOfTheCallersVariables(t *testing.T) {
 	t.Setenv("MINE", "m")
-	file := envFile(t, "FILED=f")
+	file := fileWith(t, []byte("FILED=f"))
 	for _, line := range []string{"run --json true", "exec --json w true", "exec -d w true", "create w", "script --language python -"} {
 		var mu sync.Mutex
 		var sent bytes.Buffer

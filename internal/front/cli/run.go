@@ -8,13 +8,14 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/warmpool/warmpool/container"
+	"github.com/warmpool/warmpool/internal/front/config"
 	"github.com/warmpool/warmpool/internal/service/api"
 	"github.com/warmpool/warmpool/internal/service/local"
 	"github.com/warmpool/warmpool/pool"
 )
 
 type runFlags struct {
-	settings
+	config.Pool
 	foreground
 }
 
@@ -46,9 +47,9 @@ The exit code is the command's, 124 after a timeout, or 125 if warmpool itself f
 		},
 	}
 	cmd.Flags().SetInterspersed(false) // what follows the program is its own
-	addGroup(cmd, "Command", func(f *pflag.FlagSet) { flags.define(f) })
-	flags.addServerFlags(cmd)
-	flags.addContainerFlags(cmd)
+	config.AddGroup(cmd, "Command", func(f *pflag.FlagSet) { flags.define(f) })
+	flags.AddServerFlags(cmd)
+	flags.AddContainerFlags(cmd)
 	return cmd
 }
 
@@ -56,12 +57,12 @@ func (a *app) runJob(cmd *cobra.Command, flags *runFlags) (api.Result, error) {
 	ctx := cmd.Context()
 	var service api.Service
 	var spec container.Spec
-	if server, err := a.chosenServer(cmd, &flags.settings); err != nil {
+	if server, err := a.chosenServer(cmd, &flags.Pool); err != nil {
 		return api.Result{}, &api.Error{Kind: api.KindInvalid, Err: err}
 	} else if server != nil {
 		service = server
 	} else {
-		p, err := a.openForOneJob(ctx, &flags.settings, flags.command.Cmd)
+		p, err := a.openForOneJob(ctx, &flags.Pool, flags.command.Cmd)
 		if err != nil {
 			return api.Result{}, err
 		}
@@ -75,8 +76,8 @@ func (a *app) runJob(cmd *cobra.Command, flags *runFlags) (api.Result, error) {
 	return result, err
 }
 
-func (a *app) openForOneJob(ctx context.Context, s *settings, args []string) (*pool.Pool, error) {
-	cfg, err := s.config(a.getenv)
+func (a *app) openForOneJob(ctx context.Context, s *config.Pool, args []string) (*pool.Pool, error) {
+	cfg, err := s.Resolve(a.getenv)
 	if err == nil {
 		err = cfg.Policy.CheckCommand(args) // before a container is made for it
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/warmpool/warmpool/container"
+	"github.com/warmpool/warmpool/internal/front/config"
 	"github.com/warmpool/warmpool/internal/front/textfile"
 	"github.com/warmpool/warmpool/internal/service/api"
 	"github.com/warmpool/warmpool/internal/service/local"
@@ -31,7 +32,7 @@ var languages = map[string]script.Language{
 }
 
 type scriptFlags struct {
-	settings
+	config.Pool
 	foreground
 	language         script.Language
 	input, workspace string
@@ -57,15 +58,15 @@ script failed, 124 after a timeout, or 125 if warmpool itself failed.`,
 		},
 		RunE: func(cmd *cobra.Command, args []string) error { return a.script(cmd, &flags, args[0]) },
 	}
-	addGroup(cmd, "Script", func(f *pflag.FlagSet) {
+	config.AddGroup(cmd, "Script", func(f *pflag.FlagSet) {
 		f.StringVar(&flags.input, "input", "null", "the script's argument, as `JSON`; @FILE reads it from a file, and @- from stdin")
-		f.Var(oneOf(&flags.language, script.JavaScript, script.TypeScript, script.Python), "language", "what it is written in (default: by the file's extension)")
+		f.Var(config.OneOf(&flags.language, script.JavaScript, script.TypeScript, script.Python), "language", "what it is written in (default: by the file's extension)")
 		f.StringVar(&flags.workspace, "workspace", "", "run it in the server's workspace of this `NAME`")
 		f.BoolVar(&flags.json, "json", false, "print the whole result, with its output and the boundary")
-		defineScriptFlags(f, &flags.command)
+		config.DefineScriptFlags(f, &flags.command)
 	})
-	flags.addServerFlags(cmd)
-	flags.addContainerFlags(cmd)
+	flags.AddServerFlags(cmd)
+	flags.AddContainerFlags(cmd)
 	return cmd
 }
 
@@ -114,7 +115,7 @@ func (a *app) scriptService(cmd *cobra.Command, flags *scriptFlags, request *api
 	if flags.workspace != "" {
 		choose = a.server
 	}
-	server, err := choose(cmd, &flags.settings)
+	server, err := choose(cmd, &flags.Pool)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -126,21 +127,21 @@ func (a *app) scriptService(cmd *cobra.Command, flags *scriptFlags, request *api
 		}
 		return server, server.Close, nil
 	}
-	m, err := a.openOneContainer(cmd.Context(), &flags.settings)
+	m, err := a.openOneContainer(cmd.Context(), &flags.Pool)
 	if err != nil {
 		return nil, nil, err
 	}
 	return local.NewWorkspaces(m), func() { a.closePool(m) }, nil
 }
 
-func (a *app) openOneContainer(ctx context.Context, s *settings) (*pool.Manager, error) {
-	cfg, err := s.config(a.getenv)
+func (a *app) openOneContainer(ctx context.Context, s *config.Pool) (*pool.Manager, error) {
+	cfg, err := s.Resolve(a.getenv)
 	if err != nil {
 		return nil, err
 	}
 	cfg.MaxSize, cfg.Reuse = 1, pool.ReuseNever
-	config := pool.ManagerConfig{Pools: map[string]pool.Config{pool.DefaultPool: a.observed(cfg)}, Logger: a.logger()}
-	return start(ctx, a, func() (*pool.Manager, error) { return pool.NewManager(ctx, config) })
+	managerCfg := pool.ManagerConfig{Pools: map[string]pool.Config{pool.DefaultPool: a.observed(cfg)}, Logger: a.logger()}
+	return start(ctx, a, func() (*pool.Manager, error) { return pool.NewManager(ctx, managerCfg) })
 }
 
 func (a *app) readScript(flags *scriptFlags, file string) (request api.Script, err error) {

@@ -13,6 +13,7 @@ import (
 	"github.com/rs/zerolog"
 	"github.com/spf13/cobra"
 
+	"github.com/warmpool/warmpool/internal/front/config"
 	"github.com/warmpool/warmpool/internal/front/server"
 	"github.com/warmpool/warmpool/internal/service/local"
 	"github.com/warmpool/warmpool/internal/workspace/store"
@@ -20,7 +21,7 @@ import (
 )
 
 func (a *app) serveCommand() *cobra.Command {
-	var flags serveFlags
+	var flags config.Server
 	cmd := &cobra.Command{
 		Use:   "serve [flags]",
 		Short: "Serve warm containers and workspaces over HTTP",
@@ -33,56 +34,56 @@ When it ends it saves the workspaces and leaves them running, for the next serve
   WARMPOOL_TOKEN=$(openssl rand -hex 32) warmpool serve --listen 127.0.0.1:7070`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if flags.stdinFlags {
+			if flags.StdinFlags {
 				if err := readFlags(a.stdin, cmd.Flags()); err != nil {
 					return usageError(cmd, err)
 				}
 			}
-			if err := flags.readFile(cmd.Flags()); err != nil {
+			if err := flags.ReadFile(cmd.Flags()); err != nil {
 				return err
 			}
-			if flags.private {
+			if flags.Private {
 				return a.servePrivately(cmd.Context(), &flags)
 			}
 			return a.serve(cmd.Context(), &flags)
 		},
 	}
-	flags.addTo(cmd)
+	flags.AddTo(cmd)
 	return cmd
 }
 
-func (a *app) serve(ctx context.Context, flags *serveFlags) error {
-	config, err := flags.managerConfig(a.getenv)
+func (a *app) serve(ctx context.Context, flags *config.Server) error {
+	cfg, err := flags.ManagerConfig(a.getenv)
 	if err != nil {
 		return err
 	}
-	entrance, err := flags.access.open(a.getenv)
+	listener, err := access(flags.Access).open(a.getenv)
 	if err != nil {
 		return err
 	}
-	defer entrance.Close()
+	defer listener.Close()
 
-	a.logLevel = flags.logLevel
-	if config.Logger = a.logger(); flags.logFormat == "json" {
-		config.Logger = config.Logger.Output(a.stderr)
+	a.logLevel = flags.LogLevel
+	if cfg.Logger = a.logger(); flags.LogFormat == "json" {
+		cfg.Logger = cfg.Logger.Output(a.stderr)
 	}
-	for name, p := range config.Pools {
-		p.Policy.DenyMounts = append(p.Policy.DenyMounts, entrance.secrets...)
-		config.Pools[name] = a.observed(p)
+	for name, p := range cfg.Pools {
+		p.Policy.DenyMounts = append(p.Policy.DenyMounts, listener.secrets...)
+		cfg.Pools[name] = a.observed(p)
 	}
-	manager, err := start(ctx, a, func() (*pool.Manager, error) { return pool.NewManager(ctx, config) })
+	manager, err := start(ctx, a, func() (*pool.Manager, error) { return pool.NewManager(ctx, cfg) })
 	if err != nil {
 		return err
 	}
-	handler := server.New(local.NewWorkspaces(manager), local.NewLeases(manager, config.Pools), server.Options{
-		Token: entrance.token, Logger: config.Logger, Ping: manager.Pools()[pool.DefaultPool].Ping,
-		MaxBuffered: flags.maxBuffered, SpillDir: store.TempDir(config.StateDir),
+	handler := server.New(local.NewWorkspaces(manager), local.NewLeases(manager, cfg.Pools), server.Options{
+		Token: listener.token, Logger: cfg.Logger, Ping: manager.Pools()[pool.DefaultPool].Ping,
+		MaxBuffered: flags.MaxBuffered, SpillDir: store.TempDir(cfg.StateDir),
 	})
 
-	config.Logger.Info().Str("host", entrance.host).Str("state", config.StateDir).Msg("serving")
-	fmt.Fprintln(a.stdout, entrance.host)
-	err = serveUntil(ctx, entrance, handler, flags.grace, config.Logger)
-	if flags.private && !config.Ephemeral {
+	cfg.Logger.Info().Str("host", listener.host).Str("state", cfg.StateDir).Msg("serving")
+	fmt.Fprintln(a.stdout, listener.host)
+	err = serveUntil(ctx, listener, handler, flags.Grace, cfg.Logger)
+	if flags.Private && !cfg.Ephemeral {
 		for _, w := range manager.Workspaces() {
 			if info := w.Info(); info.State == pool.StateRunning {
 				a.endWorkspace(ctx, local.NewWorkspaces(manager), info.Name, false)
@@ -92,8 +93,8 @@ func (a *app) serve(ctx context.Context, flags *serveFlags) error {
 	return errors.Join(err, manager.Close())
 }
 
-// lastWords is the time for a cancelled call to end its command, and tell its client.
-const lastWords = 3 * time.Second
+// cancelTimeout is the time for a cancelled call to end its command, and tell its client.
+const cancelTimeout = 3 * time.Second
 
 // serveUntil serves until ctx ends, gives the calls in progress their grace, and
 // returns once none is left.
@@ -124,7 +125,7 @@ func serveUntil(ctx context.Context, listener net.Listener, handler http.Handler
 	logger.Info().Msg("shutting down")
 	if grace >= 0 {
 		defer time.AfterFunc(grace, func() { cancelCalls(server.ErrShutdown) }).Stop()
-		defer time.AfterFunc(grace+lastWords, func() { s.Close() }).Stop()
+		defer time.AfterFunc(grace+cancelTimeout, func() { s.Close() }).Stop()
 	}
 	_ = s.Shutdown(context.WithoutCancel(ctx)) // a listener that will not close changes nothing now
 	inProgress.Lock()

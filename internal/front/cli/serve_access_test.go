@@ -33,12 +33,12 @@ func TestTCPNeedsATokenAndBeyondLoopbackTLSOrAWaiver(t *testing.T) {
 		token, want string
 	}{
 		{access{}, net.IPv6loopback, "", "needs a token"},
-		{access{tlsCert: "c", allowPlaintext: true}, nil, "", "needs a token"},
+		{access{TLSCert: "c", AllowPlaintext: true}, nil, "", "needs a token"},
 		{access{}, net.IPv6loopback, "t", ""},
 		{access{}, nil, "t", "--allow-plaintext"}, // as for ":7070"
 		{access{}, net.IPv4zero, "t", "--allow-plaintext"},
-		{access{tlsCert: "c"}, net.IPv4zero, "t", ""},
-		{access{allowPlaintext: true}, net.IPv4zero, "t", ""},
+		{access{TLSCert: "c"}, net.IPv4zero, "t", ""},
+		{access{AllowPlaintext: true}, net.IPv4zero, "t", ""},
 	} {
 		if err := c.checkTCP(c.ip, c.token); !failsWith(err, c.want) {
 			t.Errorf("%+v: got %v", c, err)
@@ -48,7 +48,7 @@ func TestTCPNeedsATokenAndBeyondLoopbackTLSOrAWaiver(t *testing.T) {
 
 func TestATokenFileHoldsOneWord(t *testing.T) {
 	for content, want := range map[string]string{"abc": "abc", "\ufeffabc\r\n": "abc", "": "", "\n": "", "a b": "", "a\nb": "", strings.Repeat("a", 5000): ""} {
-		got, err := access{tokenFile: fileWith(t, []byte(content))}.token(environment{"WARMPOOL_TOKEN": "other"}.get)
+		got, err := access{TokenFile: fileWith(t, []byte(content))}.token(environment{"WARMPOOL_TOKEN": "other"}.get)
 		if got != want || (err == nil) != (want != "") {
 			t.Errorf("%.20q: got %q, %v", content, got, err)
 		}
@@ -63,9 +63,9 @@ func TestTLSIsServedWithTheGivenCertificate(t *testing.T) {
 		t.Fatal(err)
 	}
 	d, err := access{
-		listen:  "127.0.0.1:0",
-		tlsCert: fileWith(t, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: lender.Certificate().Raw})),
-		tlsKey:  fileWith(t, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})),
+		Listen:  "127.0.0.1:0",
+		TLSCert: fileWith(t, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: lender.Certificate().Raw})),
+		TLSKey:  fileWith(t, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})),
 	}.open(environment{"WARMPOOL_TOKEN": "t"}.get)
 	if err != nil {
 		t.Fatal(err)

@@ -12,6 +12,8 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/spf13/pflag"
+
+	"github.com/warmpool/warmpool/internal/front/config"
 )
 
 // readFlags parses one JSON array of strings as if it ended the command line,
@@ -32,16 +34,16 @@ func readFlags(r io.Reader, flags *pflag.FlagSet) error {
 
 // servePrivately serves the program that started this one, and leaves nothing
 // running. However that program ends, the system closes its end of stdin.
-func (a *app) servePrivately(ctx context.Context, flags *serveFlags) error {
+func (a *app) servePrivately(ctx context.Context, flags *config.Server) error {
 	dir, err := os.MkdirTemp("", "warmpool-")
 	if err != nil {
 		return err
 	}
-	flags.access.listen = cmp.Or(flags.access.listen, unixScheme+filepath.Join(dir, "api.sock"))
-	if flags.manager.StateDir == "" {
-		flags.manager.StateDir, flags.manager.Ephemeral = filepath.Join(dir, "state"), true
+	flags.Access.Listen = cmp.Or(flags.Access.Listen, config.UnixScheme+filepath.Join(dir, "api.sock"))
+	if flags.Manager.StateDir == "" {
+		flags.Manager.StateDir, flags.Manager.Ephemeral = filepath.Join(dir, "state"), true
 	}
-	flags.grace = 0
+	flags.Grace = 0
 
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()

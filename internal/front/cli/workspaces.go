@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/warmpool/warmpool/internal/front/config"
 	"github.com/warmpool/warmpool/internal/service/api"
 )
 
@@ -101,13 +102,13 @@ func (a *app) createCommand() *cobra.Command {
 		}
 		return a.noticed(s.Create(ctx, args[0], o))
 	})
-	addGroup(cmd, "Workspace", func(f *pflag.FlagSet) {
+	config.AddGroup(cmd, "Workspace", func(f *pflag.FlagSet) {
 		f.StringVar(&o.Pool, "pool", "", "take its containers from the pool of this `NAME`")
 		f.StringVar(&o.Image, "image", "", "an `IMAGE` that the server allows (default $WARMPOOL_IMAGE, or the server's)")
 		f.StringVar(&o.From, "from", "", "start with the files of this `SNAPSHOT`")
-		defineEnvFlags(f, &o.Env, "for all its commands")
-		f.Var(timeLimit((*time.Duration)(&o.IdleTimeout), ""), "idle-timeout", "stop it when unused for so long, or none (default: the server's)")
-		f.Var(timeLimit((*time.Duration)(&o.MaxLifetime), ""), "max-lifetime", "stop it so long after each start, or none (default: the server's)")
+		config.DefineEnvFlags(f, &o.Env, "for all its commands")
+		f.Var(config.TimeLimit((*time.Duration)(&o.IdleTimeout), ""), "idle-timeout", "stop it when unused for so long, or none (default: the server's)")
+		f.Var(config.TimeLimit((*time.Duration)(&o.MaxLifetime), ""), "max-lifetime", "stop it so long after each start, or none (default: the server's)")
 	})
 	return cmd
 }

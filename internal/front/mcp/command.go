@@ -52,7 +52,7 @@ var limits = map[container.Limit]string{
 	container.LimitMemory:    "; a process was killed because the sandbox ran out of memory",
 }
 
-// printed shows what a command wrote, and keeps its notice.
+// printed shows what a command wrote, and queues its notice.
 func (w *workspace) printed(res api.ExecResult, advice string) string {
 	w.notify(res.Notice)
 	kept := res.StdoutBase64

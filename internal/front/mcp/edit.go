@@ -105,7 +105,7 @@ func endingAt(file string, offset int) string {
 	return "\n"
 }
 
-// findOnce returns where old is in file. Two places count even if they overlap.
+// findOnce returns where old is in file. Two matches count even if they overlap.
 func findOnce(file, old string) (int, error) {
 	switch first, last := strings.Index(file, old), strings.LastIndex(file, old); {
 	case old == "":

@@ -5,7 +5,7 @@ import (
 	"testing"
 )
 
-func TestAnEditNeedsExactlyOnePlace(t *testing.T) {
+func TestAnEditNeedsExactlyOneMatch(t *testing.T) {
 	for old, want := range map[string]string{"": "empty", "aa": "more than once", "b\n": "line 2 and last at line 3", "c": "not in it"} {
 		if _, _, err := replaceOnce("aaa\r\nb\r\nb\n", old, "x"); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %q", old, err, want)

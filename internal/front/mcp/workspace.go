@@ -88,7 +88,7 @@ func (w *workspace) explain(ctx context.Context, err error) string {
 	}
 }
 
-// notify keeps a notice, unless it is empty, for the next result.
+// notify queues a notice, unless it is empty, for the next result.
 func (w *workspace) notify(notice string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()

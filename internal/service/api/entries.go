@@ -11,7 +11,7 @@ import (
 // together. Each takes far more memory than its few bytes of text.
 const MaxEntries = 1_000_000
 
-// verbatim lists the keys whose JSON is kept as text. That costs memory only for
+// verbatim lists the keys whose JSON stays text. That costs memory only for
 // the keys of the objects that are open, in the search for a duplicate.
 var verbatim = map[string]bool{"id": true, "meta": true, "input": true, "value": true}
 

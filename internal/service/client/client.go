@@ -22,7 +22,7 @@ import (
 
 const (
 	dialTimeout     = 10 * time.Second
-	maxIdleConns    = 256 // a batch keeps one for each job that it runs at a time
+	maxIdleConns    = 256 // a batch uses one for each job that it runs at a time
 	maxProblemBytes = 1 << 20
 )
 

@@ -21,7 +21,7 @@ const maxCredit = 1024
 // socket is the client's end of a WebSocket.
 type socket struct {
 	conn *websocket.Conn
-	// credit holds a token for each message of input that the server has room for.
+	// credit holds a token for each message of input that the server can take.
 	credit chan struct{}
 }
 

@@ -110,7 +110,7 @@ func TestAStepInheritsAllButStdin(t *testing.T) {
 	}
 }
 
-func TestAFileThatDoesNotFitLeavesRoomForOthers(t *testing.T) {
+func TestAFileThatDoesNotFitLeavesTheLimitToOthers(t *testing.T) {
 	l := &fakeLease{files: map[string]string{"a": "123", "b": "456", "c": "78"}}
 	got, err := collect(t.Context(), l, []string{"a", "a", "b", "c"}, 5, nil)
 	if err != nil || string(got["a"].Data) != "123" || !strings.Contains(got["b"].Error, "too large") || string(got["c"].Data) != "78" {

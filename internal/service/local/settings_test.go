@@ -7,9 +7,12 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/spf13/cobra"
+
 	"github.com/warmpool/warmpool/container"
 	"github.com/warmpool/warmpool/container/docker"
 	"github.com/warmpool/warmpool/container/kubernetes"
+	"github.com/warmpool/warmpool/internal/front/config"
 	"github.com/warmpool/warmpool/pool"
 )
 
@@ -36,6 +39,17 @@ func TestEveryFieldOfTheSpecShowsInTheSettingsOrIsFree(t *testing.T) {
 	for _, engine := range []container.Engine{docker.Engine{Runtime: "runsc"}, kubernetes.Engine{RuntimeClass: "runsc"}} {
 		if got := describeSettings(pool.Config{Engine: engine}, container.Info{}); got.Flags["runtime"] != "runsc" {
 			t.Errorf("%T: %v", engine, got)
+		}
+	}
+}
+
+// The names are a stored format, so they are written out, and held to the flags here.
+func TestEverySettingIsNamedAfterAFlagOfServe(t *testing.T) {
+	serve := new(cobra.Command)
+	new(config.Server).AddTo(serve)
+	for name := range describeSettings(pool.Config{}, container.Info{}).Flags {
+		if serve.Flags().Lookup(name) == nil {
+			t.Errorf("there is no flag --%s", name)
 		}
 	}
 }

@@ -16,7 +16,7 @@ import (
 // Budget is the memory that all calls share. It is safe for concurrent use.
 type Budget struct {
 	dir string
-	// held is for what running work keeps. Nothing waits for it.
+	// held is for what running work holds. Nothing waits for it.
 	held *semaphore.Weighted
 	// parsing is the rest, of which a call takes one part and holds no other
 	// while it waits.
@@ -52,7 +52,7 @@ func (b *Budget) Reserve(ctx context.Context, size int64) (*Reservation, error) 
 	return &Reservation{b, b.parsing, size}, nil
 }
 
-// Shrink keeps only what the request needs once it has been parsed. If it can,
+// Shrink retains only what the request needs once it has been parsed. If it can,
 // it moves that to where it holds up no other.
 func (r *Reservation) Shrink(size int64) {
 	if r.budget.held.TryAcquire(size) { // which zero always can

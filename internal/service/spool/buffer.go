@@ -102,7 +102,7 @@ func (b *Buffer) Reader() io.Reader {
 	return io.MultiReader(&section{b, 0, b.head}, &section{b, oldest, b.Len()}, &section{b, b.head, oldest})
 }
 
-// section reads a buffer between two places.
+// section reads a buffer between two offsets.
 type section struct {
 	buffer  *Buffer
 	at, end int64

@@ -1,4 +1,4 @@
-package cli
+package config
 
 import (
 	"os"
@@ -16,16 +16,16 @@ import (
 
 // configure reads a command line and a config file as serve does.
 func configure(line, file string) (pool.ManagerConfig, error) {
-	var s serveFlags
+	var s Server
 	cmd := new(cobra.Command)
-	s.addTo(cmd)
+	s.AddTo(cmd)
 	if err := cmd.ParseFlags(strings.Fields(line)); err != nil {
 		return pool.ManagerConfig{}, err
 	}
 	if err := s.parseFile([]byte(file), cmd.Flags()); err != nil {
 		return pool.ManagerConfig{}, err
 	}
-	return s.managerConfig(environment{"WARMPOOL_STATE_DIR": "/state"}.get)
+	return s.ManagerConfig(environment{"WARMPOOL_STATE_DIR": "/state"}.get)
 }
 
 func mustConfigure(t *testing.T, line, file string) pool.ManagerConfig {
@@ -147,9 +147,9 @@ func TestTheExampleFileAndTheManualFitTheFlags(t *testing.T) {
 		t.Fatal(err)
 	}
 	server, common := new(cobra.Command), new(cobra.Command)
-	new(serveFlags).addTo(server)
-	new(settings).addContainerFlags(common)
-	new(settings).addPoolFlags(common)
+	new(Server).AddTo(server)
+	new(Pool).AddContainerFlags(common)
+	new(Pool).AddPoolFlags(common)
 	server.Flags().VisitAll(func(f *pflag.Flag) {
 		if common.Flags().Lookup(f.Name) == nil && !strings.Contains(string(manual), "--"+f.Name) {
 			t.Errorf("docs/server.md lacks --%s", f.Name)
@@ -164,9 +164,9 @@ func FuzzConfigFile(f *testing.F) {
 	f.Add("env: {A: b}\npools:\n  a: {image: node, volume: [a:/b], max-size: 2}")
 	hasLine := regexp.MustCompile(`^line [1-9]\d*: `)
 	f.Fuzz(func(t *testing.T, file string) {
-		var s serveFlags
+		var s Server
 		cmd := new(cobra.Command)
-		s.addTo(cmd)
+		s.AddTo(cmd)
 		err := s.parseFile([]byte(file), cmd.Flags())
 		if _, syntax := onlyDocument([]byte(file)); syntax == nil && err != nil && !hasLine.MatchString(err.Error()) {
 			t.Errorf("an error with no line: %v", err)

@@ -1,4 +1,4 @@
-package cli
+package config
 
 import (
 	"bytes"
@@ -17,9 +17,6 @@ import (
 	"github.com/warmpool/warmpool/pool"
 )
 
-// The config file has no schema of its own. A key is the name of a flag, and
-// its value is given to that flag as the text that was typed.
-
 const (
 	maxConfigBytes = 256 << 10
 	maxNamedPools  = 64
@@ -28,12 +25,12 @@ const (
 // serverWide are the flags of a pool that no single pool may change.
 var serverWide = []string{"allow-image", "allow-mount", "deny-command", "deny-escapes", "engine", "kubeconfig", "kube-context", "namespace"}
 
-// readFile applies --config, if it was given, to the flags that were not.
-func (s *serveFlags) readFile(flags *pflag.FlagSet) error {
+// ReadFile applies --config, if it was given, to the flags that were not.
+func (s *Server) ReadFile(flags *pflag.FlagSet) error {
 	if !flags.Changed("config") {
 		return nil
 	}
-	data, err := readSmallFile(s.file, maxConfigBytes)
+	data, err := ReadSmallFile(s.file, maxConfigBytes)
 	if err != nil {
 		return fmt.Errorf("--config: %w", err)
 	}
@@ -43,7 +40,7 @@ func (s *serveFlags) readFile(flags *pflag.FlagSet) error {
 	return nil
 }
 
-func readSmallFile(name string, limit int64) ([]byte, error) {
+func ReadSmallFile(name string, limit int64) ([]byte, error) {
 	f, err := os.Open(name)
 	if err != nil {
 		return nil, err
@@ -56,7 +53,7 @@ func readSmallFile(name string, limit int64) ([]byte, error) {
 	return data, err
 }
 
-func (s *serveFlags) parseFile(data []byte, flags *pflag.FlagSet) error {
+func (s *Server) parseFile(data []byte, flags *pflag.FlagSet) error {
 	root, err := onlyDocument(data)
 	if err != nil {
 		return err
@@ -66,7 +63,7 @@ func (s *serveFlags) parseFile(data []byte, flags *pflag.FlagSet) error {
 	}
 	// A value that loses to a flag goes here, so that it is checked all the same.
 	losers := new(cobra.Command)
-	new(serveFlags).addTo(losers)
+	new(Server).AddTo(losers)
 
 	var pools *yaml.Node
 	err = eachEntry(root, func(key, val *yaml.Node) error {
@@ -92,7 +89,7 @@ func (s *serveFlags) parseFile(data []byte, flags *pflag.FlagSet) error {
 		return err
 	}
 
-	s.pools = map[string]settings{}
+	s.pools = map[string]Pool{}
 	return eachEntry(pools, func(name, keys *yaml.Node) (err error) {
 		if len(s.pools) == maxNamedPools {
 			return errorAt(name, "there are more than %d pools", maxNamedPools)
@@ -103,11 +100,11 @@ func (s *serveFlags) parseFile(data []byte, flags *pflag.FlagSet) error {
 }
 
 // parsePool reads a pool's keys as if they followed the shared ones on a command line.
-func (s *serveFlags) parsePool(name string, keys *yaml.Node, flags *pflag.FlagSet) (settings, error) {
-	var own settings
+func (s *Server) parsePool(name string, keys *yaml.Node, flags *pflag.FlagSet) (Pool, error) {
+	var own Pool
 	cmd, losers := new(cobra.Command), new(cobra.Command)
 	own.addServedPoolFlags(cmd)
-	new(settings).addServedPoolFlags(losers)
+	new(Pool).addServedPoolFlags(losers)
 	own = s.shared()
 
 	err := eachEntry(keys, func(key, val *yaml.Node) error {

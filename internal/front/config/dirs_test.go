@@ -1,4 +1,4 @@
-package cli
+package config
 
 import (
 	"os"
@@ -24,14 +24,14 @@ func TestTheStateFolderFollowsTheEnvironmentAndCannotBeMounted(t *testing.T) {
 	} {
 		t.Setenv(step.name, filepath.Join(base, step.name))
 		want := filepath.Join(base, step.want)
-		if socket, err := defaultSocket(os.Getenv); err != nil || socket != "unix://"+filepath.Join(want, "run", "api.sock") {
+		if socket, err := DefaultSocket(os.Getenv); err != nil || socket != "unix://"+filepath.Join(want, "run", "api.sock") {
 			t.Errorf("%s: got %q, %v", step.name, socket, err)
 		}
 		if _, err := (security.Policy{}).CheckMount(want); err == nil || !strings.Contains(err.Error(), "warmpool's own state") {
 			t.Errorf("%s: mounting it: %v", step.name, err)
 		}
 	}
-	if dir, err := defaultStateDir(environment{}.get); err == nil {
+	if dir, err := DefaultStateDir(environment{}.get); err == nil {
 		t.Errorf("got %q with no home", dir)
 	}
 }
@@ -40,13 +40,13 @@ func TestTheDefaultSocketIsNeverInAFolderOpenToOthers(t *testing.T) {
 	for folder, mode := range map[string]os.FileMode{"state/run": 0o750, "state": 0o777, ".": 0o777} {
 		base := t.TempDir()
 		env := environment{"WARMPOOL_STATE_DIR": filepath.Join(base, "state")}
-		if _, err := defaultSocket(env.get); err != nil {
+		if _, err := DefaultSocket(env.get); err != nil {
 			t.Fatal(err)
 		}
 		if err := os.Chmod(filepath.Join(base, folder), mode); err != nil {
 			t.Fatal(err)
 		}
-		if _, err := defaultSocket(env.get); err == nil || !strings.Contains(err.Error(), filepath.Join(base, folder)) {
+		if _, err := DefaultSocket(env.get); err == nil || !strings.Contains(err.Error(), filepath.Join(base, folder)) {
 			t.Errorf("%s with mode %o: %v", folder, mode, err)
 		}
 	}

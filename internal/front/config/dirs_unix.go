@@ -1,6 +1,6 @@
 //go:build unix
 
-package cli
+package config
 
 import (
 	"fmt"
@@ -44,10 +44,4 @@ func owner(info fs.FileInfo) int {
 		return int(stat.Uid)
 	}
 	return -1
-}
-
-// privateUmask closes what this process creates to other users, until restore is called.
-func privateUmask() (restore func()) {
-	old := syscall.Umask(0o077)
-	return func() { syscall.Umask(old) }
 }

@@ -1,4 +1,4 @@
-package cli
+package config
 
 import (
 	"maps"
@@ -23,7 +23,7 @@ func envFile(t *testing.T, text string) string {
 
 func parseEnv(args ...string) (env map[string]string, err error) {
 	f := pflag.NewFlagSet("", pflag.ContinueOnError)
-	defineEnvFlags(f, &env, "")
+	DefineEnvFlags(f, &env, "")
 	err = f.Parse(args)
 	return env, err
 }
@@ -71,24 +71,6 @@ func TestABadEnvFileNamesTheLineAndNoSecret(t *testing.T) {
 		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "secret") {
 			t.Errorf("%.40q: %v; want %q", text, err, want)
 		}
-	}
-}
-
-func TestEveryCommandWithEnvHasEnvFileAndRefusesAnUnsetKey(t *testing.T) {
-	var commands []string
-	for _, cmd := range new(app).rootCommand().Commands() {
-		if cmd.Flags().Lookup("env") == nil {
-			continue
-		}
-		commands = append(commands, cmd.Name())
-		for flag, want := range map[string]string{"-e WARMPOOL_TEST_UNSET": "not set", "--env-file absent.env": "open absent.env"} {
-			if _, stderr, code := execute(t, cmd.Name()+" "+flag); code != 125 || !strings.Contains(stderr, want) {
-				t.Errorf("%s %s: exit %d, %s", cmd.Name(), flag, code, stderr)
-			}
-		}
-	}
-	if got := strings.Join(commands, " "); got != "batch create doctor exec mcp run script serve" {
-		t.Errorf("the commands with -e are %s", got)
 	}
 }
 

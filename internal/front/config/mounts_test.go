@@ -1,4 +1,4 @@
-package cli
+package config
 
 import (
 	"strings"
@@ -20,6 +20,19 @@ func TestMountOptionsAreSpelledAsInDocker(t *testing.T) {
 	for _, text := range []string{"a:/b:", "a:/b:ro,rw", "a:/b:z,Z", "a:/b:cached", "a:/b:rw:z"} {
 		if got, err := parseMount(text); err == nil {
 			t.Errorf("%s gave %+v", text, got)
+		}
+	}
+}
+
+func TestAMountSourceMayHoldColons(t *testing.T) {
+	for text, want := range map[string]container.Mount{
+		".:/src":          {Source: ".", Target: "/src"},
+		`C:\data:/in:ro`:  {Source: `C:\data`, Target: "/in"},
+		"a:/b:rw,Z":       {Source: "a", Target: "/b", Writable: true, Relabel: "Z"},
+		"C:/data:/out:rw": {Source: "C:/data", Target: "/out", Writable: true},
+	} {
+		if got, err := parseMount(text); err != nil || got != want {
+			t.Errorf("%s: %+v, %v", text, got, err)
 		}
 	}
 }

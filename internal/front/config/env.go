@@ -1,4 +1,4 @@
-package cli
+package config
 
 import (
 	"errors"
@@ -19,10 +19,10 @@ import (
 
 const maxEnvFileBytes = 1 << 20
 
-// defineEnvFlags defines -e and --env-file, which add to target as [value]
+// DefineEnvFlags defines -e and --env-file, which add to target as [value]
 // describes. Both resolve a bare KEY here, while the flags are parsed, so no
 // later layer and no server ever sees one. scope completes the help.
-func defineEnvFlags(f *pflag.FlagSet, target *map[string]string, scope string) {
+func DefineEnvFlags(f *pflag.FlagSet, target *map[string]string, scope string) {
 	// As in Docker, -e wins over a file wherever it stands.
 	fromFlag := map[string]bool{}
 	var own map[string]string

@@ -1,4 +1,4 @@
-package cli
+package config
 
 import (
 	"cmp"
@@ -16,12 +16,12 @@ import (
 
 var engineNames = []string{"docker", "podman", "kubernetes", "process"}
 
-func (s *settings) addEngineFlags(cmd *cobra.Command) {
-	addGroup(cmd, "Engine", func(f *pflag.FlagSet) {
-		f.Var(oneOf(&s.engine, engineNames...), "engine", "what runs the containers (default $WARMPOOL_ENGINE, or docker)")
+func (s *Pool) addEngineFlags(cmd *cobra.Command) {
+	AddGroup(cmd, "Engine", func(f *pflag.FlagSet) {
+		f.Var(OneOf(&s.engine, engineNames...), "engine", "what runs the containers (default $WARMPOOL_ENGINE, or docker)")
 		f.StringVar(&s.runtime, "runtime", "", "the OCI runtime's `NAME`, or on Kubernetes the RuntimeClass's (default: the engine's)")
 	})
-	addGroup(cmd, "Kubernetes", func(f *pflag.FlagSet) {
+	AddGroup(cmd, "Kubernetes", func(f *pflag.FlagSet) {
 		k := &s.cluster
 		s.defineClusterFlags(f)
 		f.Var(pairs(&k.NodeSelector, ""), "node-selector", "use only nodes with this label; repeatable")
@@ -29,19 +29,27 @@ func (s *settings) addEngineFlags(cmd *cobra.Command) {
 		f.Var(names(&k.PullSecrets, "NAME"), "pull-secret", "pull images with this secret; repeatable")
 		f.Var(pairs(&k.Annotations, ""), "annotation", "annotate the pods; repeatable")
 		f.StringVar(&k.InitImage, "init-image", "", "an `IMAGE` with a shell, through which the guest gets into one that has none")
-		f.Var(timeLimit(&k.ScheduleTimeout, "30s"), "schedule-timeout", "how long a pod may wait for a node")
+		f.Var(TimeLimit(&k.ScheduleTimeout, "30s"), "schedule-timeout", "how long a pod may wait for a node")
+	})
+}
+
+// AddPruneFlags adds only the flags that find an engine.
+func (s *Pool) AddPruneFlags(cmd *cobra.Command) {
+	AddGroup(cmd, "Engine", func(f *pflag.FlagSet) {
+		f.Var(OneOf(&s.engine, engineNames...), "engine", "the engine to clean (default $WARMPOOL_ENGINE, or docker)")
+		s.defineClusterFlags(f)
 	})
 }
 
 // defineClusterFlags defines the flags that find a namespace.
-func (s *settings) defineClusterFlags(f *pflag.FlagSet) {
+func (s *Pool) defineClusterFlags(f *pflag.FlagSet) {
 	f.StringVar(&s.cluster.Kubeconfig, "kubeconfig", "", "the kubeconfig `FILE` (default: as kubectl finds it, or the pod's own credentials)")
 	f.StringVar(&s.cluster.KubeContext, "kube-context", "", "the `NAME` of one of its contexts (default: the current one)")
 	f.StringVar(&s.cluster.Namespace, "namespace", "", "the `NAME` of the pods' namespace (default: the context's)")
 }
 
-// chooseEngine maps an engine's name to the engine.
-func (s *settings) chooseEngine(getenv func(string) string) (container.Engine, error) {
+// ChooseEngine maps an engine's name to the engine.
+func (s *Pool) ChooseEngine(getenv func(string) string) (container.Engine, error) {
 	name := cmp.Or(s.engine, getenv("WARMPOOL_ENGINE"), "docker")
 	if name != "kubernetes" && !reflect.ValueOf(s.cluster).IsZero() {
 		return nil, fmt.Errorf("a Kubernetes flag was given, but the engine is %s: add --engine kubernetes", name)

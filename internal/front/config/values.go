@@ -1,4 +1,4 @@
-package cli
+package config
 
 import (
 	"errors"
@@ -46,7 +46,7 @@ func (v *value) Set(text string) error {
 	return v.set(text)
 }
 
-func oneOf[T ~string](target *T, choices ...T) *value {
+func OneOf[T ~string](target *T, choices ...T) pflag.Value {
 	v := &value{text: string(*target)}
 	for _, choice := range choices {
 		v.choices = append(v.choices, string(choice))
@@ -71,7 +71,7 @@ func sizeLimit[T ~int64](target *T, shown string) *value {
 	}}
 }
 
-func timeLimit(target *time.Duration, shown string) *value {
+func TimeLimit(target *time.Duration, shown string) pflag.Value {
 	return &value{kind: "DURATION", text: shown, choices: []string{api.None}, set: func(text string) error {
 		return (*api.Duration)(target).UnmarshalText([]byte(text))
 	}}
@@ -99,7 +99,7 @@ func cpuLimit(target *float64, shown string) *value {
 	}}
 }
 
-func atLeast[T int | int64](target *T, least int64, shown string) *value {
+func AtLeast[T int | int64](target *T, least int64, shown string) pflag.Value {
 	return &value{kind: "N", text: shown, set: func(text string) error {
 		n, err := strconv.ParseInt(text, 10, 32)
 		if err != nil || n < least {

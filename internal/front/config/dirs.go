@@ -1,4 +1,4 @@
-package cli
+package config
 
 import (
 	"cmp"
@@ -8,11 +8,12 @@ import (
 	"path/filepath"
 )
 
-const unixScheme = "unix://"
+// UnixScheme starts the address of a Unix socket.
+const UnixScheme = "unix://"
 
-// defaultStateDir returns the folder for saved workspaces. It need not exist.
-// Package security refuses to mount each place that it can return.
-func defaultStateDir(getenv func(string) string) (string, error) {
+// DefaultStateDir returns the folder for saved workspaces. It need not exist.
+// Package security refuses to mount each folder that it can return.
+func DefaultStateDir(getenv func(string) string) (string, error) {
 	if dir := getenv("WARMPOOL_STATE_DIR"); dir != "" {
 		return filepath.Abs(dir)
 	}
@@ -25,14 +26,14 @@ func defaultStateDir(getenv func(string) string) (string, error) {
 	return "", errors.New("there is no home folder to keep state in: set WARMPOOL_STATE_DIR")
 }
 
-// defaultSocket returns where a server listens, and a client looks, unless told
+// DefaultSocket returns where a server listens, and a client looks, unless told
 // otherwise. It is in the state folder and not in XDG_RUNTIME_DIR, which a login
 // has and a cron job has not, and which is emptied at logout.
 //
 // It makes the socket's folder if need be, so that no other user can make it
 // between this check and its use, and pose as the server.
-func defaultSocket(getenv func(string) string) (string, error) {
-	state, err := defaultStateDir(getenv)
+func DefaultSocket(getenv func(string) string) (string, error) {
+	state, err := DefaultStateDir(getenv)
 	if err != nil {
 		return "", err
 	}
@@ -43,5 +44,5 @@ func defaultSocket(getenv func(string) string) (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("the default socket's folder: %w; mend that, or set WARMPOOL_STATE_DIR to a folder of your own", err)
 	}
-	return unixScheme + filepath.Join(dir, "api.sock"), nil
+	return UnixScheme + filepath.Join(dir, "api.sock"), nil
 }

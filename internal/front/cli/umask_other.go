@@ -1,0 +1,5 @@
+//go:build !unix
+
+package cli
+
+func privateUmask() (restore func()) { return func() {} }
