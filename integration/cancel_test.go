@@ -112,11 +112,13 @@ func TestDroppedUploadsSpareASmallContainer(t *testing.T) {
 }
 
 func TestDroppedConnectionsSpareTheWorkspace(t *testing.T) {
+	notOnCluster(t, "a change of the CPU limit")
 	t.Parallel()
 	s := startKillableServer(t)
 	s.create("w")
 	s.sh("w", "mkdir d; truncate -s 100M d/big; echo unsaved > /tmp/f")
-	dropDownloads(t, func() {}, func(i int, w io.Writer) error {
+	id := marked(t, s.mark)[0].ID
+	dropDownloads(t, func() { throttle(t, id, 2) }, func(i int, w io.Writer) error {
 		response, err := s.request(t.Context(), http.MethodGet, "/v1/workspaces/w/"+[]string{"file?path=d/big", "tar?path=d"}[i%2], "")
 		if err != nil {
 			return err
@@ -126,4 +128,5 @@ func TestDroppedConnectionsSpareTheWorkspace(t *testing.T) {
 		return err
 	})
 	wantText(t, "a file outside any save", s.sh("w", "cat /tmp/f"), "unsaved")
+	throttle(t, id, 100)
 }
