@@ -94,10 +94,7 @@ func (c *Container) explainSilence(ctx context.Context, err error, took time.Dur
 			return fmt.Errorf("%s; %w", said, err)
 		}
 	}
-	if took >= wire.FirstLinger && !errors.Is(err, driver.ErrUnavailable) { // the guest gave up waiting for its stream
-		return fmt.Errorf("%w: %s took %v to reach a new container: %w", driver.ErrUnavailable, c.template.driver.Info().Endpoint, took.Round(time.Second), err)
-	}
-	return err
+	return c.template.blameDelay(err, took)
 }
 
 // openGuest dials a guest that is new, and sets it up.

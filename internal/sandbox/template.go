@@ -66,17 +66,27 @@ func (t *Template) start(ctx context.Context, b *Blueprint) (*Container, error) 
 	defer cancel()
 	begun := time.Now()
 	id, err := t.create(ctx, &b.Plan)
-	if err != nil {
-		return nil, fmt.Errorf("start a container: %w", err)
-	}
 	if t.driver.Info().Cluster {
 		begun = time.Now() // until now, the pod was waiting for a node and its image
+	}
+	if err != nil {
+		return nil, fmt.Errorf("start a container: %w", t.blameDelay(err, time.Since(begun)))
 	}
 	c := newContainer(t, b, id)
 	if err := c.connect(ctx, sources, begun); err != nil {
 		return nil, errors.Join(err, c.Close())
 	}
 	return c, nil
+}
+
+// blameDelay makes a start that failed very late match [driver.ErrUnavailable]. An
+// engine that was frozen wakes to find that its own timeouts, or the new guest's
+// wait for a stream, have run out, and reports that as any other failure.
+func (t *Template) blameDelay(err error, took time.Duration) error {
+	if took < wire.FirstLinger || errors.Is(err, driver.ErrUnavailable) || errors.Is(err, driver.ErrFilesGone) || errors.Is(err, context.Canceled) {
+		return err
+	}
+	return fmt.Errorf("%w: %s answered after %v: %w", driver.ErrUnavailable, t.driver.Info().Endpoint, took.Round(time.Second), err)
 }
 
 // startTimeoutError is a deadline to a driver whose request it ends.
