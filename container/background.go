@@ -16,9 +16,13 @@ var ErrNoProcess = wire.ErrNoProcess
 // StatusRunning is the [Process.Status] of a process that has not ended.
 const StatusRunning Status = "running"
 
+// StatusUnknown is that of a workspace's process whose container went before its
+// end was seen. It has no exit code.
+const StatusUnknown Status = "unknown"
+
 // Process describes a background process.
 type Process struct {
-	// ID counts from 1 in each container. It is not a pid.
+	// ID counts from 1 in each lease or workspace. It is not a pid.
 	ID int
 	// Args is the command, cut to its first KiB.
 	Args    []string
@@ -30,6 +34,10 @@ type Process struct {
 	ExitCode int
 	Signal   string
 	Limit    Limit
+	// EndedBy is set for a workspace's process that was still running when its
+	// container had to go: "stop", "idle", "lifetime", "shutdown", "upgrade",
+	// "resume" or "container_lost".
+	EndedBy string
 
 	// OutputBytes counts all that it has written.
 	OutputBytes int64

@@ -70,7 +70,7 @@ func TestWorkspaceResumesFromItsCheckpointAfterAnEngineRestart(t *testing.T) {
 
 func TestLossIsRememberedByTheNextManager(t *testing.T) {
 	t.Parallel()
-	config := managerConfig(t, pool.ManagerConfig{})
+	config := managerConfig(t, pool.ManagerConfig{Pools: map[string]pool.Config{pool.DefaultPool: {Spec: container.Spec{Storage: container.StorageMemory}}}})
 	m := openManager(t, config)
 	w := takeWorkspace(t, m, "w")
 	wsh(t, w, "echo saved > f")

@@ -4,10 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"time"
 
 	"github.com/warmpool/warmpool/container"
+	"github.com/warmpool/warmpool/internal/capacity"
 )
 
 // fresh is how long an answer from a guest vouches for it. Under load a
@@ -15,42 +15,47 @@ import (
 const fresh = 5 * time.Millisecond
 
 // Acquire returns a lease on a clean container that has just answered. It
-// starts one if none is idle and the pool has room, and otherwise waits its
+// starts one if none is idle and a slot is free, and otherwise waits its
 // turn for up to [Config.AcquireTimeout]. ctx covers only this call.
 func (p *Pool) Acquire(ctx context.Context) (*Lease, error) {
-	s, err := p.acquire(ctx)
+	p, err := p.enter(ctx)
 	if err != nil {
 		return nil, err
 	}
-	lease := &Lease{pool: p, slot: s, container: s.Value().Container}
+	defer p.leave()
+	r, err := p.acquire(ctx)
+	if err != nil {
+		return nil, err
+	}
+	lease := &Lease{pool: p, resource: r, container: r.Value().Container}
 	lease.calls = calls{lease}
 
 	// The lease's timers and Close may end it as soon as it is registered.
 	lease.mu.Lock()
 	defer lease.mu.Unlock()
 	if !p.register(lease) {
-		p.park(s)
+		p.park(r)
 		return nil, ErrClosed
 	}
-	s.Value().uses++
+	r.Value().uses++
 	lease.start()
 	p.config.Logger.Info().Str("container", lease.ID()).Msg("lease acquired")
 	return lease, nil
 }
 
-// handOver takes a container out of the pool for good, with its unit of room.
-func (p *Pool) handOver(ctx context.Context) (*container.Container, error) {
-	s, err := p.acquire(ctx)
+// transfer takes a container out of the pool for good, with its slot.
+func (p *Pool) transfer(ctx context.Context) (*container.Container, *capacity.Slot, error) {
+	r, err := p.acquire(ctx)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	m := s.Value()
-	s.Hijack()
+	m := r.Value()
+	r.Hijack()
+	defer p.wakeUp()
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	delete(p.members, m)
-	p.wakeKeeper()
-	return m.Container, nil
+	return m.Container, p.group.Transfer(), nil
 }
 
 func (p *Pool) register(lease *Lease) bool {
@@ -60,6 +65,7 @@ func (p *Pool) register(lease *Lease) bool {
 		return false
 	}
 	p.leases[lease] = struct{}{}
+	p.users++
 	p.stats.Acquired++
 	return true
 }
@@ -68,34 +74,34 @@ func (p *Pool) unregister(lease *Lease) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	delete(p.leases, lease)
+	p.users, p.usedAt = p.users-1, time.Now()
 	if p.open.Err() != nil && len(p.leases) == 0 {
 		close(p.drained)
 	}
 }
 
-// acquire returns a slot whose container is fit to lend.
-func (p *Pool) acquire(ctx context.Context) (*slot, error) {
-	p.countWaiting(1)
-	defer p.countWaiting(-1)
-	patience := p.config.AcquireTimeout // for all tries together
-	for {
-		s, err := p.takeSlot(ctx, &patience)
-		if errors.Is(err, errTryAgain) {
-			continue
+// acquire returns a container that is fit to lend.
+func (p *Pool) acquire(ctx context.Context) (*resource, error) {
+	for since := time.Now(); ; {
+		if err := p.group.Acquire(ctx, since, p.config.AcquireTimeout); err != nil {
+			return nil, p.explainWait(err)
 		}
+		p.picking.Lock()
+		r, err := p.containers.Acquire(context.WithoutCancel(ctx))
+		p.picking.Unlock()
 		if err != nil {
-			return nil, err
+			return nil, ErrClosed
 		}
-		m := s.Value()
+		m := r.Value()
 		p.setIdle(m, time.Time{})
 		if p.config.MinIdle > 0 {
-			p.wakeKeeper()
+			p.wakeUp()
 		}
 
 		now := time.Now()
 		recent := now.Sub(m.answered) < fresh
 		if m.tooOld(now) && (!recent || m.uses > 0) { // one that was started for this call will do
-			p.destroy(s, CauseLifetime, nil)
+			p.destroy(r, CauseLifetime, nil)
 			continue
 		}
 		if err = m.Err(); err == nil && !recent {
@@ -103,55 +109,20 @@ func (p *Pool) acquire(ctx context.Context) (*slot, error) {
 		}
 		switch {
 		case err == nil:
-			return s, nil
+			m.answered = now
+			return r, nil
 		case errors.Is(err, container.ErrLost):
-			p.destroy(s, CauseLost, err)
+			p.destroy(r, CauseLost, err)
 		default:
-			p.park(s)
+			p.park(r)
 			return nil, err
 		}
 	}
 }
 
-func (p *Pool) countWaiting(n int) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.stats.Waiting += n
-}
-
-// takeSlot adds to puddle's Acquire a timeout that stops once a creation
-// starts, and waking up when the pool closes. It deducts its wait from patience.
-func (p *Pool) takeSlot(caller context.Context, patience *time.Duration) (*slot, error) {
-	if p.open.Err() != nil {
-		return nil, ErrClosed
+func (p *Pool) explainWait(err error) error {
+	if errors.Is(err, capacity.ErrTimeout) {
+		return fmt.Errorf("%w: all %d containers stayed in use for %v", ErrExhausted, p.group.Stats().Limit, p.config.AcquireTimeout)
 	}
-	ctx, cancel := context.WithCancelCause(caller)
-	defer cancel(nil)
-	defer context.AfterFunc(p.open, func() { cancel(ErrClosed) })()
-	if timeout := p.config.AcquireTimeout; timeout > 0 {
-		begun := time.Now()
-		timer := time.AfterFunc(*patience, func() {
-			cancel(fmt.Errorf("%w: all %d containers stayed in use for %v", ErrExhausted, p.config.MaxSize, timeout))
-		})
-		stop := sync.OnceValue(func() time.Duration {
-			timer.Stop()
-			return time.Since(begun)
-		})
-		defer func() { *patience -= stop() }()
-		ctx = context.WithValue(ctx, slotTakenKey{}, func() { stop() })
-	}
-
-	s, err := p.slots.Acquire(ctx)
-	switch {
-	case err == nil:
-		return s, nil
-	case p.open.Err() != nil:
-		return nil, ErrClosed
-	case caller.Err() != nil:
-		return nil, caller.Err()
-	case ctx.Err() != nil:
-		return nil, context.Cause(ctx)
-	default:
-		return nil, err
-	}
+	return err
 }

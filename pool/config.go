@@ -99,7 +99,10 @@ func (c Config) withDefaults() (Config, error) {
 // memory and no fewer than MinIdle.
 func defaultMaxSize(info container.Info, minIdle int) int {
 	const onACluster = 8
-	size := cmp.Or(2*info.CPUs, onACluster)
+	size := 2 * info.CPUs
+	if info.Cluster {
+		size = onACluster
+	}
 	if each := info.Spec.Memory; each > 0 && info.Memory > 0 {
 		size = min(size, int(info.Memory/each))
 	}

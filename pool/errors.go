@@ -3,6 +3,7 @@ package pool
 import (
 	"errors"
 
+	"github.com/warmpool/warmpool/internal/workspace"
 	"github.com/warmpool/warmpool/internal/workspace/store"
 )
 
@@ -10,7 +11,7 @@ var (
 	// ErrExhausted means that no slot became free within [Config.AcquireTimeout].
 	ErrExhausted = errors.New("the pool is exhausted")
 	// ErrClosed means that the pool is closed or shutting down.
-	ErrClosed = errors.New("the pool is closed")
+	ErrClosed = workspace.ErrClosed
 	// ErrExpired means that a lease passed [Config.LeaseIdleTimeout] or
 	// [Config.LeaseLifetime], and that its container was destroyed.
 	ErrExpired = errors.New("the lease has expired")
@@ -18,18 +19,29 @@ var (
 	ErrReleased = errors.New("the lease was released")
 
 	// ErrNotFound means that there is no workspace, snapshot or pool of that name.
-	ErrNotFound = errors.New("not found")
+	ErrNotFound = workspace.ErrNotFound
 	// ErrExists means that the name of a workspace or a snapshot is taken.
-	ErrExists = errors.New("it already exists")
+	ErrExists = workspace.ErrExists
 	// ErrInvalid means that a name or the options of a workspace make no sense.
-	ErrInvalid = errors.New("invalid")
+	ErrInvalid = workspace.ErrInvalid
 	// ErrLimit means that a limit of the [ManagerConfig] was reached, other than
 	// on containers. Waiting does not help.
-	ErrLimit = errors.New("over a limit")
+	ErrLimit = workspace.ErrLimit
 	// ErrStopped means that a call was ended because its workspace was stopped,
 	// or its Manager closed.
-	ErrStopped = errors.New("it was stopped during the call")
+	ErrStopped = workspace.ErrStopped
+	// ErrUnreachable means that a workspace's container is paused, silent or behind
+	// an outage. Its files are still there. It also matches container.ErrLost.
+	ErrUnreachable = workspace.ErrUnreachable
+	// ErrInUse means that another process has the state folder, or with
+	// [ManagerConfig.SharedState] that workspace.
+	ErrInUse = store.ErrInUse
 )
+
+// LostError means that a workspace's container is gone, and with it the files that
+// changed after its last save. It matches container.ErrLost. Its fields are the
+// workspace's Name, the time SavedAt of that save, if any, and the cause Err.
+type LostError = workspace.LostError
 
 // The failures of the state folder. Their text names no path, so it can be shown
 // to whoever uses the workspace; [ManagerConfig.Logger] gets the path and the cause.

@@ -78,6 +78,7 @@ func (e *fakeEngine) kill(id string) {
 func (e *fakeEngine) Open(context.Context) (driver.Driver, error)  { return e, nil }
 func (e *fakeEngine) Info() driver.Info                            { return driver.Info{Name: "fake", CPUs: 2} }
 func (e *fakeEngine) Prune(context.Context) (driver.Pruned, error) { return driver.Pruned{}, nil }
+func (e *fakeEngine) Ping(context.Context) error                   { return nil }
 func (e *fakeEngine) Close() error                                 { return nil }
 
 func (e *fakeEngine) Prepare(context.Context, driver.ImageRequest) (driver.Image, error) {

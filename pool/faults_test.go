@@ -15,7 +15,7 @@ import (
 
 func TestRefillBacksOffAndShowsItsError(t *testing.T) {
 	e := newFakeEngine()
-	p := e.start(t, Config{MinIdle: 1, MaxSize: 1, IdleTimeout: 40 * time.Millisecond}) // which makes the keeper look often
+	p := e.start(t, Config{MinIdle: 1, MaxSize: 1, IdleTimeout: 40 * time.Millisecond}) // which makes the pool look often
 	e.set(faults{failCreates: true})
 	e.kill(e.ids()[0])
 	await(t, p, "four refills have failed", func(s Stats) bool { return s.CreateFailures >= 4 })
@@ -101,15 +101,5 @@ func TestGarbageCostsOneContainerAndBoundedMemory(t *testing.T) {
 				t.Errorf("want one container lost and replaced: %+v", s)
 			}
 		})
-	}
-}
-
-func TestTriesOfOneAcquireShareItsTimeout(t *testing.T) {
-	p := newFakeEngine().start(t, Config{MaxSize: 1, AcquireTimeout: time.Hour})
-	_, err := p.Acquire(t.Context())
-	must(t, err)
-	left := time.Millisecond // as after a long wait for a container that turned out dead
-	if _, err := p.takeSlot(t.Context(), &left); !errors.Is(err, ErrExhausted) || left > 0 {
-		t.Errorf("got %v with %v left, want ErrExhausted with none", err, left)
 	}
 }

@@ -20,7 +20,7 @@ import (
 type Lease struct {
 	calls
 	pool      *Pool
-	slot      *slot
+	resource  *resource
 	container *container.Container
 
 	// mu comes before Pool.mu.
@@ -29,7 +29,7 @@ type Lease struct {
 	lastCall time.Time // when the last call ended
 	active   int       // in progress
 	timer    *time.Timer
-	ended    error // why; whoever sets it disposes of the slot
+	ended    error // why; whoever sets it disposes of the container
 }
 
 // ID returns the engine's name for the container.
@@ -50,16 +50,16 @@ func (l *Lease) Release() {
 	if active, ok := l.end(ErrReleased); !ok {
 		return
 	} else if cause, detail := l.recycle(active); cause != "" {
-		l.pool.destroy(l.slot, cause, detail)
+		l.pool.destroy(l.resource, cause, detail)
 	} else {
-		l.pool.park(l.slot)
+		l.pool.park(l.resource)
 	}
 	l.pool.config.Logger.Info().Str("container", l.ID()).Msg("lease released")
 }
 
 // recycle makes the container fit for the next lease, or says why it is not.
 func (l *Lease) recycle(active int) (Cause, error) {
-	m, config := l.slot.Value(), &l.pool.config
+	m, config := l.resource.Value(), &l.pool.config
 	switch {
 	case m.Err() != nil:
 		return CauseLost, m.Err()
@@ -87,7 +87,7 @@ func (l *Lease) Discard() { l.destroy(ErrReleased, CauseDiscarded) }
 
 func (l *Lease) destroy(why error, cause Cause) {
 	if _, ok := l.end(why); ok {
-		l.pool.destroy(l.slot, cause, nil)
+		l.pool.destroy(l.resource, cause, nil)
 	}
 }
 
@@ -143,7 +143,7 @@ func (l *Lease) expire() {
 		why = fmt.Errorf("%w: it was held for %v", ErrExpired, l.pool.config.LeaseLifetime)
 	}
 	if l.endLocked(why) {
-		l.pool.destroy(l.slot, cause, nil)
+		l.pool.destroy(l.resource, cause, nil)
 	}
 }
 
@@ -165,7 +165,7 @@ func (l *Lease) use(ctx context.Context, call func(context.Context, *container.C
 	l.active--
 	l.lastCall = time.Now()
 	if l.ended != nil && errors.Is(err, container.ErrLost) {
-		return reclassify(err, l.ended)
+		return l.ended
 	}
 	return err
 }

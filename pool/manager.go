@@ -6,47 +6,29 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 	"sync"
 
-	"golang.org/x/sync/semaphore"
-
-	"github.com/warmpool/warmpool/internal/workspace/store"
+	"github.com/warmpool/warmpool/internal/capacity"
+	"github.com/warmpool/warmpool/internal/workspace"
 	"github.com/warmpool/warmpool/security"
 )
-
-// maxOnDemand bounds the pools that are made on demand.
-const maxOnDemand = 64
 
 // Manager holds named pools and workspaces under one limit on containers. It is
 // safe for concurrent use.
 type Manager struct {
-	config ManagerConfig
-	store  *store.Store // nil without a StateDir
-	named  map[string]*Pool
-	room   *room
+	config   ManagerConfig
+	named    map[string]*Pool
+	queue    *capacity.Queue
+	registry *workspace.Registry // nil without a StateDir
 
 	open       context.Context
 	stop       context.CancelFunc
 	background sync.WaitGroup
 	close      func() error
 
-	// catalogue is held while a workspace or a snapshot is added or removed.
-	// It comes after Workspace.changing, and before mu.
-	catalogue sync.Mutex
-
-	mu         sync.Mutex
-	onDemand   map[string]*demand // by image
-	workspaces map[string]*Workspace
-	snapshots  map[string]store.Record
-}
-
-// demand is a pool that is made on demand.
-type demand struct {
-	ready chan struct{}
-	pool  *Pool // set under Manager.mu, before ready is closed
-	err   error
+	mu       sync.Mutex // it comes before Pool.mu
+	onDemand map[variant]*demand
 }
 
 // NewManager starts the named pools, and reconnects to the workspaces that an
@@ -56,10 +38,7 @@ func NewManager(ctx context.Context, config ManagerConfig) (*Manager, error) {
 	if err := cmp.Or(err, security.Policy{AllowImages: config.AllowImages}.Validate()); err != nil {
 		return nil, err
 	}
-	m := &Manager{
-		config: config, named: map[string]*Pool{}, onDemand: map[string]*demand{},
-		workspaces: map[string]*Workspace{}, snapshots: map[string]store.Record{},
-	}
+	m := &Manager{config: config, named: map[string]*Pool{}, onDemand: map[variant]*demand{}}
 	m.open, m.stop = context.WithCancel(context.Background())
 	m.close = sync.OnceValue(m.closeNow)
 	if err := m.start(ctx); err != nil {
@@ -68,12 +47,14 @@ func NewManager(ctx context.Context, config ManagerConfig) (*Manager, error) {
 	return m, nil
 }
 
-func (m *Manager) start(ctx context.Context) (err error) {
+func (m *Manager) start(ctx context.Context) error {
+	var evict func(context.Context) bool
 	if m.config.StateDir != "" {
-		if m.store, err = store.Open(m.config.StateDir); err != nil {
+		registry, err := workspace.New(m.config.workspaces())
+		if err != nil {
 			return err
 		}
-		m.store.Log = m.config.Logger
+		m.registry, evict = registry, registry.Evict
 	}
 	for _, name := range slices.Sorted(maps.Keys(m.config.Pools)) {
 		p, err := m.preparePool(ctx, name, m.config.Pools[name])
@@ -83,30 +64,26 @@ func (m *Manager) start(ctx context.Context) (err error) {
 		m.named[name] = p
 	}
 	if m.config.MaxSize == 0 {
-		m.config.MaxSize = max(m.named[DefaultPool].config.MaxSize, len(m.named))
-		if m.named[DefaultPool].config.MaxSize < 0 {
-			m.config.MaxSize = -1
+		if m.config.MaxSize = m.named[DefaultPool].config.MaxSize; m.config.MaxSize > 0 {
+			m.config.MaxSize = max(m.config.MaxSize, len(m.named))
 		}
 	}
-	m.room = &room{manager: m, free: semaphore.NewWeighted(math.MaxInt32)}
-	if m.config.MaxSize > 0 {
-		m.room.free = semaphore.NewWeighted(int64(m.config.MaxSize))
-	}
+	m.queue = capacity.New(m.config.MaxSize, evict)
 	for name, p := range m.named {
-		p.room = m.room
+		p.join(m.queue)
 		if err := p.warmUp(ctx); err != nil {
 			return m.aboutPool(name, err)
 		}
 	}
-	if m.store != nil {
-		if err := m.load(ctx); err != nil {
+	if m.registry != nil {
+		if err := m.registry.Load(ctx, workspacePools{m}, m.queue); err != nil {
 			return err
 		}
-		m.background.Go(m.tend)
 	}
 	for _, p := range m.named {
-		p.startKeeper() // only now, so that spares take no room that a workspace had
+		p.startMaintenance() // only now, so that spares take no slot that a workspace had
 	}
+	m.background.Go(m.forgetIdlePools)
 	return nil
 }
 
@@ -132,66 +109,16 @@ func (m *Manager) Pool(name string) (*Pool, error) {
 	return nil, fmt.Errorf("pool %.80q: %w; the pools are %q", name, ErrNotFound, slices.Sorted(maps.Keys(m.named)))
 }
 
-// PoolFor returns a pool of the image: the default pool if that is its image,
-// or else one made on demand, if [ManagerConfig.AllowImages] covers it.
-func (m *Manager) PoolFor(ctx context.Context, image string) (*Pool, error) {
-	if p := m.named[DefaultPool]; image == p.Info().Spec.Image {
-		return p, nil
-	}
-	if len(m.config.AllowImages) == 0 {
-		return nil, fmt.Errorf("%w: image %.200q: no image is allowed on demand; see --allow-image", security.ErrRefused, image)
-	}
-	if err := (security.Policy{AllowImages: m.config.AllowImages}).CheckImage(image); err != nil {
-		return nil, err
-	}
-	d, err := m.demand(image)
-	if err != nil {
-		return nil, err
-	}
-	select {
-	case <-d.ready:
-		return d.pool, d.err
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
-}
-
-// demand starts the image's pool, unless that has been done. The start belongs
-// to no caller, so that one who gives up does not fail the others.
-func (m *Manager) demand(image string) (*demand, error) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	switch d := m.onDemand[image]; {
-	case m.open.Err() != nil:
-		return nil, ErrClosed
-	case d != nil:
-		return d, nil
-	case len(m.onDemand) == maxOnDemand:
-		return nil, fmt.Errorf("%w: %d images have a pool on demand", ErrLimit, maxOnDemand)
-	}
-	d := &demand{ready: make(chan struct{})}
-	m.onDemand[image] = d
-	m.background.Go(func() {
-		defer close(d.ready)
-		config := m.config.Pools[DefaultPool]
-		config.Spec.Image, config.MinIdle, config.OnPull, config.Policy.AllowImages = image, 0, nil, nil
-		p, err := m.preparePool(m.open, image, config)
-		if err == nil {
-			p.room = m.room
-			p, err = p.started(m.open)
-		}
-		m.mu.Lock()
-		defer m.mu.Unlock()
-		if d.pool, d.err = p, err; err != nil {
-			delete(m.onDemand, image)
-		}
-	})
-	return d, nil
-}
-
 // Pools returns every pool: named ones by name, and those made on demand by image.
 func (m *Manager) Pools() map[string]*Pool {
-	pools := m.poolsOnDemand()
+	pools := map[string]*Pool{}
+	m.mu.Lock()
+	for v, d := range m.onDemand {
+		if d.pool != nil {
+			pools[v.String()] = d.pool
+		}
+	}
+	m.mu.Unlock()
 	for name, p := range m.named {
 		if other := pools[name]; other != nil {
 			pools[name+":latest"] = other // an image that is spelled like a pool
@@ -201,23 +128,9 @@ func (m *Manager) Pools() map[string]*Pool {
 	return pools
 }
 
-func (m *Manager) poolsOnDemand() map[string]*Pool {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	pools := map[string]*Pool{}
-	for image, d := range m.onDemand {
-		if d.pool != nil {
-			pools[image] = d.pool
-		}
-	}
-	return pools
-}
-
 // Size returns the number of containers, of pools and workspaces together, and
 // the limit on it, which is -1 for none.
-func (m *Manager) Size() (containers, limit int) {
-	return int(m.room.used.Load()), max(m.config.MaxSize, -1)
-}
+func (m *Manager) Size() (containers, limit int) { return m.queue.Used(), max(m.config.MaxSize, -1) }
 
 // Close saves every running workspace and closes the pools. The workspaces'
 // containers go on, with their background processes, for the next Manager to
@@ -228,32 +141,23 @@ func (m *Manager) closeNow() error {
 	m.mu.Lock()
 	m.stop()
 	m.mu.Unlock()
-	for _, p := range m.Pools() {
+	m.background.Wait()
+	pools := slices.Collect(maps.Values(m.Pools()))
+	for _, p := range pools {
 		p.drain()
 	}
-	m.background.Wait()
+	if m.queue != nil {
+		m.queue.Close(ErrClosed)
+	}
 
-	var mu sync.Mutex
-	var errs []error
+	errs := make([]error, len(pools)+1)
+	if m.registry != nil {
+		errs[len(pools)] = m.registry.Close() // first, since it reaches the engine through the pools
+	}
 	var closing sync.WaitGroup
-	inParallel := func(do func() error) {
-		closing.Go(func() {
-			err := do()
-			mu.Lock()
-			defer mu.Unlock()
-			errs = append(errs, err)
-		})
-	}
-	for _, w := range m.Workspaces() {
-		inParallel(w.leaveRunning)
+	for i, p := range pools {
+		closing.Go(func() { errs[i] = p.Close() })
 	}
 	closing.Wait()
-	for _, p := range m.Pools() {
-		inParallel(p.Close)
-	}
-	closing.Wait()
-	if m.store != nil {
-		errs = append(errs, m.store.Close())
-	}
 	return errors.Join(errs...)
 }

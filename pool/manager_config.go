@@ -9,6 +9,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/warmpool/warmpool/container"
+	"github.com/warmpool/warmpool/internal/workspace"
 )
 
 // DefaultPool is the name of the pool that is used when none is named.
@@ -22,7 +23,7 @@ type ManagerConfig struct {
 	Pools map[string]Config
 	// AllowImages lists the images for which a pool is made on demand, as
 	// patterns of [security.Policy]. Such a pool is like the default one, but
-	// keeps no minimum. Empty allows none.
+	// has no minimum. Empty allows none.
 	AllowImages []string
 	// MaxSize bounds the containers of all pools and workspaces together. A
 	// pool's own MaxSize does not count the workspaces made from it, and
@@ -32,8 +33,11 @@ type ManagerConfig struct {
 	// StateDir holds the workspaces' saved files. One process at a time can use
 	// it. Without it, a Manager has pools only.
 	StateDir string
-	// Ephemeral is for a StateDir that no later Manager will open. Workspaces'
-	// containers then end with this Manager or its process, as a lease's do.
+	// SharedState lets several processes that all set it use one StateDir. Each
+	// workspace then belongs to the first that acts on it, until its Manager closes
+	// and stops it. The folder is opened at its first use.
+	SharedState bool
+	// Ephemeral makes every workspace [WorkspaceOptions.Temporary].
 	Ephemeral bool
 	// MaxWorkspaces bounds the workspaces and snapshots together, running or
 	// not. The default is 1,000.
@@ -55,18 +59,22 @@ type ManagerConfig struct {
 	Logger zerolog.Logger
 }
 
-// WorkspaceOptions describe a new workspace.
+// WorkspaceOptions describe a workspace. A zero field means the default, or for
+// one that exists no change.
 type WorkspaceOptions struct {
 	// Pool names the pool that it takes containers from, or Image asks for one
 	// on demand. With neither, it is the snapshot's or else the default pool.
 	Pool, Image string
 	// From names a snapshot whose files and environment it starts with.
 	From string
-	// Env is set for its commands, over the pool's. It is kept in the state folder.
+	// Env is set for its commands, over the pool's. It is stored in the state folder.
 	Env map[string]string
-	// IdleTimeout stops it after so long with no call in progress, even if it has
-	// background processes. MaxLifetime stops it so long after each start.
+	// IdleTimeout stops it after so long with no call in progress, and no process
+	// that computes or prints. MaxLifetime stops it so long after each start.
 	IdleTimeout, MaxLifetime time.Duration
+	// Temporary removes it, with its files, when the Manager closes. If the process
+	// dies instead, its container ends by itself and the next prune gets the rest.
+	Temporary bool
 }
 
 func (c ManagerConfig) withDefaults() (ManagerConfig, error) {
@@ -80,7 +88,7 @@ func (c ManagerConfig) withDefaults() (ManagerConfig, error) {
 	pools := map[string]Config{DefaultPool: {}}
 	maps.Copy(pools, c.Pools)
 	for name, config := range pools {
-		if err := checkName("pool", name); err != nil {
+		if err := workspace.CheckName("pool", name); err != nil {
 			return c, err
 		}
 		if c.StateDir != "" {
@@ -94,4 +102,12 @@ func (c ManagerConfig) withDefaults() (ManagerConfig, error) {
 		return c, fmt.Errorf("max size %d is below the number of pools, %d", c.MaxSize, len(pools))
 	}
 	return c, nil
+}
+
+func (c ManagerConfig) workspaces() workspace.Config {
+	return workspace.Config{
+		StateDir: c.StateDir, Shared: c.SharedState, MaxWorkspaces: c.MaxWorkspaces, MaxSavedBytes: c.MaxSavedBytes,
+		Retention: c.Retention, IdleTimeout: c.IdleTimeout, MaxLifetime: c.MaxLifetime,
+		QuietTime: c.QuietTime, CheckpointInterval: c.CheckpointInterval, Logger: c.Logger,
+	}
 }

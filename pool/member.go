@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"context"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"github.com/jackc/puddle/v2"
 	"github.com/rs/zerolog"
 
 	"github.com/warmpool/warmpool/container"
+	"github.com/warmpool/warmpool/internal/sandbox"
 )
 
 // member is a container of the pool.
@@ -17,7 +19,7 @@ type member struct {
 	*container.Container
 	retireAt time.Time // zero for never
 
-	// These belong to whoever holds its slot.
+	// These belong to whoever has taken it.
 	uses     int
 	answered time.Time // when the guest was last known to answer
 	cause    Cause     // why it is being destroyed
@@ -26,43 +28,45 @@ type member struct {
 	idleSince time.Time // under Pool.mu; zero unless it is idle
 }
 
-type slot = puddle.Resource[*member]
+type resource = puddle.Resource[*member]
 
 func (m *member) tooOld(now time.Time) bool { return !m.retireAt.IsZero() && !now.Before(m.retireAt) }
 
-// slotTakenKey is the context key of a func() that create calls first.
-type slotTakenKey struct{}
-
-// spareKey is in the context of a creation that no caller waits for.
-type spareKey struct{}
-
-// create is puddle's constructor. puddle lets it run on when its caller gives
-// up, and then drops its error, so it records the outcome itself.
-func (p *Pool) create(ctx context.Context) (*member, error) {
-	if slotTaken, ok := ctx.Value(slotTakenKey{}).(func()); ok {
-		slotTaken()
-	}
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	defer context.AfterFunc(p.open, cancel)()
-	if err := p.room.take(ctx, p, ctx.Value(spareKey{}) != nil); err != nil {
-		return nil, err
-	}
-	m, err := p.startMember(ctx)
-	if err != nil {
-		p.room.release()
-	}
-	return m, err
-}
-
-func (p *Pool) startMember(ctx context.Context) (*member, error) {
+// start fills a slot that the group has set aside.
+func (p *Pool) start() error {
+	var took time.Duration
+	var err error
 	select {
 	case p.starting <- struct{}{}:
-		defer func() { <-p.starting }()
-	case <-ctx.Done():
-		return nil, ctx.Err()
+		begun := time.Now()
+		err = p.containers.CreateResource(p.open)
+		took = time.Since(begun)
+		<-p.starting
+	case <-p.open.Done():
+		err = ErrClosed
 	}
+	p.group.Started(took, err)
+	p.wakeUp()
+	return err
+}
 
+// startSpare starts a container if a slot is free, and sends the outcome unless that is nil.
+func (p *Pool) startSpare(outcome chan<- error) bool {
+	p.mu.Lock() // so that Close waits for it
+	defer p.mu.Unlock()
+	if !p.group.Grow() {
+		return false
+	}
+	p.background.Go(func() {
+		if err := p.start(); outcome != nil {
+			outcome <- err
+		}
+	})
+	return true
+}
+
+// startMember is puddle's constructor.
+func (p *Pool) startMember(ctx context.Context) (*member, error) {
 	begun := time.Now()
 	c, err := p.template.Start(ctx)
 	if err != nil {
@@ -79,15 +83,28 @@ func (p *Pool) startMember(ctx context.Context) (*member, error) {
 
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if p.first == nil {
+		p.first = &measurement{c.Boundary(), c.Gaps(), (*sandbox.Container)(c).Template()}
+		p.warnOfGaps(p.first)
+	}
 	p.members[m] = struct{}{}
 	p.stats.Created++
 	p.sweepDue = p.unswept
 	p.stats.CreateErr, p.failures, p.retryAt = nil, 0, time.Time{}
 	go func() { // ends with the container
 		<-c.Done()
-		p.wakeKeeper()
+		p.wakeUp()
 	}()
 	return m, nil
+}
+
+func (p *Pool) warnOfGaps(first *measurement) {
+	if !first.boundary.Isolated {
+		p.config.Logger.Warn().Str("engine", p.Info().Engine).Msg("this engine isolates nothing: commands run on this machine, as you, with no limits")
+	}
+	for _, gap := range first.gaps {
+		p.config.Logger.Warn().Str("gap", gap.Name).Str("want", gap.Want).Str("got", gap.Got).Msg("part of the boundary is missing, and waived")
+	}
 }
 
 func (p *Pool) createFailed(err error) {
@@ -104,20 +121,51 @@ func (p *Pool) createFailed(err error) {
 	p.failures++
 }
 
-// destroy removes a slot's container in the background. The slot stays taken
-// until it is gone.
-func (p *Pool) destroy(s *slot, cause Cause, detail error) {
-	m := s.Value()
+// destroy removes a container in the background. Its slot stays taken until it is gone.
+func (p *Pool) destroy(r *resource, cause Cause, detail error) {
+	p.group.Discard()
+	p.destroyDiscarded(r, cause, detail)
+}
+
+func (p *Pool) destroyDiscarded(r *resource, cause Cause, detail error) {
+	m := r.Value()
 	m.cause, m.detail = cause, detail
 	p.setIdle(m, time.Time{})
-	s.Destroy()
+	r.Destroy()
+}
+
+// evict destroys the container that has been idle longest, as the group has decided.
+func (p *Pool) evict() {
+	if r := p.pickIdle(func(*member) bool { return true }); r != nil {
+		p.destroyDiscarded(r, CauseEvicted, nil)
+	}
+}
+
+// pickIdle takes the longest idle container that fits, or returns nil. The caller
+// has taken one from the group.
+func (p *Pool) pickIdle(fits func(*member) bool) (picked *resource) {
+	p.picking.Lock()
+	defer p.picking.Unlock()
+	for _, r := range slices.Backward(p.containers.AcquireAllIdle()) { // the newest goes back last, and stays on top
+		if picked == nil && fits(r.Value()) {
+			picked = r
+		} else {
+			r.ReleaseUnused()
+		}
+	}
+	return picked
 }
 
 // remove is puddle's destructor.
 func (p *Pool) remove(m *member) {
-	cause := cmp.Or(m.cause, CauseClosed)
+	if m.cause == "" { // puddle itself is closing
+		p.group.Discard()
+	}
+	cause, begun := cmp.Or(m.cause, CauseClosed), time.Now()
 	err := m.Close()
-	p.room.release()
+	took := time.Since(begun)
+	defer p.wakeUp()
+	defer p.group.Removed(took) // last, so that it is counted as destroyed once its slot is free
 	level := zerolog.InfoLevel
 	if cause == CauseLost || err != nil {
 		level = zerolog.WarnLevel
@@ -132,13 +180,13 @@ func (p *Pool) remove(m *member) {
 	if p.open.Err() != nil {
 		p.removeErr = cmp.Or(p.removeErr, err)
 	}
-	p.wakeKeeper()
 }
 
-// park makes a slot's container available.
-func (p *Pool) park(s *slot) {
-	p.setIdle(s.Value(), time.Now())
-	s.Release()
+// park makes a container available.
+func (p *Pool) park(r *resource) {
+	p.setIdle(r.Value(), time.Now())
+	r.Release()
+	p.group.Put()
 }
 
 func (p *Pool) setIdle(m *member, since time.Time) {

@@ -11,6 +11,7 @@ import (
 	"github.com/jackc/puddle/v2"
 
 	"github.com/warmpool/warmpool/container"
+	"github.com/warmpool/warmpool/internal/capacity"
 	"github.com/warmpool/warmpool/internal/sandbox"
 	"github.com/warmpool/warmpool/security"
 )
@@ -27,34 +28,46 @@ const (
 type Pool struct {
 	config   Config
 	template *container.Template
-	sandbox  *sandbox.Template
-	boundary security.Boundary
-	gaps     []security.Gap
 
-	// slots holds the containers, bounds their number and queues the callers.
-	slots    *puddle.Pool[*member]
-	starting chan struct{}
-	room     *room // its Manager's, or nil
+	// group decides who gets a container, and when one starts or is evicted. Only
+	// then is containers asked, which therefore never waits and never starts one.
+	group      *capacity.Group
+	containers *puddle.Pool[*member]
+	picking    sync.Mutex // held while idle containers are taken from containers
+	starting   chan struct{}
 
-	// open ends when the pool stops lending. That also ends the creations in progress.
+	// open ends when the pool stops lending. That also ends the starts in progress.
 	open        context.Context
 	stopLending context.CancelFunc
 	background  sync.WaitGroup
-	wake        chan struct{} // asks the keeper to look at the pool
+	wake        chan struct{} // asks maintain to look at the pool
 	close       func() error
 
-	// mu is never held across a call to a container or a lease.
+	// mu is never held across a call to a container or a lease. It comes before the group's lock.
 	mu        sync.Mutex
+	first     *measurement // nil until a container has started
 	members   map[*member]struct{}
 	leases    map[*Lease]struct{}
 	drained   chan struct{} // closed when the pool no longer lends and has no lease out
-	refills   int           // creations for MinIdle in progress
-	failures  int           // creations that failed in a row
+	failures  int           // starts that failed in a row
 	retryAt   time.Time     // no refill starts before this
 	unswept   bool          // a removal has failed since the last prune
 	sweepDue  bool          // and a container has started since, so the engine is back
 	removeErr error         // the first failure to remove a container while closing
 	stats     Stats
+
+	// users counts the callers in Acquire, the leases, and the workspaces that run
+	// in its containers. A Manager may forget a pool on demand that has none.
+	users     int
+	usedAt    time.Time
+	successor func(context.Context) (*Pool, error) // set once it is forgotten
+}
+
+// measurement is what a pool learns from its first container.
+type measurement struct {
+	boundary security.Boundary
+	gaps     []security.Gap
+	template *sandbox.Template
 }
 
 // New returns a pool once its first container is running and has the boundary
@@ -64,10 +77,15 @@ func New(ctx context.Context, config Config) (*Pool, error) {
 	if err != nil {
 		return nil, err
 	}
-	return p.started(ctx)
+	p.join(capacity.New(0, nil))
+	if err := p.warmUp(ctx); err != nil {
+		return nil, errors.Join(err, p.Close())
+	}
+	p.startMaintenance()
+	return p, nil
 }
 
-// prepare returns a pool that has no container yet.
+// prepare returns a pool that has no container yet, and must join a queue.
 func prepare(ctx context.Context, config Config) (*Pool, error) {
 	config, err := config.withDefaults()
 	if err != nil {
@@ -89,72 +107,59 @@ func prepare(ctx context.Context, config Config) (*Pool, error) {
 		config: config, template: template,
 		starting: make(chan struct{}, starts), wake: make(chan struct{}, 1), drained: make(chan struct{}),
 		members: map[*member]struct{}{}, leases: map[*Lease]struct{}{},
-		stats: Stats{Destroyed: map[Cause]int64{}},
+		stats: Stats{Destroyed: map[Cause]int64{}}, usedAt: time.Now(),
 	}
 	p.open, p.stopLending = context.WithCancel(context.Background())
 	p.close = sync.OnceValue(p.closeNow)
-	size := int32(math.MaxInt32)
-	if config.MaxSize > 0 {
-		size = int32(min(config.MaxSize, math.MaxInt32))
-	}
-	p.slots, err = puddle.NewPool(&puddle.Config[*member]{Constructor: p.create, Destructor: p.remove, MaxSize: size})
+	p.containers, err = puddle.NewPool(&puddle.Config[*member]{Constructor: p.startMember, Destructor: p.remove, MaxSize: math.MaxInt32})
 	if err != nil {
 		return nil, errors.Join(err, template.Close())
 	}
 	return p, nil
 }
 
-// started returns p ready to lend, or closes it.
-func (p *Pool) started(ctx context.Context) (*Pool, error) {
-	if err := p.warmUp(ctx); err != nil {
-		return nil, errors.Join(err, p.Close())
-	}
-	p.startKeeper()
-	return p, nil
+func (p *Pool) join(queue *capacity.Queue) {
+	p.group = queue.NewGroup(p.config.MaxSize, capacity.Hooks{
+		Start: func() { p.background.Go(func() { _ = p.start() }) }, // the group passes the error on
+		Evict: func() { p.background.Go(p.evict) },
+	})
 }
 
-func (p *Pool) startKeeper() {
-	p.background.Go(p.keep)
-	p.background.Go(p.prune)
-}
-
+// warmUp starts the first container, unless that has been done.
 func (p *Pool) warmUp(ctx context.Context) error {
-	if err := p.slots.CreateResource(ctx); err != nil {
-		return err
+	if p.measured().template != nil {
+		return nil
 	}
-	first := p.slots.AcquireAllIdle()[0]
-	defer first.ReleaseUnused()
-	p.sandbox = (*sandbox.Container)(first.Value().Container).Template()
-	p.boundary, p.gaps = first.Value().Boundary(), first.Value().Gaps()
-	if !p.boundary.Isolated {
-		p.config.Logger.Warn().Str("engine", p.Info().Engine).Msg("this engine isolates nothing: commands run on this machine, as you, with no limits")
+	r, err := p.acquire(ctx)
+	if err == nil {
+		p.park(r)
 	}
-	for _, gap := range p.gaps {
-		p.config.Logger.Warn().Str("gap", gap.Name).Str("want", gap.Want).Str("got", gap.Got).Msg("part of the boundary is missing, and waived")
-	}
-	return nil
+	return err
 }
 
-// prune removes what dead hosts left on the engine.
-func (p *Pool) prune() {
-	ctx, cancel := context.WithTimeout(p.open, time.Minute)
-	defer cancel()
-	pruned, err := p.template.Prune(ctx)
-	if pruned != (container.Pruned{}) || err != nil && p.open.Err() == nil {
-		p.config.Logger.Info().Err(err).Int("containers", pruned.Containers).Int("volumes", pruned.Volumes).Msg("pruned leftovers")
+func (p *Pool) measured() measurement {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.first == nil {
+		return measurement{}
 	}
+	return *p.first
 }
+
+// Config returns the pool's configuration, with its defaults filled in; those of
+// its Spec are in [Pool.Info]. Its maps and slices must not be changed.
+func (p *Pool) Config() Config { return p.config }
 
 // Info describes the engine and the image.
 func (p *Pool) Info() container.Info { return p.template.Info() }
 
 // Boundary returns what was measured inside the first container. Every later
 // one is measured too, and held to the same Spec.
-func (p *Pool) Boundary() security.Boundary { return p.boundary }
+func (p *Pool) Boundary() security.Boundary { return p.measured().boundary }
 
 // Gaps returns the parts of the boundary that are missing, and that
 // [container.Spec.AllowMissing] waived.
-func (p *Pool) Gaps() []security.Gap { return p.gaps }
+func (p *Pool) Gaps() []security.Gap { return p.measured().gaps }
 
 // Run runs one command in a clean container: Acquire, [Lease.Exec], Release. An
 // error from Acquire also matches [container.ErrNotRun].
@@ -170,19 +175,40 @@ func (p *Pool) Run(ctx context.Context, cmd container.Cmd) (container.Result, er
 
 // Ping reports whether the pool can serve, for a readiness probe. It asks one
 // running container, lent or not, so a pool that is merely busy is ready. If
-// there is none, it starts one.
+// there is none, it starts one in a free slot, or else asks the engine. It never
+// waits for a slot, and evicts nothing.
 func (p *Pool) Ping(ctx context.Context) error {
-	if p.open.Err() != nil {
-		return ErrClosed
+	p, err := p.enter(ctx)
+	if err != nil {
+		return err
 	}
+	defer p.leave()
 	if m := p.anyMember(); m != nil && (m.Ping(ctx) == nil || ctx.Err() != nil) {
 		return ctx.Err()
 	}
-	slot, err := p.acquire(ctx)
-	if err == nil {
-		p.park(slot)
+	started := make(chan error, 1)
+	if p.group.Stats().Starting > 0 || !p.startSpare(started) {
+		return p.pingEngine(ctx)
 	}
-	return err
+	select {
+	case err := <-started:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// pingEngine also fails while containers fail to start.
+func (p *Pool) pingEngine(ctx context.Context) error {
+	if template := p.measured().template; template != nil {
+		if err := template.Driver().Ping(ctx); err != nil {
+			return err
+		}
+	}
+	if p.group.Stats().Starting > 0 {
+		return p.Stats().CreateErr
+	}
+	return nil
 }
 
 func (p *Pool) anyMember() *member {
@@ -229,7 +255,7 @@ func (p *Pool) closeNow() error {
 		lease.destroy(ErrClosed, CauseClosed)
 	}
 	p.background.Wait()
-	p.slots.Close()
+	p.containers.Close()
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return errors.Join(p.removeErr, p.template.Close())
@@ -239,8 +265,15 @@ func (p *Pool) closeNow() error {
 func (p *Pool) drain() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	p.drainLocked()
+}
+
+func (p *Pool) drainLocked() {
 	if p.open.Err() == nil && len(p.leases) == 0 {
 		close(p.drained)
+	}
+	if p.group != nil {
+		p.group.Close(ErrClosed)
 	}
 	p.stopLending()
 }

@@ -15,7 +15,7 @@ const (
 	CauseDiscarded     Cause = "discarded"      // Lease.Discard
 	CauseLeaseIdle     Cause = "lease_idle"     // Config.LeaseIdleTimeout
 	CauseLeaseLifetime Cause = "lease_lifetime" // Config.LeaseLifetime
-	CauseEvicted       Cause = "evicted"        // it was idle, and its Manager needed the room
+	CauseEvicted       Cause = "evicted"        // it was idle, and its Manager needed the slot
 	CauseClosed        Cause = "closed"         // the pool was closed
 )
 
@@ -38,12 +38,13 @@ type Stats struct {
 
 // Stats returns a snapshot.
 func (p *Pool) Stats() Stats {
-	slots := p.slots.Stat()
+	counts := p.group.Stats()
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	s := p.stats
 	s.Destroyed = maps.Clone(s.Destroyed)
-	s.Size, s.Idle, s.Leased = int(slots.TotalResources()), int(slots.IdleResources()), len(p.leases)
+	s.Size, s.Idle, s.Leased = counts.Size, int(p.containers.Stat().IdleResources()), len(p.leases)
+	s.Waiting = counts.Waiting
 	s.MaxSize = max(p.config.MaxSize, -1)
 	return s
 }

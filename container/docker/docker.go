@@ -81,6 +81,11 @@ func (e Engine) Open(ctx context.Context) (driver.Driver, error) {
 
 func (c *conn) Info() driver.Info { return c.info }
 
+func (c *conn) Ping(ctx context.Context) error {
+	_, err := c.api.Ping(ctx)
+	return c.explain(err)
+}
+
 func (c *conn) Close() error {
 	if c.release != nil {
 		c.release()

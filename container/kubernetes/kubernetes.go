@@ -110,6 +110,11 @@ func (c *cluster) Info() driver.Info {
 	return info
 }
 
+func (c *cluster) Ping(ctx context.Context) error {
+	_, err := c.version(ctx)
+	return err
+}
+
 func (c *cluster) Close() error {
 	c.stopCollecting()
 	c.collector.Wait()

@@ -46,6 +46,8 @@ func open(dir string) (driver.Driver, error) {
 
 func (m *machine) Info() driver.Info { return m.info }
 
+func (m *machine) Ping(context.Context) error { return nil }
+
 func (m *machine) Prepare(context.Context, driver.ImageRequest) (driver.Image, error) {
 	image := driver.Image{OS: runtime.GOOS, Arch: runtime.GOARCH}
 	build, err := guestbin.Load(image.Arch)

@@ -47,6 +47,8 @@ const AbandonedAfter = 5 * time.Minute
 type Driver interface {
 	// Info describes the engine.
 	Info() Info
+	// Ping returns nil if the engine answers.
+	Ping(ctx context.Context) error
 	// Prepare pulls an image if need be, pins it and makes the guest ready for it.
 	Prepare(ctx context.Context, req ImageRequest) (Image, error)
 	// Create starts a container whose PID 1 is the guest. It leaves nothing

@@ -18,6 +18,7 @@ import (
 const (
 	recordFile = "record.json"
 	filesFile  = "files.tar.zst"
+	outputDir  = "output"
 )
 
 // Kind is the folder that holds entries of one sort.
@@ -27,35 +28,9 @@ type Kind string
 const (
 	Workspaces Kind = "workspaces"
 	Snapshots  Kind = "snapshots"
+	// Removed holds the records of removed workspaces, until the engine has let go of them too.
+	Removed Kind = "removed"
 )
-
-// Record is what is known of a workspace or a snapshot.
-type Record struct {
-	Name string `json:"name"`
-	// Pool is a named pool. If it is empty, Image has one on demand.
-	Pool  string            `json:"pool,omitzero"`
-	Image string            `json:"image"`
-	Env   map[string]string `json:"env,omitempty"`
-	Shell Shell             `json:"shell,omitzero"`
-	// The timeouts are in nanoseconds, and negative for none.
-	IdleTimeout time.Duration `json:"idle_timeout_ns"`
-	MaxLifetime time.Duration `json:"max_lifetime_ns"`
-
-	CreatedAt time.Time `json:"created_at"`
-	UsedAt    time.Time `json:"used_at"`
-	// Saved means that there are saved files, so that their absence is a fault.
-	Saved bool `json:"saved"`
-	// Container, if set, holds files that may be newer than the saved ones.
-	Container string    `json:"container,omitzero"`
-	StartedAt time.Time `json:"started_at,omitzero"`
-}
-
-// Shell is the directory and the exports that the last shell ended with.
-type Shell struct {
-	Dir   string            `json:"dir,omitzero"`
-	Env   map[string]string `json:"env,omitempty"`
-	Unset []string          `json:"unset,omitempty"`
-}
 
 // Entry is one workspace's or snapshot's folder.
 type Entry struct {
@@ -66,36 +41,62 @@ type Entry struct {
 // Entry locates an entry, which need not exist. Its folder is named by a hash,
 // so that no name is ever a path, and two that differ in case stay apart.
 func (s *Store) Entry(kind Kind, name string) Entry {
+	return Entry{s, filepath.Join(s.dir, string(kind), hash(name))}
+}
+
+func hash(name string) string {
 	sum := sha256.Sum256([]byte(name))
-	return Entry{s, filepath.Join(s.dir, string(kind), hex.EncodeToString(sum[:16]))}
+	return hex.EncodeToString(sum[:16])
 }
 
 // List reads every record of a kind. One that cannot be read is an error: to
 // pass over it would let a new workspace take its place.
-func (s *Store) List(kind Kind) ([]Record, error) {
-	folders, err := os.ReadDir(filepath.Join(s.dir, string(kind)))
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+func (s *Store) List(kind Kind) (map[Entry]Record, error) {
+	entries, err := s.entries(kind)
+	if err != nil {
 		return nil, err
 	}
-	var records []Record
-	for _, folder := range folders {
-		if !folder.IsDir() {
-			continue // such as .DS_Store
+	records := map[Entry]Record{}
+	for _, e := range entries {
+		r, err := readRecord(e.dir)
+		switch {
+		case errors.Is(err, fs.ErrNotExist) && !fileExists(e.dir): // another process has removed it
+			continue
+		case err != nil:
+			return nil, fmt.Errorf("%w: mend it, or move %s out of the state folder", err, e.dir)
+		case kind != Removed && s.Entry(kind, r.Name) != e:
+			return nil, fmt.Errorf("%s holds the record of %q, which belongs in %s", e.dir, r.Name, s.Entry(kind, r.Name).dir)
 		}
-		var r recordJSON
-		dir := filepath.Join(s.dir, string(kind), folder.Name())
-		if err := readJSON(filepath.Join(dir, recordFile), &r); err != nil {
-			return nil, fmt.Errorf("%w: mend it, or move %s out of the state folder", err, dir)
-		}
-		if s.Entry(kind, r.Name).dir != dir {
-			return nil, fmt.Errorf("%s holds the record of %q, which belongs in %s", dir, r.Name, s.Entry(kind, r.Name).dir)
-		}
-		records = append(records, r.record())
+		records[e] = r
 	}
 	return records, nil
 }
 
-// Create makes the entry, whole or not at all. If r.Saved, it starts with from's files.
+func (s *Store) entries(kind Kind) ([]Entry, error) {
+	folders, err := os.ReadDir(filepath.Join(s.dir, string(kind)))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	var entries []Entry
+	for _, folder := range folders {
+		if folder.IsDir() { // unlike .DS_Store
+			entries = append(entries, Entry{s, filepath.Join(s.dir, string(kind), folder.Name())})
+		}
+	}
+	return entries, nil
+}
+
+// Read returns the record, and whether there is one.
+func (e Entry) Read() (Record, bool, error) {
+	r, err := readRecord(e.dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return r, false, nil
+	}
+	return r, err == nil, e.store.failed(err)
+}
+
+// Create makes the entry, whole or not at all. If r.Saved, it starts with from's
+// files. If the entry exists, the error is [fs.ErrExist].
 func (e Entry) Create(r Record, from Entry) error {
 	temp := Entry{e.store, filepath.Join(e.store.dir, tempDir, uuid.NewString())}
 	if err := errors.Join(os.Mkdir(temp.dir, 0o700), os.MkdirAll(filepath.Dir(e.dir), 0o700)); err != nil {
@@ -111,7 +112,11 @@ func (e Entry) Create(r Record, from Entry) error {
 	if err := temp.Write(r); err != nil {
 		return err
 	}
-	return e.store.failed(rename(temp.dir, e.dir))
+	err := rename(temp.dir, e.dir)
+	if errors.Is(err, fs.ErrExist) {
+		return fs.ErrExist
+	}
+	return e.store.failed(err)
 }
 
 func (e Entry) copyFiles(from Entry) error {
@@ -195,11 +200,27 @@ func (e Entry) Stat() (time.Time, int64) {
 	return info.ModTime(), info.Size()
 }
 
-// Delete removes the entry, whole or not at all.
+// Delete removes the entry, whole or not at all. One that is gone is no error.
 func (e Entry) Delete() error {
 	temp := filepath.Join(e.store.dir, tempDir, uuid.NewString())
-	if err := os.Rename(e.dir, temp); err != nil {
+	if err := os.Rename(e.dir, temp); errors.Is(err, fs.ErrNotExist) && !fileExists(e.dir) {
+		return nil
+	} else if err != nil {
 		return e.store.failed(err)
 	}
-	return e.store.failed(errors.Join(syncDir(filepath.Dir(e.dir)), os.RemoveAll(temp)))
+	_ = e.store.failed(errors.Join(syncDir(filepath.Dir(e.dir)), os.RemoveAll(temp))) // it is logged, and the next start empties tmp
+	return nil
+}
+
+// Retire removes the entry as Delete does, but leaves its record in [Removed].
+// It needs no free space.
+func (e Entry) Retire() (Entry, error) {
+	retired := Entry{e.store, filepath.Join(e.store.dir, string(Removed), uuid.NewString())}
+	if err := os.Rename(e.dir, retired.dir); err != nil {
+		return retired, e.store.failed(err)
+	}
+	_ = e.store.failed(errors.Join( // it is logged, and Delete gets what is left
+		syncDir(filepath.Dir(retired.dir)), syncDir(filepath.Dir(e.dir)),
+		os.RemoveAll(retired.files()), os.RemoveAll(filepath.Join(retired.dir, outputDir))))
+	return retired, nil
 }

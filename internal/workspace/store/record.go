@@ -1,6 +1,89 @@
 package store
 
-import "unicode/utf8"
+import (
+	"path/filepath"
+	"time"
+	"unicode/utf8"
+
+	"github.com/warmpool/warmpool/internal/sandbox/driver"
+)
+
+// Record is what is known of a workspace or a snapshot. Copies share its maps and
+// slices, so those are replaced and never changed.
+type Record struct {
+	Name string `json:"name"`
+	// Pool is a named pool. If it is empty, Image has one on demand.
+	Pool  string `json:"pool,omitzero"`
+	Image string `json:"image"`
+	// RunsIn is the image of its last start, if Image could not be had then.
+	RunsIn string `json:"runs_in,omitzero"`
+	// From is the snapshot that it was made from, which was taken at FromTakenAt.
+	From        string    `json:"from,omitzero"`
+	FromTakenAt time.Time `json:"from_taken_at,omitzero"`
+	// Temporary means that it ends with the process that made it.
+	Temporary bool `json:"temporary,omitzero"`
+
+	Env   map[string]string `json:"env,omitempty"`
+	Shell Shell             `json:"shell,omitzero"`
+	// The timeouts are in nanoseconds, and negative for none.
+	IdleTimeout time.Duration `json:"idle_timeout_ns"`
+	MaxLifetime time.Duration `json:"max_lifetime_ns"`
+
+	CreatedAt time.Time `json:"created_at"`
+	UsedAt    time.Time `json:"used_at"`
+	// Saved means that there are saved files, so that their absence is a fault.
+	Saved bool `json:"saved"`
+
+	// Holding, if set, has files that may be newer than the saved ones.
+	Holding
+	StartedAt time.Time `json:"started_at,omitzero"`
+	// Leftovers hold nothing of value, and are yet to be removed from the engine.
+	Leftovers []Holding `json:"leftovers,omitempty"`
+
+	// LastProcess is the highest id that a background process has had.
+	LastProcess int `json:"last_process,omitzero"`
+	// Processes are those of Container as last seen, and Ended those of earlier containers.
+	Processes []Process `json:"processes,omitempty"`
+	Ended     []Process `json:"ended_processes,omitempty"`
+}
+
+// Holding is what a workspace has on the engine: a container, and the claim that
+// makes the files outlive it.
+type Holding struct {
+	Container string       `json:"container,omitzero"`
+	Claim     driver.Claim `json:"claim,omitzero"`
+}
+
+// Shell is the directory and the exports that the last shell ended with.
+type Shell struct {
+	Dir   string            `json:"dir,omitzero"`
+	Env   map[string]string `json:"env,omitempty"`
+	Unset []string          `json:"unset,omitempty"`
+}
+
+// Process describes a background process.
+type Process struct {
+	ID          int       `json:"id"`
+	Args        []string  `json:"cmd"`
+	StartedAt   time.Time `json:"started_at"`
+	Status      string    `json:"status"`
+	ExitCode    int       `json:"exit_code,omitzero"`
+	Signal      string    `json:"signal,omitzero"`
+	Limit       string    `json:"limit,omitzero"`
+	EndedBy     string    `json:"ended_by,omitzero"`
+	OutputBytes int64     `json:"output_bytes"`
+}
+
+func readRecord(dir string) (Record, error) {
+	var r recordJSON
+	err := readJSON(filepath.Join(dir, recordFile), &r)
+	return r.record(), err
+}
+
+// Peek reads a workspace's record from a state folder that may be another process's.
+func Peek(dir, name string) (Record, error) {
+	return readRecord(filepath.Join(dir, string(Workspaces), hash(name)))
+}
 
 // recordJSON is a [Record] as its file holds it. JSON would change text that is
 // not UTF-8, so such a value is there a second time, as base64.

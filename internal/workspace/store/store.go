@@ -6,12 +6,14 @@
 package store
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/gofrs/flock"
 	"github.com/rs/zerolog"
@@ -24,15 +26,18 @@ const (
 	formatFile = "format.json"
 	lockFile   = "lock"
 	tempDir    = "tmp" // what is half written or half deleted
+
+	// shareTimeout is long enough for the first of several processes to prepare the folder.
+	shareTimeout = 5 * time.Second
 )
 
 // TempDir returns the folder within the state folder dir that each start empties.
 func TempDir(dir string) string { return filepath.Join(dir, tempDir) }
 
-// ErrInUse means that another process has the folder.
+// ErrInUse means that another process has the folder, or one workspace of it.
 var ErrInUse = errors.New("it is in use by another process")
 
-// Store is an open state folder. Calls about one entry must not overlap.
+// Store is an open state folder. Calls about one file of an entry must not overlap.
 type Store struct {
 	// Log gets the causes of an entry's errors, with their paths.
 	Log zerolog.Logger
@@ -45,17 +50,23 @@ type format struct {
 	Version int `json:"version"`
 }
 
-// Open takes dir for this process, and creates it if need be.
-func Open(dir string) (*Store, error) {
+// Open takes dir for this process alone, and creates it if need be.
+func Open(dir string) (*Store, error) { return open(dir, (*Store).take) }
+
+// OpenShared opens a folder that Open has prepared, beside other processes that do
+// the same. Each must then [Store.Lock] a workspace before it changes it.
+func OpenShared(dir string) (*Store, error) { return open(dir, (*Store).share) }
+
+func open(dir string, lock func(*Store) error) (*Store, error) {
 	s := &Store{dir: dir, lock: flock.New(filepath.Join(dir, lockFile))}
-	if err := s.open(); err != nil {
+	if err := lock(s); err != nil {
 		s.Close()
 		return nil, fmt.Errorf("state folder %s: %w", dir, err)
 	}
 	return s, nil
 }
 
-func (s *Store) open() error {
+func (s *Store) take() error {
 	if err := os.MkdirAll(s.dir, 0o700); err != nil {
 		return err
 	}
@@ -69,10 +80,23 @@ func (s *Store) open() error {
 		return ErrInUse
 	}
 	temp := filepath.Join(s.dir, tempDir)
-	if err := errors.Join(os.RemoveAll(temp), os.Mkdir(temp, 0o700)); err != nil || !isNew {
+	err = errors.Join(os.RemoveAll(temp), os.Mkdir(temp, 0o700), os.MkdirAll(filepath.Join(s.dir, string(Removed)), 0o700))
+	if err != nil || !isNew {
 		return err
 	}
 	return s.writeJSON(filepath.Join(s.dir, formatFile), format{Version})
+}
+
+func (s *Store) share() error {
+	ctx, cancel := context.WithTimeout(context.Background(), shareTimeout)
+	defer cancel()
+	if _, err := s.lock.TryRLockContext(ctx, 10*time.Millisecond); errors.Is(err, context.DeadlineExceeded) {
+		return ErrInUse
+	} else if err != nil {
+		return err
+	}
+	_, err := s.checkFormat()
+	return err
 }
 
 func (s *Store) checkFormat() (isNew bool, err error) {

@@ -105,8 +105,8 @@ func TestRecordKeepsBytesThatAreNotUTF8(t *testing.T) {
 		Shell: Shell{Dir: "/workspace/caf\xe9", Env: map[string]string{"C": "caf\xe8", "D": ""}},
 	}
 	must(t, s.Entry(Workspaces, "w").Create(want, Entry{}))
-	got, err := s.List(Workspaces)
-	if must(t, err); !reflect.DeepEqual(got, []Record{want}) {
+	got, _, err := s.Entry(Workspaces, "w").Read()
+	if must(t, err); !reflect.DeepEqual(got, want) {
 		t.Errorf("got %#v", got)
 	}
 }

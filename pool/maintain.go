@@ -1,12 +1,8 @@
 package pool
 
 import (
-	"context"
-	"errors"
 	"slices"
 	"time"
-
-	"github.com/jackc/puddle/v2"
 )
 
 // The wait before a refill, after a container has failed to start.
@@ -15,15 +11,20 @@ const (
 	maxBackoff = 5 * time.Second
 )
 
-func (p *Pool) wakeKeeper() {
+func (p *Pool) wakeUp() {
 	select {
 	case p.wake <- struct{}{}:
 	default:
 	}
 }
 
-// keep retires idle containers and keeps MinIdle warm, until the pool closes.
-func (p *Pool) keep() {
+func (p *Pool) startMaintenance() {
+	p.background.Go(p.maintain)
+	p.background.Go(p.prune)
+}
+
+// maintain retires idle containers and refills MinIdle, until the pool closes.
+func (p *Pool) maintain() {
 	interval := time.Second
 	for _, timeout := range []time.Duration{p.config.IdleTimeout, p.config.MaxLifetime} {
 		if timeout > 0 {
@@ -84,49 +85,40 @@ func (p *Pool) due(now time.Time) map[*member]Cause {
 	return due
 }
 
-// retire destroys the containers that are due. puddle can only hand over all
-// idle ones at once, and a caller who comes meanwhile starts a needless one.
-// So that is done only when something is due, and with no I/O.
+// retire destroys the containers that are due.
 func (p *Pool) retire() {
-	if len(p.due(time.Now())) == 0 {
-		return
-	}
-	idle := p.slots.AcquireAllIdle()
-	due := p.due(time.Now())                  // again, now that none can be lent
-	for _, s := range slices.Backward(idle) { // the newest goes back last, and stays on top
-		if cause, ok := due[s.Value()]; ok {
-			p.destroy(s, cause, s.Value().Err())
-		} else {
-			s.ReleaseUnused()
+	due := p.due(time.Now())
+	for range due {
+		if !p.group.TryAcquire() {
+			return
 		}
+		// One that was lent meanwhile is no longer due for being idle.
+		var cause Cause
+		r := p.pickIdle(func(m *member) bool {
+			cause = due[m]
+			return cause != "" && (cause != CauseIdle || time.Since(m.answered) >= p.config.IdleTimeout)
+		})
+		if r == nil {
+			p.group.Put()
+			return
+		}
+		p.destroy(r, cause, r.Value().Err())
 	}
 }
 
-// refill starts the containers that MinIdle lacks and MaxSize allows.
+// refill starts the containers that MinIdle lacks, in slots that no one wants.
 func (p *Pool) refill() {
 	if p.config.MinIdle == 0 {
 		return
 	}
 	p.mu.Lock()
-	defer p.mu.Unlock()
-	slots := p.slots.Stat()
-	missing := min(p.config.MinIdle-int(slots.IdleResources())-p.refills, int(slots.MaxResources()-slots.TotalResources()))
-	if time.Now().Before(p.retryAt) {
-		return
+	failing, waiting := p.failures > 0, time.Now().Before(p.retryAt)
+	p.mu.Unlock()
+	counts := p.group.Stats()
+	missing := p.config.MinIdle - counts.Idle - max(counts.Starting-counts.Waiting, 0)
+	if failing {
+		missing = min(missing, 1-counts.Starting) // one at a time, until one starts
 	}
-	if p.failures > 0 {
-		missing = min(missing, 1-p.refills) // one at a time, until one starts
-	}
-	for range missing {
-		p.refills++
-		p.background.Go(func() {
-			err := p.slots.CreateResource(context.WithValue(p.open, spareKey{}, true)) // create has recorded any failure
-			p.mu.Lock()
-			defer p.mu.Unlock()
-			p.refills--
-			if !errors.Is(err, puddle.ErrNotAvailable) {
-				p.wakeKeeper()
-			}
-		})
+	for ; !waiting && missing > 0 && p.startSpare(nil); missing-- {
 	}
 }

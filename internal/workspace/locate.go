@@ -1,0 +1,181 @@
+package workspace
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/warmpool/warmpool/internal/sandbox/driver"
+	"github.com/warmpool/warmpool/internal/workspace/store"
+)
+
+// The methods of this file need w.changing.
+
+// locate finds out what has become of a container that is not connected. It leaves
+// the workspace running, stopped or unsaved, or says why it is unreachable or lost.
+func (w *Workspace) locate(ctx context.Context) error {
+	if _, _, s := w.current(); s != nil && s.Err() != nil {
+		w.log.Warn().Str("container", s.ID()).Err(s.Err()).Msg("workspace disconnected")
+		w.disconnect()
+	}
+	state, record, _ := w.current()
+	if state == lost {
+		return w.lostError()
+	} else if state != unreachable {
+		return nil
+	}
+
+	c, err := w.engine().Attach(ctx, record.Container)
+	if err == nil {
+		return w.reconnect(ctx, c)
+	}
+	if ctx.Err() == nil && !errors.Is(err, driver.ErrStopped) && !errors.Is(err, driver.ErrUnavailable) {
+		err = cmp.Or(w.engine().Check(ctx, record.Container), err) // it may have died under the attempt
+	}
+	switch {
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case !errors.Is(err, driver.ErrStopped):
+		w.holdSlot()
+		return &unreachableError{w.name, err}
+	case len(record.Claim.Volumes) == 0:
+		return w.lose(err)
+	}
+	if err := w.removeContainer(ctx, endedByLoss); err != nil {
+		return err
+	}
+	w.log.Warn().Str("container", record.Container).Err(err).Msg("a workspace's container is gone, but its files are intact")
+	return nil
+}
+
+// disconnect lets go of the container, which counts until it is known to be gone.
+func (w *Workspace) disconnect() {
+	_, _, s := w.current()
+	s.Detach()
+	w.locked(func() {
+		w.session = nil
+		w.schedule.retryNow()
+		w.move(disconnected)
+	})
+}
+
+// holdSlot counts a container that an earlier process left.
+func (w *Workspace) holdSlot() {
+	if w.slot == nil {
+		w.slot = w.registry.queue.Adopt()
+	}
+}
+
+func (w *Workspace) reconnect(ctx context.Context, c Container) error {
+	w.holdSlot()
+	record := w.Record()
+	var err error
+	if record.Claim.Container == "" { // the first release made none
+		if record.Claim, err = c.Claim(ctx); err == nil && record.Claim.Container != "" {
+			err = w.update(func(r *store.Record) { r.Claim = record.Claim })
+		}
+	}
+	if err == nil {
+		err = w.retain(ctx, record.Claim)
+	}
+	if err != nil && ctx.Err() == nil {
+		w.log.Warn().Err(err).Msg(claimFailed)
+	}
+
+	if !c.Outdated() {
+		if err := w.prepareGuest(ctx, c, record.StartedAt); err != nil {
+			c.Detach()
+			return cmp.Or[error](ctx.Err(), &unreachableError{w.name, err})
+		}
+	}
+	w.log.Info().Str("container", c.ID()).Msg("workspace reconnected")
+	w.fingerprint = 0
+	if c.Outdated() {
+		return w.replaceOutdated(ctx, c)
+	}
+	w.connect(c)
+	return nil
+}
+
+const claimFailed = "the workspace's unsaved files may not outlive its container"
+
+// replaceOutdated stops a guest of another release, which must take no call.
+func (w *Workspace) replaceOutdated(ctx context.Context, c Container) error {
+	s := newSession(c)
+	w.locked(func() {
+		w.session = s
+		w.move(connected)
+		w.move(stopBegun)
+	})
+	_, err := w.finishStop(ctx, s, endedByUpgrade)
+	if err == nil {
+		return nil
+	}
+	if w.disconnect(); ctx.Err() != nil {
+		return ctx.Err()
+	} else if len(w.Record().Claim.Volumes) > 0 {
+		return w.removeContainer(ctx, endedByUpgrade)
+	}
+	return &unreachableError{w.name, fmt.Errorf("it is of an earlier release, and must be saved first: %w", err)}
+}
+
+// removeContainer takes an unreachable workspace's container off its volumes.
+func (w *Workspace) removeContainer(ctx context.Context, why string) error {
+	record := w.Record()
+	err := w.retain(ctx, record.Claim) // or the volumes might go with it
+	if err == nil {
+		err = w.engine().Remove(ctx, record.Container)
+	}
+	switch {
+	case errors.Is(err, driver.ErrFilesGone) && errors.Is(w.engine().Check(ctx, record.Container), driver.ErrStopped):
+		return w.lose(err)
+	case err != nil:
+		return cmp.Or[error](ctx.Err(), &unreachableError{w.name, err})
+	}
+	w.locked(func() {
+		retireProcesses(&w.record, why)
+		w.schedule.containerGone(w.registry.config.QuietTime)
+		w.move(containerGone)
+	})
+	w.freeSlot()
+	return nil
+}
+
+func (w *Workspace) freeSlot() {
+	w.slot.Release()
+	w.slot = nil
+}
+
+// lose is for files that are known to be gone. Nothing of that is written down: a
+// process on another engine would think the same, and must not keep the right one from them.
+func (w *Workspace) lose(cause error) error {
+	w.log.Warn().Err(cause).Msg("workspace lost")
+	w.locked(func() {
+		w.lossErr = cause
+		retireProcesses(&w.record, endedByLoss)
+		w.move(filesGone)
+	})
+	w.freeSlot()
+	return w.lostError()
+}
+
+func (w *Workspace) lostError() error {
+	savedAt, _ := w.entry.Stat()
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return &LostError{Name: w.name, SavedAt: savedAt, Err: w.lossErr}
+}
+
+// checkEngine fails unless the engine answers. It comes before a step that cannot
+// be undone, so that in an outage the whole call fails, with no effect.
+func (w *Workspace) checkEngine(ctx context.Context) error {
+	id := w.Record().Container
+	if id == "" {
+		return nil
+	}
+	if err := w.engine().Check(ctx, id); err != nil && !errors.Is(err, driver.ErrStopped) && !errors.Is(err, driver.ErrPaused) {
+		return w.about(err)
+	}
+	return nil
+}

@@ -1,0 +1,199 @@
+package pool
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/warmpool/warmpool/security"
+)
+
+// maxOnDemand bounds the pools that are made on demand.
+const maxOnDemand = 64
+
+// variant names a pool on demand: it is like a named pool, but of another image.
+type variant struct{ pool, image string }
+
+func (v variant) String() string {
+	if v.pool == DefaultPool {
+		return v.image
+	}
+	return v.pool + "+" + v.image
+}
+
+// demand is a pool that is made on demand.
+type demand struct {
+	ready chan struct{}
+	pool  *Pool // set under Manager.mu, before ready is closed
+	err   error
+}
+
+// PoolFor returns a pool of the image: the default pool if that is its image,
+// or else one made on demand, if [ManagerConfig.AllowImages] covers it.
+//
+// The Manager forgets such a pool once it is unused. Its Acquire, Run and Ping
+// then go to a new one.
+func (m *Manager) PoolFor(ctx context.Context, image string) (*Pool, error) {
+	if p := m.named[DefaultPool]; image == p.Info().Spec.Image {
+		return p, nil
+	}
+	if err := m.checkOnDemand(image); err != nil {
+		return nil, err
+	}
+	return m.poolOnDemand(ctx, variant{DefaultPool, image})
+}
+
+func (m *Manager) checkOnDemand(image string) error {
+	if len(m.config.AllowImages) == 0 {
+		return fmt.Errorf("%w: image %.200q: no image is allowed on demand; see --allow-image", security.ErrRefused, image)
+	}
+	return security.Policy{AllowImages: m.config.AllowImages}.CheckImage(image)
+}
+
+func (m *Manager) poolOnDemand(ctx context.Context, v variant) (*Pool, error) {
+	d, err := m.demand(v)
+	if err != nil {
+		return nil, err
+	}
+	select {
+	case <-d.ready:
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	if d.err != nil {
+		return nil, d.err
+	}
+	p, err := d.pool.enter(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer p.leave()
+	if err := p.warmUp(ctx); err != nil { // the caller waits for that slot, so one who leaves evicts nothing
+		return nil, err
+	}
+	return p, nil
+}
+
+// demand prepares the pool, unless that has been done. The pull belongs to no
+// caller, so that one who gives up does not fail the others.
+func (m *Manager) demand(v variant) (*demand, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	switch d := m.onDemand[v]; {
+	case m.open.Err() != nil:
+		return nil, ErrClosed
+	case d != nil:
+		return d, nil
+	case len(m.onDemand) >= maxOnDemand && !m.forgetLeastUsed(0):
+		return nil, fmt.Errorf("%w: %d images have a pool on demand, and all are in use", ErrLimit, maxOnDemand)
+	}
+	d := &demand{ready: make(chan struct{})}
+	m.onDemand[v] = d
+	m.background.Go(func() {
+		defer close(d.ready)
+		config := m.config.Pools[v.pool]
+		config.Spec.Image, config.MinIdle, config.OnPull, config.Policy.AllowImages = v.image, 0, nil, nil
+		p, err := m.preparePool(m.open, v.String(), config)
+		if err == nil {
+			p.join(m.queue)
+			p.background.Go(p.maintain)
+		} else if m.open.Err() != nil {
+			err = ErrClosed
+		}
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		if d.pool, d.err = p, err; err != nil {
+			delete(m.onDemand, v)
+		}
+	})
+	return d, nil
+}
+
+// forgetIdlePools lets go of the images that are no longer asked for, until the Manager closes.
+func (m *Manager) forgetIdlePools() {
+	idle := m.named[DefaultPool].config.IdleTimeout
+	if idle <= 0 {
+		return
+	}
+	for tick := time.Tick(max(idle/4, 10*time.Millisecond)); ; {
+		select {
+		case <-tick:
+		case <-m.open.Done():
+			return
+		}
+		m.mu.Lock()
+		for m.open.Err() == nil && m.forgetLeastUsed(idle) {
+		}
+		m.mu.Unlock()
+	}
+}
+
+// forgetLeastUsed closes the pool on demand that has been unused longest, if that
+// is at least idle. It needs m.mu.
+func (m *Manager) forgetLeastUsed(idle time.Duration) bool {
+	for {
+		var oldest variant
+		var found *Pool
+		var foundAt time.Time
+		for v, d := range m.onDemand {
+			if d.pool == nil {
+				continue
+			}
+			if at, unused := d.pool.unusedSince(); unused && time.Since(at) >= idle && (found == nil || at.Before(foundAt)) {
+				oldest, found, foundAt = v, d.pool, at
+			}
+		}
+		if found == nil {
+			return false
+		}
+		if found.forget(func(ctx context.Context) (*Pool, error) { return m.poolOnDemand(ctx, oldest) }) {
+			delete(m.onDemand, oldest)
+			m.background.Go(func() { _ = found.Close() }) // it logs a container that it cannot remove
+			return true
+		}
+	}
+}
+
+func (p *Pool) unusedSince() (time.Time, bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.usedAt, p.users == 0
+}
+
+// forget stops lending unless the pool has a user, and sends later ones to its successor.
+func (p *Pool) forget(successor func(context.Context) (*Pool, error)) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.users == 0 {
+		p.successor = successor
+		p.drainLocked()
+	}
+	return p.users == 0
+}
+
+// enter returns p or its successor, which is not forgotten before a call of leave.
+func (p *Pool) enter(ctx context.Context) (*Pool, error) {
+	p.mu.Lock()
+	open, successor := p.open.Err() == nil, p.successor
+	if open {
+		p.users++
+	}
+	p.mu.Unlock()
+	switch {
+	case open:
+		return p, nil
+	case successor == nil:
+		return nil, ErrClosed
+	}
+	p, err := successor(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return p.enter(ctx)
+}
+
+func (p *Pool) leave() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.users, p.usedAt = p.users-1, time.Now()
+}

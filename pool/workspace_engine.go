@@ -1,0 +1,196 @@
+package pool
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/warmpool/warmpool/container"
+	"github.com/warmpool/warmpool/internal/capacity"
+	"github.com/warmpool/warmpool/internal/sandbox"
+	"github.com/warmpool/warmpool/internal/sandbox/driver"
+	"github.com/warmpool/warmpool/internal/workspace"
+	"github.com/warmpool/warmpool/security"
+)
+
+// This file gives package workspace what it asks for, from a Manager's pools.
+
+// workspacePools is a [workspace.Pools].
+type workspacePools struct{ *Manager }
+
+func (m workspacePools) Pool(ctx context.Context, name, image string) (workspace.Pool, error) {
+	named, err := m.Manager.Pool(name)
+	if err != nil {
+		return nil, err
+	}
+	v := variant{cmp.Or(name, DefaultPool), image}
+	if image == "" || image == named.Info().Spec.Image {
+		return workspacePool{named, v.pool, m.queue}, nil
+	}
+	// An image that a named pool had was the operator's own choice, until its policy says otherwise.
+	if err = m.checkOnDemand(image); err != nil && name != "" {
+		err = security.Policy{AllowImages: named.config.Policy.AllowImages}.CheckImage(image)
+	}
+	var p *Pool
+	if err == nil {
+		p, err = m.poolOnDemand(ctx, v)
+	}
+	passing := []error{container.ErrUnavailable, ErrExhausted, ErrLimit, ErrClosed}
+	switch {
+	case err == nil:
+		return workspacePool{p, name, m.queue}, nil
+	case ctx.Err() != nil, slices.ContainsFunc(passing, func(class error) bool { return errors.Is(err, class) }):
+		return nil, err
+	}
+	return nil, &workspace.ImageError{Err: err}
+}
+
+func (m workspacePools) namedOrDefault(name string) *Pool {
+	return cmp.Or(m.named[name], m.named[DefaultPool])
+}
+
+func (m workspacePools) Engine(name string) workspace.Engine {
+	return workspaceEngine{m.namedOrDefault(name).measured().template}
+}
+
+func (m workspacePools) WorkdirIsMounted(name string) bool {
+	spec := m.namedOrDefault(name).Info().Spec
+	return slices.ContainsFunc(spec.Mounts, func(m container.Mount) bool { return strings.HasPrefix(spec.Workdir+"/", m.Target+"/") })
+}
+
+// workspacePool is a [workspace.Pool].
+type workspacePool struct {
+	pool  *Pool
+	name  string
+	queue *capacity.Queue
+}
+
+func (p workspacePool) Name() string  { return p.name }
+func (p workspacePool) Image() string { return p.pool.Info().Spec.Image }
+
+func (p workspacePool) Take(ctx context.Context) (c workspace.Container, slot *capacity.Slot, err error) {
+	c, err = p.start(ctx, func(p *Pool) (_ *sandbox.Container, err error) {
+		var taken *container.Container
+		taken, slot, err = p.transfer(ctx)
+		return (*sandbox.Container)(taken), err
+	})
+	return c, slot, err
+}
+
+func (p workspacePool) Reserve(ctx context.Context) (*capacity.Slot, error) {
+	slot, err := p.queue.Reserve(ctx, p.pool.config.AcquireTimeout)
+	return slot, p.pool.explainWait(err)
+}
+
+func (p workspacePool) StartOn(ctx context.Context, claim driver.Claim) (workspace.Container, error) {
+	return p.start(ctx, func(p *Pool) (*sandbox.Container, error) { return p.measured().template.StartOn(ctx, claim) })
+}
+
+// start counts the container as a user of the pool, whose connection to the engine it needs.
+func (p workspacePool) start(ctx context.Context, start func(*Pool) (*sandbox.Container, error)) (workspace.Container, error) {
+	pool, err := p.pool.enter(ctx)
+	if err != nil {
+		return nil, err
+	}
+	c, err := start(pool)
+	if err != nil {
+		pool.leave()
+		return nil, err
+	}
+	go func() {
+		<-c.Done()
+		pool.leave()
+	}()
+	return workspaceContainer{c}, nil
+}
+
+// workspaceContainer is a [workspace.Container].
+type workspaceContainer struct{ *sandbox.Container }
+
+func (c workspaceContainer) public() *container.Container { return (*container.Container)(c.Container) }
+func (c workspaceContainer) Attachable() bool             { return c.Boundary().Isolated }
+
+func (c workspaceContainer) Processes(ctx context.Context) ([]container.Process, error) {
+	return c.public().Processes(ctx)
+}
+
+func (c workspaceContainer) Output(ctx context.Context, id int, offset int64, wait bool) (container.Output, error) {
+	return c.public().Output(ctx, id, offset, wait)
+}
+
+func (c workspaceContainer) Remove(ctx context.Context) error {
+	c.Detach()
+	return workspaceEngine{c.Template()}.Remove(ctx, c.ID())
+}
+
+// An engine that takes longer than these is unavailable.
+const (
+	questionTimeout = 10 * time.Second
+	changeTimeout   = time.Minute
+)
+
+// workspaceEngine is a [workspace.Engine].
+type workspaceEngine struct{ template *sandbox.Template }
+
+// call bounds a request to a driver. One that is no D has nothing to do.
+func call[D any](ctx context.Context, e workspaceEngine, timeout time.Duration, request func(context.Context, D) error) error {
+	d, ok := e.template.Driver().(D)
+	if !ok {
+		return nil
+	}
+	limited, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	err := request(limited, d)
+	if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil && !errors.Is(err, driver.ErrUnavailable) {
+		return fmt.Errorf("%w: %s", driver.ErrUnavailable, err.Error())
+	}
+	return err
+}
+
+func (e workspaceEngine) Attach(ctx context.Context, id string) (workspace.Container, error) {
+	c, err := e.template.Attach(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	return workspaceContainer{c}, nil
+}
+
+func (e workspaceEngine) Check(ctx context.Context, id string) error {
+	return call(ctx, e, questionTimeout, func(ctx context.Context, d driver.Driver) error { return d.Check(ctx, id) })
+}
+
+func (e workspaceEngine) Unpause(ctx context.Context, id string) error {
+	return call(ctx, e, questionTimeout, func(ctx context.Context, d driver.Unpauser) error { return d.Unpause(ctx, id) })
+}
+
+func (e workspaceEngine) Remove(ctx context.Context, id string) error {
+	return call(ctx, e, changeTimeout, func(ctx context.Context, d driver.Driver) error { return d.Remove(ctx, id) })
+}
+
+func (e workspaceEngine) HasHost(ctx context.Context, id string) (has bool, err error) {
+	err = call(ctx, e, changeTimeout, func(ctx context.Context, d driver.HostDetector) (err error) {
+		has, err = d.HasHost(ctx, id)
+		return err
+	})
+	return has, err
+}
+
+func (e workspaceEngine) Retain(ctx context.Context, claim driver.Claim, owner driver.Owner) error {
+	return call(ctx, e, changeTimeout, func(ctx context.Context, d driver.Claimer) error { return d.Retain(ctx, claim, owner) })
+}
+
+func (e workspaceEngine) Release(ctx context.Context, claim driver.Claim) error {
+	return call(ctx, e, time.Hour, func(ctx context.Context, d driver.Claimer) error { return d.Release(ctx, claim) })
+}
+
+func (e workspaceEngine) Claims(ctx context.Context) (claims []driver.Claimed, err error) {
+	err = call(ctx, e, changeTimeout, func(ctx context.Context, d driver.Claimer) (err error) {
+		claims, err = d.Claims(ctx)
+		return err
+	})
+	return claims, err
+}
