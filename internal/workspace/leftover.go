@@ -39,23 +39,23 @@ func (w *Workspace) discard(held store.Holding, c Container, slot *capacity.Slot
 }
 
 // purge is discard for all that a removed workspace had, and then for its record.
-func (r *Registry) purge(retired store.Entry, record store.Record, c Container, slot *capacity.Slot) <-chan struct{} {
+func (r *Registry) purge(retired store.Entry, record store.Record, c Container, slots ...*capacity.Slot) <-chan struct{} {
 	engine := r.pools.Engine(record.Pool)
 	return r.retryRemoval(record.Name, func(ctx context.Context) error {
-		if err := removeHolding(ctx, engine, record.Holding, c, slot); err != nil {
-			return err
-		}
 		for _, held := range record.Leftovers {
-			if err := removeHolding(ctx, engine, held, nil, nil); err != nil {
+			if err := removeHolding(ctx, engine, held, nil); err != nil {
 				return err
 			}
+		}
+		if err := removeHolding(ctx, engine, record.Holding, c, slots...); err != nil {
+			return err
 		}
 		return retired.Delete()
 	})
 }
 
-// removeHolding frees the slot as soon as the container is gone.
-func removeHolding(ctx context.Context, engine Engine, held store.Holding, c Container, slot *capacity.Slot) (err error) {
+// removeHolding frees the slots as soon as the container is gone.
+func removeHolding(ctx context.Context, engine Engine, held store.Holding, c Container, slots ...*capacity.Slot) (err error) {
 	if c != nil {
 		err = c.Remove(ctx)
 	} else if held.Container != "" {
@@ -64,7 +64,10 @@ func removeHolding(ctx context.Context, engine Engine, held store.Holding, c Con
 	if err != nil {
 		return err
 	}
-	if slot.Release(); held.Claim.Container == "" {
+	for _, slot := range slots {
+		slot.Release()
+	}
+	if held.Claim.Container == "" {
 		return nil
 	}
 	return engine.Release(ctx, held.Claim)

@@ -83,7 +83,13 @@ func (r *Registry) read() error {
 func (r *Registry) tidy(ctx context.Context) error {
 	retired, err := r.store.List(store.Removed)
 	for entry, record := range retired {
-		r.purge(entry, record, nil, nil)
+		var slots []*capacity.Slot
+		for _, held := range append(record.Leftovers, record.Holding) {
+			if held.Container != "" {
+				slots = append(slots, r.queue.Adopt())
+			}
+		}
+		r.purge(entry, record, nil, slots...)
 	}
 	for _, w := range r.all() {
 		if w.is(unopened) && w.Record().Temporary {
@@ -165,10 +171,19 @@ func (r *Registry) settle(ctx context.Context, s *store.Store) error {
 			}
 		}
 	}
-	if !copied {
-		return s.Settle()
+	if copied {
+		return r.settleCopy(s, records, lastPath)
 	}
+	// The claims must name the new path, or they would pass for a deleted folder's.
+	for _, record := range records {
+		if err := r.retain(ctx, s, record, record.Claim); err != nil && !errors.Is(err, driver.ErrFilesGone) {
+			return fmt.Errorf("workspace %s: record that its state folder has moved: %w", record.Name, err)
+		}
+	}
+	return s.Settle()
+}
 
+func (r *Registry) settleCopy(s *store.Store, records map[store.Entry]store.Record, lastPath string) error {
 	r.config.Logger.Warn().Str("original", lastPath).Msg("the state folder is a copy: its workspaces start from their saves")
 	retired, err := s.List(store.Removed)
 	for entry := range retired {

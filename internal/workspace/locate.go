@@ -100,6 +100,8 @@ func (w *Workspace) reconnect(ctx context.Context, c Container) error {
 
 const claimFailed = "the workspace's unsaved files may not outlive its container"
 
+var errOutdated = errors.New("it is of an earlier release, and must be saved first")
+
 // replaceOutdated stops a guest of another release, which must take no call.
 func (w *Workspace) replaceOutdated(ctx context.Context, c Container) error {
 	s := newSession(c)
@@ -117,7 +119,7 @@ func (w *Workspace) replaceOutdated(ctx context.Context, c Container) error {
 	} else if len(w.Record().Claim.Volumes) > 0 {
 		return w.removeContainer(ctx, endedByUpgrade)
 	}
-	return &unreachableError{w.name, fmt.Errorf("it is of an earlier release, and must be saved first: %w", err)}
+	return &unreachableError{w.name, fmt.Errorf("%w: %w", errOutdated, err)}
 }
 
 // removeContainer takes an unreachable workspace's container off its volumes.

@@ -171,32 +171,24 @@ func (w *Workspace) doChore(heavy bool) {
 			return
 		}
 	}
-	var paused time.Duration
 	_ = w.change(ctx, func(ctx context.Context) error { // only a removal or a close fails it
-		next := w.nextChore() // again, now that nothing else is changing it
-		if next.do == nil || time.Until(next.due) > 0 {
-			return nil
+		if next := w.nextChore(); next.do != nil && time.Until(next.due) <= 0 { // still, now that nothing else is changing it
+			ctx, cancel := context.WithTimeout(ctx, saveTimeout)
+			defer cancel()
+			w.choreDone(next.do(ctx))
 		}
-		ctx, cancel := context.WithTimeout(ctx, saveTimeout)
-		defer cancel()
-		paused = w.choreDone(next.do(ctx))
 		return nil
 	})
-	select {
-	case <-time.After(paused):
-	case <-ctx.Done():
-	}
 }
 
-// choreDone puts off the next try after a failure. It returns a pause for the
-// chores that heed no retryAt.
-func (w *Workspace) choreDone(err error) time.Duration {
+// choreDone puts off the next try after a failure.
+func (w *Workspace) choreDone(err error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	plan := &w.schedule
 	if err == nil || errors.Is(err, errInUse) {
 		plan.failures = 0
-		return 0
+		return
 	}
 	if plan.failures == 0 && w.registry.open.Err() == nil && !errors.Is(err, errNoSlot) {
 		w.log.Warn().Err(err).Msg("workspace upkeep failed")
@@ -205,12 +197,11 @@ func (w *Workspace) choreDone(err error) time.Duration {
 	switch {
 	case w.state == unsaved:
 		wait = backoff(plan.failures+4, maxRescueWait)
-	case w.state == unreachable && w.saveErr == nil:
+	case w.state == unreachable && !errors.Is(err, errOutdated):
 		wait = backoff(plan.failures, maxReconnectWait)
 	}
 	plan.failures++
 	plan.retryAt = time.Now().Add(wait)
-	return backoff(0, wait)
 }
 
 // autosave also mends the claim, whose anchor a prune of the engine's own removes.

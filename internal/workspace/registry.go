@@ -14,7 +14,6 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/warmpool/warmpool/internal/capacity"
-	"github.com/warmpool/warmpool/internal/sandbox/driver"
 	"github.com/warmpool/warmpool/internal/workspace/store"
 )
 
@@ -45,7 +44,6 @@ type Registry struct {
 	// indexing is held while the folder is opened, or gains or loses an entry.
 	indexing sync.Mutex
 	store    *store.Store // set once, before the first workspace is
-	owner    driver.Owner
 
 	mu         sync.Mutex
 	workspaces map[string]*Workspace
@@ -73,7 +71,7 @@ func New(config Config) (*Registry, error) {
 
 func (r *Registry) use(s *store.Store) {
 	s.Log = r.config.Logger
-	r.store, r.owner = s, driver.Owner{Machine: machine(), Folder: s.Path()}
+	r.store = s
 }
 
 // machine tells this machine's state folders from others' at the same path.

@@ -24,6 +24,14 @@ func (w *Workspace) ensureRunning(ctx context.Context) error {
 	if err := w.locate(ctx); err != nil {
 		return err
 	}
+	if r := w.Record(); r.MaxLifetime > 0 && time.Since(r.StartedAt) >= r.MaxLifetime {
+		// It came back too late, and maintain would stop it under the caller.
+		if err := w.expire(ctx, endedByLifetime); err != nil {
+			if err := cmp.Or(ctx.Err(), w.locate(ctx)); err != nil {
+				return err
+			}
+		}
+	}
 	state, _, _ := w.current()
 	if state == running {
 		return nil
@@ -174,12 +182,15 @@ func (w *Workspace) prepareGuest(ctx context.Context, c Container, startedAt tim
 
 // retain makes the claimed files outlive their container, or makes sure that they still do.
 func (w *Workspace) retain(ctx context.Context, claim driver.Claim) error {
+	return w.registry.retain(ctx, w.registry.store, w.Record(), claim)
+}
+
+func (r *Registry) retain(ctx context.Context, s *store.Store, record store.Record, claim driver.Claim) error {
 	if claim.Container == "" {
 		return nil
 	}
-	owner := w.registry.owner
-	owner.Workspace, owner.Temporary = w.name, w.Record().Temporary
-	return w.engine().Retain(ctx, claim, owner)
+	owner := driver.Owner{Machine: machine(), Folder: s.Path(), Workspace: record.Name, Temporary: record.Temporary}
+	return r.pools.Engine(record.Pool).Retain(ctx, claim, owner)
 }
 
 // Resume starts the workspace. It unpauses a paused container, and goes back to the

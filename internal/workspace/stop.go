@@ -106,10 +106,12 @@ func (w *Workspace) expire(ctx context.Context, why string) error {
 	if err == nil {
 		return nil
 	}
-	if ctx.Err() != nil || w.endProcesses(ctx, s, why) != nil {
+	if errors.Is(ctx.Err(), context.Canceled) || s.Err() != nil {
 		w.cancelStop(s)
 		return err
 	}
+	ctx = context.WithoutCancel(ctx) // a save that took too long has failed like any other
+	err = errors.Join(err, w.endProcesses(ctx, s, why))
 	if len(w.Record().Claim.Volumes) > 0 {
 		w.disconnect()
 		return errors.Join(err, w.removeContainer(ctx, why))
@@ -220,7 +222,9 @@ func (w *Workspace) close() (err error) {
 	case record.Temporary:
 		_, err = w.delete()
 		return err
+	case state == stopped, state == lost:
 	case s == nil || s.Err() != nil:
+		err = w.flush()
 	case w.registry.config.Shared || !s.Attachable():
 		err = w.expire(ctx, endedByShutdown)
 	default:

@@ -206,7 +206,7 @@ func (w *Workspace) open(record store.Record) {
 		}
 	})
 	for _, leftover := range record.Leftovers {
-		w.discard(leftover, nil, nil)
+		w.discard(leftover, nil, w.registry.queue.Adopt())
 	}
 	w.registry.spawn(w.maintain)
 }

@@ -62,8 +62,8 @@ func (s *Store) Settle() error {
 	return s.writeJSON(filepath.Join(s.dir, identityFile), identity{ID: uuid.NewString(), Path: s.Path(), Inode: inode(here)})
 }
 
-// Path returns the folder's path, as [Resolve] gives it.
-func (s *Store) Path() string { return Resolve(s.dir) }
+// Path returns the folder's path, as [Resolve] gave it when the folder was opened.
+func (s *Store) Path() string { return s.path }
 
 // Resolve returns the one spelling of a folder's path: absolute, and with no link
 // in the part of it that exists.

@@ -42,8 +42,8 @@ type Store struct {
 	// Log gets the causes of an entry's errors, with their paths.
 	Log zerolog.Logger
 
-	dir  string
-	lock *flock.Flock
+	dir, path string
+	lock      *flock.Flock
 }
 
 type format struct {
@@ -63,6 +63,7 @@ func open(dir string, lock func(*Store) error) (*Store, error) {
 		s.Close()
 		return nil, fmt.Errorf("state folder %s: %w", dir, err)
 	}
+	s.path = Resolve(dir)
 	return s, nil
 }
 
