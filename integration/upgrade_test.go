@@ -1,18 +1,15 @@
 package integration
 
 import (
-	"bytes"
-	"context"
-	"fmt"
-	"io"
 	"os"
+	"os/exec"
+	"strings"
+	"syscall"
 	"testing"
 	"time"
 
 	"github.com/warmpool/warmpool/container"
 	"github.com/warmpool/warmpool/container/docker"
-	"github.com/warmpool/warmpool/internal/sandbox/driver"
-	"github.com/warmpool/warmpool/internal/sandbox/wire"
 	"github.com/warmpool/warmpool/pool"
 )
 
@@ -40,60 +37,101 @@ func TestStateFolderOfVersion1Opens(t *testing.T) {
 	wantText(t, "the snapshot", wsh(t, w, "ls"), "hard\nsoft\nsrc")
 }
 
-// agedEngine is a real engine on which one container's guest claims protocol 1.
-type agedEngine struct {
-	driver.Driver
-	aged string
-}
+var firstRelease = tool("released", "39824192420101d575f13f68194d5f3b2cfcd151")
 
-func (e agedEngine) Open(ctx context.Context) (_ driver.Driver, err error) {
-	e.Driver, err = docker.Engine{}.Open(ctx)
-	return e, err
-}
-
-func (e agedEngine) Dial(ctx context.Context, id, user string) (io.ReadWriteCloser, error) {
-	conn, err := e.Driver.Dial(ctx, id, user)
-	if err != nil || id != e.aged {
-		return conn, err
-	}
-	return &agedGreeting{ReadWriteCloser: conn}, nil
-}
-
-type agedGreeting struct {
-	io.ReadWriteCloser
-	greeted bool
-}
-
-func (c *agedGreeting) Read(p []byte) (int, error) {
-	n, err := c.ReadWriteCloser.Read(p)
-	if !c.greeted {
-		c.greeted = true
-		copy(p, bytes.Replace(p[:n], fmt.Append(nil, wire.Version), []byte("1"), 1))
-	}
-	return n, err
-}
-
-func TestGuestOfProtocol1IsSavedAndReplaced(t *testing.T) {
-	notOnCluster(t, "a wrapper of Docker's driver")
+// The engine is private, since that release's prune knows nothing of claims. It is the
+// distribution's Docker, since on Docker 28 only root can write to that release's workdir.
+func TestFolderOfAKilledFirstReleaseOpensWithItsUnsavedFiles(t *testing.T) {
+	onlyOn(t, "docker")
 	t.Parallel()
-	config := managerConfig(t, pool.ManagerConfig{})
-	m := openManager(t, config)
-	w := takeWorkspace(t, m, "w")
-	_, err := w.Start(t.Context(), container.Shell(`until [ -e /tmp/go ]; do sleep 0.05; done; echo unsaved > f`))
+	binary, e := firstRelease(t), newPrivateEngine(t, "busybox")
+	state, err := os.MkdirTemp(scratch, "s")
 	check(t, err)
-	_, err = w.ExecShell(t.Context(), container.Shell("mkdir app; cd app; export MODE=debug"))
-	check(t, err)
-	check(t, m.Close())
-	old := w.Info().ContainerID
-	execOutside(t, old, "touch /tmp/go; until [ -s /workspace/f ]; do sleep 0.05; done")
-
-	p := config.Pools[pool.DefaultPool]
-	p.Engine = agedEngine{aged: old}
-	config.Pools[pool.DefaultPool] = p
-	w = takeWorkspace(t, openManager(t, config), "w")
-	wantText(t, "a file that only the old container had", wsh(t, w, "cat f"), "unsaved")
-	wantText(t, "its shell", workspaceShell(t, w, "sh").must(t, "echo $PWD $MODE"), "/workspace/app debug")
-	if w.Info().ContainerID == old {
-		t.Error("the old guest is still in use")
+	old := serveOn(t, binary, e.host, state, "--max-size", "8", "--min-idle", "0", "--checkpoint-quiet", "none", "--checkpoint-interval", "none")
+	cli := func(args ...string) string {
+		t.Helper()
+		cmd := exec.CommandContext(t.Context(), binary, args...)
+		cmd.Env = append(os.Environ(), old.env()...)
+		stdout, _ := cliOutput(t, cmd, "", 0)
+		return strings.TrimSpace(stdout)
 	}
+	run := func(name, script string) { t.Helper(); cli("exec", "--shell", name, "--", "sh", "-c", script) }
+
+	cli("create", "running", "-e", "ROLE=builder", "--idle-timeout", "1h")
+	run("running", "mkdir app; cd app; export MODE=debug; echo saved > f")
+	cli("snapshot", "running", "base")
+	cli("fork", "running", "forked")
+	run("running", "echo unsaved >> f; echo home > ~/h; ln -s f link; chmod 750 f")
+	run("forked", "echo fork >> f")
+	cli("create", "stopped")
+	run("stopped", "echo stopped > f")
+	cli("stop", "stopped")
+	cli("create", "large")
+	run("large", "head -c 2097152 /dev/urandom > big; sha256sum big > ~/sum")
+	for _, name := range []string{"running", "large"} {
+		wantText(t, "the release's first id", cli("exec", "-d", name, "--", "sh", "-c", "echo begun; touch /tmp/begun; exec sleep 1000"), "1")
+		run(name, "until [ -e /tmp/begun ]; do sleep 0.05; done")
+	}
+	old.end(syscall.SIGKILL, -1)
+	before := e.containers(t)
+	if len(before) < 3 {
+		t.Fatalf("the release left %d containers, want those of its 3 running workspaces", len(before))
+	}
+
+	config := managerConfig(t, pool.ManagerConfig{MaxSize: 8, MaxSavedBytes: 1 << 20, Pools: map[string]pool.Config{
+		pool.DefaultPool: {Engine: docker.Engine{Host: e.host}, Spec: container.Spec{Image: busybox}},
+	}})
+	config.StateDir = state
+	m := openManager(t, config)
+	lookup := func(name string) *pool.Workspace {
+		t.Helper()
+		w, err := m.Lookup(name)
+		check(t, err)
+		return w
+	}
+	running, forked, large := lookup("running"), lookup("forked"), lookup("large")
+
+	wantText(t, "a running workspace", wsh(t, running, "cat app/link ~/h; stat -c %a app/f"), "saved\nunsaved\nhome\n750")
+	wantText(t, "its fork", wsh(t, forked, "cat app/f"), "saved\nfork")
+	for _, w := range []*pool.Workspace{running, forked} {
+		res, err := w.ExecShell(t.Context(), container.Shell("echo $PWD $ROLE $MODE"))
+		check(t, err)
+		wantText(t, "the shell of "+w.Name(), string(res.Stdout), "/workspace/app builder debug\n")
+		if idle := w.Info().IdleTimeout; idle != time.Hour {
+			t.Errorf("the idle timeout of %s is %v", w.Name(), idle)
+		}
+	}
+	wantText(t, "a stopped workspace", wsh(t, lookup("stopped"), "cat f"), "stopped")
+	fresh, err := m.Workspace(t.Context(), "fresh", pool.WorkspaceOptions{From: "base"})
+	check(t, err)
+	wantText(t, "the snapshot", wsh(t, fresh, "cat app/f"), "saved")
+
+	wantText(t, "files that are too large to save", wsh(t, large, "sha256sum -c ~/sum"), "big: OK")
+	wantError(t, "their save", large.Checkpoint(t.Context()), pool.ErrLimit)
+	wsh(t, large, "rm big")
+	check(t, large.Checkpoint(t.Context()))
+
+	for _, w := range []*pool.Workspace{running, large} {
+		next, err := w.Start(t.Context(), container.Command("true"))
+		check(t, err)
+		list, err := w.Processes(t.Context())
+		check(t, err)
+		if next.ID != 2 || len(list) != 2 || list[0].ID != 1 || list[0].EndedBy != "upgrade" {
+			t.Errorf("%s: want the release's process ended by the upgrade, and the id 2 after it: %+v", w.Name(), list)
+		}
+	}
+	out, err := running.Output(t.Context(), 1, 0, false)
+	check(t, err)
+	wantText(t, "the output of the release's process", string(out.Data), "begun\n")
+
+	for _, w := range m.Workspaces() {
+		for _, c := range before {
+			if id := w.Info().ContainerID; id == c.ID || "/"+id == c.Names[0] {
+				t.Errorf("%s still runs on the release's guest", w.Name())
+			}
+		}
+		check(t, w.Delete(t.Context()))
+	}
+	check(t, m.Close())
+	e.awaitEmpty(t)
 }

@@ -110,7 +110,10 @@ func (w *Workspace) replaceOutdated(ctx context.Context, c Container) error {
 		w.move(connected)
 		w.move(stopBegun)
 	})
-	_, err := w.finishStop(ctx, s, endedByUpgrade)
+	_, err := w.listProcesses(ctx, s) // the first release recorded no ids, and the save may fail
+	if err == nil {
+		_, err = w.finishStop(ctx, s, endedByUpgrade)
+	}
 	if err == nil {
 		return nil
 	}
