@@ -27,8 +27,9 @@ const (
 type bench struct {
 	options
 	api    *client.Client
-	id     string // the value of runLabel
-	dir    string // removed at the end
+	id     string   // the value of runLabel
+	dir    string   // removed at the end
+	states []string // the servers' state folders, until the next sweep
 	notes  []string
 	panels []panel
 }

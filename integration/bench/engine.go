@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"time"
 
 	"github.com/containerd/errdefs"
@@ -14,6 +15,9 @@ import (
 	"github.com/docker/docker/api/types/mount"
 	"github.com/docker/docker/pkg/stdcopy"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/warmpool/warmpool/container/docker"
+	"github.com/warmpool/warmpool/pool"
 )
 
 // diskDir is open to all in the image, so a volume there is too.
@@ -124,7 +128,7 @@ func (b *bench) containers(ctx context.Context) ([]container.Summary, error) {
 	return b.api.ContainerList(ctx, container.ListOptions{All: true, Filters: filters.NewArgs(filters.Arg("label", runLabel+"="+b.id))})
 }
 
-// sweep removes this run's containers, even after ctx has ended.
+// sweep removes this run's containers and its workspaces' claims, even after ctx has ended.
 func (b *bench) sweep(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Minute)
 	defer cancel()
@@ -133,6 +137,13 @@ func (b *bench) sweep(ctx context.Context) error {
 		if e := b.api.ContainerRemove(ctx, c.ID, removal); !errdefs.IsNotFound(e) && !errdefs.IsConflict(e) {
 			err = errors.Join(err, e)
 		}
+	}
+	if len(b.states) > 0 { // a claim has none of this run's labels, but names its state folder
+		for _, state := range b.states {
+			err = errors.Join(err, os.RemoveAll(state))
+		}
+		_, pruneErr := pool.Prune(ctx, docker.Engine{}, b.states...)
+		b.states, err = nil, errors.Join(err, pruneErr)
 	}
 	return err
 }

@@ -34,6 +34,7 @@ var rows = []row{
 	{"cold", cold},
 	{"batch", batchScale},
 	{"pools", poolScale},
+	{"sharing", sharedLimit},
 	{"http", overHTTP},
 	{"resume", resume},
 	{"tool", toolCall},

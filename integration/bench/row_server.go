@@ -22,6 +22,7 @@ func (b *bench) serve(ctx context.Context, workspace string, args ...string) (c 
 	if err != nil {
 		return nil, nil, err
 	}
+	b.states = append(b.states, state)
 	ctx, stop := context.WithCancel(ctx)
 	cmd := b.warmpool(ctx, "serve", append(args, "--state-dir", state, "--listen", "unix://"+filepath.Join(state, "api.sock"))...)
 	done = func() { stop(); _ = cmd.Wait() } // the sweep removes the workspaces' containers
