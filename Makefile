@@ -2,7 +2,7 @@
 
 # The targets of one run are ordered: check-guest must see the builds before guest replaces them.
 .NOTPARALLEL:
-.PHONY: build guest check-guest wheel demo test test-python test-kubernetes test-engines image soak bench bench-kubernetes lint clean help
+.PHONY: build guest check-guest wheel demo test test-quick test-python test-kubernetes test-engines image soak bench bench-kubernetes lint clean help
 
 PACKAGES ?= ./...
 TESTFLAGS ?=
@@ -44,6 +44,9 @@ ifneq ($(filter ./... ./integration%,$(PACKAGES)),)
 	hack/with-engine hack/other-engines $(GO_TEST) ./integration
 endif
 
+test-quick: guest ## Run the Go tests that need no engine, without the race detector
+	go test $(TESTFLAGS) $$(go list $(PACKAGES) | grep -v /integration)
+
 test-python: wheel ## Run the Python tests on the wheel, Inspect's suite and schemathesis among them
 	hack/with-engine hack/no-leaks hack/python -m pytest clients/python $(PYTESTFLAGS)
 
@@ -53,8 +56,8 @@ test-kubernetes: guest ## Run the integration tests on a private cluster, with t
 test-engines: guest ## Test cgroup v2, rootless Podman and gVisor in an emulated virtual machine; takes TESTFLAGS=-test.run=…
 	hack/vm-engines $(TESTFLAGS)
 
-soak: guest ## Run 100,000 mixed jobs while containers are killed and the engine restarts
-	hack/with-engine go test -count=1 -timeout 0 -v ./integration -run '^TestSoak$$' -soak.jobs 100000
+soak: guest ## Run 100,000 mixed jobs, and workspaces for 10 minutes, while containers, servers and the engine fail
+	hack/with-engine go test -count=1 -timeout 0 -v ./integration -run '^Test(Workspace)?Soak$$' -soak.jobs 100000 -soak.time 10m $(TESTFLAGS)
 
 bench: build wheel ## Measure warmpool beside its alternatives; takes HUMANEVAL=path and BENCHFLAGS=
 	go build -o bin/bench ./integration/bench
