@@ -111,16 +111,16 @@ func (c *Command) Flags() []Flag {
 	}}
 }
 
-// spell is empty for zero.
-func spell[T interface {
-	comparable
-	encoding.TextMarshaler
-}](value T) string {
+// spell gives a value as its flag takes it, or nothing for zero.
+func spell[T comparable](value T) string {
 	if value == *new(T) {
 		return ""
 	}
-	text, _ := value.MarshalText() // no type of a key can fail
-	return string(text)
+	if m, ok := any(value).(encoding.TextMarshaler); ok {
+		text, _ := m.MarshalText() // no type of a key can fail
+		return string(text)
+	}
+	return fmt.Sprint(value)
 }
 
 // Validate finds what is wrong with a command whose JSON types are right.

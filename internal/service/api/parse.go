@@ -93,7 +93,9 @@ func explain(err error) error {
 	case errors.Is(err, json.ErrUnknownName):
 		key := semantic.JSONPointer.LastToken()
 		return at(semantic.JSONPointer.Parent(), "unknown key %.80q; %s", key, suggestKey(key, semantic.GoType))
-	case semantic.Err != nil && !isText(semantic):
+	case isText(semantic):
+		return at(semantic.JSONPointer, "%v", errWantString)
+	case semantic.Err != nil:
 		return at(semantic.JSONPointer, "%v", semantic.Err)
 	}
 	return at(semantic.JSONPointer, "want %s", jsonType(semantic.GoType))
@@ -110,6 +112,8 @@ func jsonType(t reflect.Type) string {
 		return "an object"
 	case reflect.Slice:
 		return "an array"
+	case reflect.Int:
+		return "a whole number"
 	case reflect.Bool:
 		return "true or false"
 	default:
