@@ -104,6 +104,12 @@ linters:
             - github.com/warmpool/warmpool/demux
             - github.com/warmpool/warmpool/internal/capability
           deny: *ours
+        store:
+          list-mode: lax
+          files: ["${base-path}/internal/workspace/store/**", "!$test"]
+          allow:
+            - github.com/warmpool/warmpool/internal/sandbox
+          deny: *ours
         engines:
           list-mode: lax
           files: ["${base-path}/container/*/*.go", "!$test"]
@@ -151,7 +157,7 @@ linters:
           deny: *ours
         leaves:
           list-mode: lax
-          files: ["${base-path}/demux/**", "${base-path}/internal/capability/**", "${base-path}/internal/capacity/**", "${base-path}/internal/workspace/store/**", "!$test"]
+          files: ["${base-path}/demux/**", "${base-path}/internal/capability/**", "${base-path}/internal/capacity/**", "!$test"]
           deny: *ours
         light:
           list-mode: lax
