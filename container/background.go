@@ -67,8 +67,7 @@ func (c *Container) Start(ctx context.Context, cmd Cmd) (Process, error) {
 	if cmd.Stdin != nil || cmd.Stdout != nil || cmd.Stderr != nil || cmd.Control != nil || cmd.Terminal != nil || !c.isOwnUser(cmd.User) {
 		return Process{}, notRun(errors.New("a background command takes no streams, terminal or user"))
 	}
-	exec := &wire.Exec{Args: cmd.Args, Env: cmd.Env, Dir: cmd.Dir, Timeout: max(cmd.Timeout, 0), State: (*wire.ShellState)(cmd.State)}
-	reply, err := c.sandbox().Call(ctx, &wire.Request{Op: wire.OpStart, Exec: exec}, wire.IO{}, 0)
+	reply, err := c.sandbox().Call(ctx, &wire.Request{Op: wire.OpStart, Exec: cmd.toWire()}, wire.IO{}, 0)
 	if err := startError(ctx, reply, err); err != nil {
 		return Process{}, err
 	}

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/warmpool/warmpool/demux"
+	"github.com/warmpool/warmpool/internal/sandbox/wire"
 )
 
 // What a zero field of [Cmd] means.
@@ -60,6 +61,14 @@ type Cmd struct {
 	// Last says that nothing follows the command but a reset. The container may
 	// then be reset as soon as it ends, which saves a round trip.
 	Last bool
+}
+
+// toWire returns what the guest needs of a command, in the foreground or the background.
+func (cmd Cmd) toWire() *wire.Exec {
+	return &wire.Exec{
+		Args: cmd.Args, Env: cmd.Env, Dir: cmd.Dir, State: (*wire.ShellState)(cmd.State),
+		Timeout: max(cmd.Timeout, 0), Merge: cmd.MergeStderr, Keep: int(cmd.Keep),
+	}
 }
 
 // Command returns a Cmd that runs a program. No shell sees the arguments.

@@ -31,14 +31,12 @@ func (c *Container) Exec(ctx context.Context, cmd Cmd) (Result, error) {
 	if err := c.checkCmd(cmd); err != nil {
 		return res, notRun(err)
 	}
-	exec := &wire.Exec{
-		Args: cmd.Args, Env: cmd.Env, Dir: cmd.Dir, Merge: cmd.MergeStderr, Keep: int(cmd.Keep),
-		Reset: cmd.Last && c.sandbox().Resettable(), State: (*wire.ShellState)(cmd.State),
-		Timeout: max(cmp.Or(cmd.Timeout, DefaultTimeout), 0),
-	}
+	exec := cmd.toWire()
+	exec.Reset = cmd.Last && c.sandbox().Resettable()
 	if cmd.Terminal != nil {
-		exec.Timeout = max(cmd.Timeout, 0)
 		defer c.attachTerminal(ctx, cmd.Terminal, cmd.User, exec)()
+	} else if cmd.Timeout == 0 {
+		exec.Timeout = DefaultTimeout
 	}
 	stdout, stderr := newOutput(cmd.Stdout, cmd), newOutput(cmd.Stderr, cmd)
 	exec.StdoutCap, exec.StderrCap = stdout.guestCap, stderr.guestCap
