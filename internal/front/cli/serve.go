@@ -45,18 +45,21 @@ When it ends it saves the workspaces and leaves them running, for the next serve
 			if flags.Private {
 				return a.servePrivately(cmd.Context(), &flags)
 			}
-			return a.serve(cmd.Context(), &flags)
+			if flags.SharedState {
+				return usageError(cmd, errors.New("--shared-state needs --private"))
+			}
+			cfg, err := flags.ManagerConfig(a.getenv)
+			if err != nil {
+				return err
+			}
+			return a.serve(cmd.Context(), &flags, cfg, store.TempDir(cfg.StateDir))
 		},
 	}
 	flags.AddTo(cmd)
 	return cmd
 }
 
-func (a *app) serve(ctx context.Context, flags *config.Server) error {
-	cfg, err := flags.ManagerConfig(a.getenv)
-	if err != nil {
-		return err
-	}
+func (a *app) serve(ctx context.Context, flags *config.Server, cfg pool.ManagerConfig, spillDir string) error {
 	listener, err := access(flags.Access).open(a.getenv)
 	if err != nil {
 		return err
@@ -75,21 +78,14 @@ func (a *app) serve(ctx context.Context, flags *config.Server) error {
 	if err != nil {
 		return err
 	}
-	handler := server.New(local.NewWorkspaces(manager), local.NewLeases(manager, cfg.Pools), server.Options{
+	handler := server.New(local.NewSharedWorkspaces(manager, either(cfg.SharedState, cfg.StateDir, "")), local.NewLeases(manager, cfg.Pools), server.Options{
 		Token: listener.token, Logger: cfg.Logger, Ping: manager.Pools()[pool.DefaultPool].Ping,
-		MaxBuffered: flags.MaxBuffered, SpillDir: store.TempDir(cfg.StateDir),
+		MaxBuffered: flags.MaxBuffered, SpillDir: spillDir,
 	})
 
 	cfg.Logger.Info().Str("host", listener.host).Str("state", cfg.StateDir).Msg("serving")
 	fmt.Fprintln(a.stdout, listener.host)
 	err = serveUntil(ctx, listener, handler, flags.Grace, cfg.Logger)
-	if flags.Private && !cfg.Ephemeral {
-		for _, w := range manager.Workspaces() {
-			if info := w.Info(); info.State == pool.StateRunning {
-				a.endWorkspace(ctx, local.NewWorkspaces(manager), info.Name, false)
-			}
-		}
-	}
 	return errors.Join(err, manager.Close())
 }
 

@@ -8,12 +8,14 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/spf13/pflag"
 
 	"github.com/warmpool/warmpool/internal/front/config"
+	"github.com/warmpool/warmpool/pool"
 )
 
 // readFlags parses one JSON array of strings as if it ended the command line,
@@ -40,10 +42,11 @@ func (a *app) servePrivately(ctx context.Context, flags *config.Server) error {
 		return err
 	}
 	flags.Access.Listen = cmp.Or(flags.Access.Listen, config.UnixScheme+filepath.Join(dir, "api.sock"))
-	if flags.Manager.StateDir == "" {
-		flags.Manager.StateDir, flags.Manager.Ephemeral = filepath.Join(dir, "state"), true
-	}
 	flags.Grace = 0
+	cfg, err := a.privateConfig(flags, dir)
+	if err != nil {
+		return errors.Join(err, os.Remove(dir))
+	}
 
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -51,5 +54,30 @@ func (a *app) servePrivately(ctx context.Context, flags *config.Server) error {
 		_, _ = io.Copy(io.Discard, a.stdin)
 		cancel()
 	}()
-	return errors.Join(a.serve(ctx, flags), os.RemoveAll(dir))
+	return errors.Join(a.serve(ctx, flags, cfg, dir), os.RemoveAll(dir))
+}
+
+// privateStateDir is the folder, within the default one, that --shared-state means.
+const privateStateDir = "private"
+
+// privateConfig has the workspaces in a shared folder, or else in tempDir.
+func (a *app) privateConfig(flags *config.Server, tempDir string) (pool.ManagerConfig, error) {
+	m := &flags.Manager
+	var denied []string
+	if flags.SharedState {
+		if root, err := config.DefaultStateDir(a.getenv); err == nil {
+			m.StateDir, denied = cmp.Or(m.StateDir, filepath.Join(root, privateStateDir)), []string{root}
+		} else if m.StateDir == "" { // jobs must run all the same
+			a.say("workspaces will be temporary, since %v", err)
+		}
+	}
+	if m.SharedState = m.StateDir != ""; !m.SharedState {
+		m.StateDir, m.Ephemeral = filepath.Join(tempDir, "state"), true
+	}
+	cfg, err := flags.ManagerConfig(a.getenv)
+	for name, p := range cfg.Pools {
+		p.Policy.DenyMounts = slices.Concat(p.Policy.DenyMounts, denied)
+		cfg.Pools[name] = p
+	}
+	return cfg, err
 }

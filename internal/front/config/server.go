@@ -22,11 +22,11 @@ type Server struct {
 	Manager pool.ManagerConfig
 	Access  Access
 
-	file                string
-	Private, StdinFlags bool
-	MaxBuffered         int64
-	Grace               time.Duration
-	LogLevel, LogFormat string
+	file                             string
+	Private, SharedState, StdinFlags bool
+	MaxBuffered                      int64
+	Grace                            time.Duration
+	LogLevel, LogFormat              string
 }
 
 func (s *Server) AddTo(cmd *cobra.Command) {
@@ -36,6 +36,7 @@ func (s *Server) AddTo(cmd *cobra.Command) {
 		f.StringVar(&s.file, "config", "", "read named pools, and defaults for these flags, from a YAML `FILE`")
 		f.StringVar(&m.StateDir, "state-dir", "", "keep workspaces in `DIR` (default $WARMPOOL_STATE_DIR, or ~/.local/state/warmpool)")
 		f.BoolVar(&s.Private, "private", false, "end when stdin does and leave nothing running; the socket and the state default to a temporary folder")
+		f.BoolVar(&s.SharedState, "shared-state", false, "with --private, --state-dir defaults to the folder private within the default one, so workspaces last")
 		f.BoolVar(&s.StdinFlags, "stdin-flags", false, "read more flags from stdin, as a JSON array of strings, which keeps their values out of ps")
 		f.Var(sizeLimit(&s.MaxBuffered, "1g"), "max-buffered", "most memory for requests and results together, beyond which they wait or go to disk, or none")
 		f.Var(TimeLimit(&s.Grace, "10s"), "shutdown-grace", "how long calls may go on after a signal, or none for ever")

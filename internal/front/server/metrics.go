@@ -86,8 +86,8 @@ func (s statusCollector) Collect(out chan<- prometheus.Metric) {
 	}
 	emit("containers", "Containers of all pools and workspaces.", int64(status.Containers))
 	emit("containers_max", "The limit on containers, or -1.", int64(status.MaxContainers))
-	for _, state := range []string{"running", "stopped", "lost"} {
-		emit("workspaces", "Workspaces by state.", int64(status.Workspaces[state]), "state", state)
+	for _, state := range api.States {
+		emit("workspaces", "Workspaces by state.", int64(status.Workspaces[string(state)]), "state", string(state))
 	}
 	for name, p := range byLabel(status.Pools) {
 		emit("pool_size", "Containers of a pool.", int64(p.Size), "pool", name)

@@ -72,7 +72,7 @@ func (rt route) operation(schemas huma.Registry) *huma.Operation {
 	if rt.takes != nil {
 		op.RequestBody = &huma.RequestBody{
 			Description: "At most " + units.BytesSize(float64(rt.limit)) + ".",
-			Required:    rt.takes[api.MediaJSON] != nil,
+			Required:    rt.takes[api.MediaJSON] != nil && !rt.mayBeEmpty,
 			Content:     rt.takes.describe(schemas),
 		}
 	}

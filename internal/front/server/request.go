@@ -22,6 +22,8 @@ type request struct {
 	buffer *spool.Buffer
 }
 
+func (r request) isEmpty() bool { return r.spool == nil && len(r.text) == 0 }
+
 // receive reads r to its end. The caller passes the request on to [call.decode].
 func (c *call) receive(r io.Reader) (request, error) {
 	text, err := io.ReadAll(io.LimitReader(r, spool.Small+1))

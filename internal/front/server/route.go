@@ -16,9 +16,10 @@ type route struct {
 	public  bool // it needs no token
 	params  []*api.Param
 
-	takes   content // nil if it has no body
-	limit   int64   // of the body
-	returns content // nil if it answers 204
+	takes      content // nil if it has no body
+	limit      int64   // of the body
+	mayBeEmpty bool    // a JSON body, which then stands for {}
+	returns    content // nil if it answers 204
 	// socket, if set, describes the WebSocket that it becomes.
 	socket *socketDoc
 
@@ -92,10 +93,22 @@ func exchange[In, Out any](limit int64, do func(*call, In) (Out, error)) handler
 		rt.takes, rt.limit = content{api.MediaJSON: typeOf[In]()}, limit
 		answer(func(c *call) (out Out, err error) {
 			var in In
-			if err := c.readJSON(&in); err != nil {
+			req, err := c.receive(c.body)
+			if err == nil && (!rt.mayBeEmpty || !req.isEmpty()) {
+				err = c.decode(req, &in)
+			}
+			if err != nil {
 				return out, err
 			}
 			return do(c, in)
 		})(rt)
+	}
+}
+
+// optional lets the client of an exchange leave its body out.
+func optional(h handler) handler {
+	return func(rt *route) {
+		rt.mayBeEmpty = true
+		h(rt)
 	}
 }

@@ -31,7 +31,13 @@ func (s *server) workspaceRoutes() []route {
 		named("keepAlive", "POST "+workspacePath+"/keepalive", "Start a workspace, or put off its idle timeout", action(api.Workspaces.KeepAlive)),
 		named("checkpoint", "POST "+workspacePath+"/checkpoint", "Save a workspace's files now", action(api.Workspaces.Checkpoint)),
 		named("stop", "POST "+workspacePath+"/stop", "Save a workspace's files and destroy its container", action(api.Workspaces.Stop)),
-		named("resume", "POST "+workspacePath+"/resume", "Start a workspace from its last save, even a lost one", action(api.Workspaces.Resume)),
+		named("resume", "POST "+workspacePath+"/resume", "Start a workspace, even a paused or a lost one",
+			optional(exchange(maxSmallBody, func(c *call, options api.ResumeOptions) (api.Workspace, error) {
+				if options.Force {
+					return s.svc.ForceResume(c.ctx(), c.name())
+				}
+				return s.svc.Resume(c.ctx(), c.name())
+			}))),
 		named("fork", "POST "+workspacePath+"/fork", "Copy a workspace to a new one",
 			exchange(maxSmallBody, func(c *call, to api.NewName) (api.Workspace, error) {
 				return s.svc.Fork(c.ctx(), c.name(), to.Name)

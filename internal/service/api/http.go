@@ -67,6 +67,11 @@ type NewName struct {
 	Name string `json:"name"`
 }
 
+// ResumeOptions is the optional body of a resume.
+type ResumeOptions struct {
+	Force bool `json:"force,omitzero" doc:"Give up a container that stays out of reach, with its processes and any files that die with it."`
+}
+
 // WorkspaceList is an object, as each list is, so that it can gain keys.
 type WorkspaceList struct {
 	Workspaces []Workspace `json:"workspaces"`

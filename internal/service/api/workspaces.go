@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/warmpool/warmpool/container"
+	"github.com/warmpool/warmpool/pool"
 )
 
 // Workspaces is a [Service] that also has named workspaces. Its methods that
@@ -27,8 +28,10 @@ type Workspaces interface {
 	KeepAlive(ctx context.Context, name string) (Workspace, error)
 	Checkpoint(ctx context.Context, name string) (Workspace, error)
 	Stop(ctx context.Context, name string) (Workspace, error)
-	// Resume starts a workspace from its last save, even if its container was lost.
+	// Resume starts a workspace: it unpauses a paused one, and takes a lost one back to its last save.
 	Resume(ctx context.Context, name string) (Workspace, error)
+	// ForceResume also gives up a container that stays out of reach.
+	ForceResume(ctx context.Context, name string) (Workspace, error)
 	Delete(ctx context.Context, name string) error
 	Fork(ctx context.Context, name, newName string) (Workspace, error)
 	Snapshot(ctx context.Context, name string, options SnapshotOptions) (Snapshot, error)
@@ -36,7 +39,8 @@ type Workspaces interface {
 	DeleteSnapshot(ctx context.Context, snapshot string) error
 }
 
-// WorkspaceOptions describe a new workspace. A zero field means the default.
+// WorkspaceOptions describe a workspace. A zero field means the default, or for
+// one that exists no change.
 type WorkspaceOptions struct {
 	Pool        string            `json:"pool,omitzero"`
 	Image       string            `json:"image,omitzero"`
@@ -44,17 +48,22 @@ type WorkspaceOptions struct {
 	Env         map[string]string `json:"env,omitempty"`
 	IdleTimeout Duration          `json:"idle_timeout,omitzero"`
 	MaxLifetime Duration          `json:"max_lifetime,omitzero"`
+	Temporary   bool              `json:"temporary,omitzero" doc:"Remove it, with its files, when the server ends."`
 }
+
+// States are the values of [Workspace.State].
+var States = []pool.State{pool.StateRunning, pool.StateStopped, pool.StateUnreachable, pool.StateLost}
 
 // Workspace describes a workspace.
 type Workspace struct {
 	Name        string    `json:"name"`
-	State       string    `json:"state"` // "running", "stopped" or "lost"
+	State       string    `json:"state" doc:"running, stopped, unreachable or lost."`
 	Pool        string    `json:"pool"`
 	Image       string    `json:"image"`
 	Container   string    `json:"container,omitzero"`
 	IdleTimeout Duration  `json:"idle_timeout"`
 	MaxLifetime Duration  `json:"max_lifetime"`
+	Temporary   bool      `json:"temporary"`
 	CreatedAt   time.Time `json:"created_at"`
 	UsedAt      time.Time `json:"used_at"`
 	SavedAt     time.Time `json:"saved_at,omitzero"`
@@ -116,12 +125,13 @@ type Process struct {
 	ID        int       `json:"id"`
 	Cmd       []string  `json:"cmd"`
 	StartedAt time.Time `json:"started_at"`
-	// Status is "running", or as for a command.
+	// Status is "running", "unknown" if its container went first, or as for a command.
 	Status      container.Status `json:"status"`
-	ExitCode    *int             `json:"exit_code,omitzero"` // nil while it runs
+	ExitCode    *int             `json:"exit_code,omitzero"` // nil for those two
 	Signal      string           `json:"signal,omitzero"`
 	Limit       container.Limit  `json:"limit,omitzero"`
 	OutputBytes int64            `json:"output_bytes"`
+	EndedBy     string           `json:"ended_by,omitzero" doc:"Why it had to end with its container, such as stop, idle or container_lost."`
 	// Notice is as in [ExecResult]. Start sets it.
 	Notice string `json:"notice,omitzero"`
 }

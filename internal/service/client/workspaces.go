@@ -62,6 +62,11 @@ func (c *Client) Resume(ctx context.Context, name string) (api.Workspace, error)
 	return call[api.Workspace](ctx, c, http.MethodPost, workspace(name, "/resume"), nil)
 }
 
+// ForceResume implements [api.Workspaces].
+func (c *Client) ForceResume(ctx context.Context, name string) (api.Workspace, error) {
+	return call[api.Workspace](ctx, c, http.MethodPost, workspace(name, "/resume"), api.ResumeOptions{Force: true})
+}
+
 // Delete implements [api.Workspaces].
 func (c *Client) Delete(ctx context.Context, name string) error {
 	return c.exchange(ctx, http.MethodDelete, workspace(name, ""), nil, nil)

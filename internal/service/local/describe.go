@@ -22,7 +22,7 @@ func describeWorkspace(w *pool.Workspace) api.Workspace {
 	info := w.Info()
 	return api.Workspace{
 		Name: info.Name, State: string(info.State), Pool: info.Pool, Image: info.Image, Container: info.ContainerID,
-		IdleTimeout: api.Duration(info.IdleTimeout), MaxLifetime: api.Duration(info.MaxLifetime),
+		IdleTimeout: api.Duration(info.IdleTimeout), MaxLifetime: api.Duration(info.MaxLifetime), Temporary: info.Temporary,
 		CreatedAt: info.CreatedAt.UTC(), UsedAt: info.UsedAt.UTC(),
 		SavedAt: info.SavedAt.UTC(), SavedBytes: info.SavedBytes, SaveError: errorText(info.SaveErr),
 	}
@@ -49,9 +49,9 @@ func describePool(name string, p *pool.Pool) api.PoolStatus {
 func describeProcess(p container.Process) api.Process {
 	described := api.Process{
 		ID: p.ID, Cmd: p.Args, StartedAt: p.Started.UTC(), Status: p.Status, Signal: p.Signal, Limit: p.Limit,
-		OutputBytes: p.OutputBytes,
+		OutputBytes: p.OutputBytes, EndedBy: p.EndedBy,
 	}
-	if p.Status != container.StatusRunning {
+	if p.Status != container.StatusRunning && p.Status != container.StatusUnknown {
 		described.ExitCode = &p.ExitCode
 	}
 	return described

@@ -8,7 +8,6 @@ import (
 	"syscall"
 
 	"github.com/warmpool/warmpool/internal/service/api"
-	"github.com/warmpool/warmpool/pool"
 )
 
 // implementations has one for each of [api.Operations].
@@ -108,9 +107,6 @@ func (s sandbox) start(ctx context.Context, e api.Exec) (api.Process, error) {
 func (s sandbox) processes(ctx context.Context, _ struct{}) (api.ProcessList, error) {
 	list := api.ProcessList{Processes: []api.Process{}}
 	err := s.on(func(t target) error {
-		if w, ok := t.(*pool.Workspace); ok && w.Info().State == pool.StateStopped {
-			return nil // it has none, and a poll must not start it
-		}
 		processes, err := t.Processes(ctx)
 		list.Processes = describeAll(processes, describeProcess)
 		return err

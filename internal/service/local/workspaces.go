@@ -3,8 +3,11 @@ package local
 import (
 	"context"
 	"errors"
+	"io/fs"
 	"maps"
+	"os"
 	"slices"
+	"syscall"
 	"time"
 
 	"github.com/warmpool/warmpool/internal/service/api"
@@ -13,13 +16,18 @@ import (
 
 type workspaces struct {
 	Service
-	manager *pool.Manager
+	manager   *pool.Manager
+	sharedDir string
 }
 
 // NewWorkspaces returns a service on m, which remains the caller's to close.
 // If m has no state folder, it runs jobs and has no workspaces.
-func NewWorkspaces(m *pool.Manager) api.Workspaces {
-	s := &workspaces{manager: m}
+func NewWorkspaces(m *pool.Manager) api.Workspaces { return NewSharedWorkspaces(m, "") }
+
+// NewSharedWorkspaces is NewWorkspaces for a manager that makes its state folder
+// dir at the first use. Neither a listing nor the status counts as that use.
+func NewSharedWorkspaces(m *pool.Manager, dir string) api.Workspaces {
+	s := &workspaces{manager: m, sharedDir: dir}
 	s.acquire = func(ctx context.Context, job api.Job) (lease, error) {
 		p, err := poolOf(ctx, m, job.Pool, job.Image)
 		if err != nil {
@@ -28,6 +36,16 @@ func NewWorkspaces(m *pool.Manager) api.Workspaces {
 		return acquireFrom(ctx, p)
 	}
 	return s
+}
+
+// stored returns what list does, unless the state folder is yet to be made.
+func stored[T any](s *workspaces, list func() []T) []T {
+	if s.sharedDir != "" {
+		if _, err := os.Stat(s.sharedDir); errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
+			return nil
+		}
+	}
+	return list()
 }
 
 func (s *workspaces) Sandbox(name string) api.Sandbox {
@@ -48,11 +66,12 @@ func poolOf(ctx context.Context, m *pool.Manager, name, image string) (*pool.Poo
 func (s *workspaces) Status(context.Context) (api.Status, error) {
 	pools := s.manager.Pools()
 	engine := pools[pool.DefaultPool].Info()
-	status := api.Status{Engine: engine.Engine, CPUs: engine.CPUs, Workspaces: map[string]int{
-		string(pool.StateRunning): 0, string(pool.StateStopped): 0, string(pool.StateLost): 0,
-	}}
+	status := api.Status{Engine: engine.Engine, CPUs: engine.CPUs, Workspaces: map[string]int{}}
+	for _, state := range api.States {
+		status.Workspaces[string(state)] = 0
+	}
 	status.Containers, status.MaxContainers = s.manager.Size()
-	for _, w := range s.manager.Workspaces() {
+	for _, w := range stored(s, s.manager.Workspaces) {
 		status.Workspaces[string(w.Info().State)]++
 	}
 	for _, name := range slices.Sorted(maps.Keys(pools)) {
@@ -62,7 +81,7 @@ func (s *workspaces) Status(context.Context) (api.Status, error) {
 }
 
 func (s *workspaces) List(context.Context) ([]api.Workspace, error) {
-	return describeAll(s.manager.Workspaces(), describeWorkspace), nil
+	return describeAll(stored(s, s.manager.Workspaces), describeWorkspace), nil
 }
 
 func (s *workspaces) Get(ctx context.Context, name string) (api.Workspace, error) {
@@ -72,7 +91,7 @@ func (s *workspaces) Get(ctx context.Context, name string) (api.Workspace, error
 func (s *workspaces) Create(ctx context.Context, name string, o api.WorkspaceOptions) (api.Workspace, error) {
 	return withNotice(s.manager.Workspace(ctx, name, pool.WorkspaceOptions{
 		Pool: o.Pool, Image: o.Image, From: o.From, Env: o.Env,
-		IdleTimeout: time.Duration(o.IdleTimeout), MaxLifetime: time.Duration(o.MaxLifetime),
+		IdleTimeout: time.Duration(o.IdleTimeout), MaxLifetime: time.Duration(o.MaxLifetime), Temporary: o.Temporary,
 	}))
 }
 
@@ -90,6 +109,10 @@ func (s *workspaces) Stop(ctx context.Context, name string) (api.Workspace, erro
 
 func (s *workspaces) Resume(ctx context.Context, name string) (api.Workspace, error) {
 	return withNotice(ask(s.manager, name, func(w *pool.Workspace) (*pool.Workspace, error) { return w, w.Resume(ctx) }))
+}
+
+func (s *workspaces) ForceResume(ctx context.Context, name string) (api.Workspace, error) {
+	return withNotice(ask(s.manager, name, func(w *pool.Workspace) (*pool.Workspace, error) { return w, w.ForceResume(ctx) }))
 }
 
 func (s *workspaces) Delete(ctx context.Context, name string) error {
@@ -115,7 +138,7 @@ func (s *workspaces) Snapshot(ctx context.Context, name string, o api.SnapshotOp
 }
 
 func (s *workspaces) Snapshots(context.Context) ([]api.Snapshot, error) {
-	return describeAll(s.manager.Snapshots(), describeSnapshot), nil
+	return describeAll(stored(s, s.manager.Snapshots), describeSnapshot), nil
 }
 
 func (s *workspaces) DeleteSnapshot(_ context.Context, snapshot string) error {
