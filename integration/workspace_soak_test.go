@@ -137,7 +137,7 @@ func TestWorkspaceSoak(t *testing.T) {
 	s.server.end(syscall.SIGTERM, 0)
 	s.removeUnstarted()
 	s.engine.awaitEmpty(t)
-	t.Logf("%d of %d acknowledged writes were lost, and nothing is left on the engine", s.counted("writes lost"), s.counted("writes acknowledged"))
+	t.Logf("%d workspaces were lost, and %d acknowledged writes of the others; nothing is left on the engine", s.counted("workspaces lost"), s.counted("writes lost"))
 }
 
 func (s *workspaceSoak) count(what string) {
