@@ -356,3 +356,12 @@ func TestExecFallsBackToSPDY(t *testing.T) {
 	})
 	wantPrinted(t, newLease(t, container.Spec{}), "echo works", "works")
 }
+
+func TestWorkspaceOfADeletedPodIsLostUntilResumed(t *testing.T) {
+	t.Parallel()
+	w := takeWorkspace(t, newManager(t, pool.ManagerConfig{QuietTime: noAutosave, CheckpointInterval: noAutosave}), "w")
+	writeUnsaved(t, w)
+	check(t, removeOutside(t.Context(), w.Info().ContainerID))
+	awaitState(t, w, pool.StateLost)
+	wantLostUntilResumed(t, w)
+}

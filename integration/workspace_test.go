@@ -129,7 +129,7 @@ func TestMountedWorkdirKeepsTheHostsEdits(t *testing.T) {
 	wantError(t, "a fork of a mounted workdir", err, pool.ErrInvalid)
 }
 
-func TestTheQuietestWorkspaceGivesWay(t *testing.T) {
+func TestTheQuietestWorkspaceIsEvicted(t *testing.T) {
 	t.Parallel()
 	m := newManager(t, pool.ManagerConfig{
 		MaxSize: 3, AllowImages: []string{"warmpool-test/*"},
