@@ -1,6 +1,7 @@
 package workspace
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"time"
@@ -57,7 +58,7 @@ func (e *unreachableError) Error() string {
 	switch {
 	case errors.Is(e.cause, driver.ErrPaused):
 		remedy = "`warmpool resume %s` unpauses it"
-	case errors.Is(e.cause, driver.ErrUnavailable):
+	case errors.Is(e.cause, driver.ErrUnavailable) && !errors.Is(e.cause, context.DeadlineExceeded): // a silence may be the container's
 		remedy = "%s reconnects by itself once the engine is back"
 	}
 	return fmt.Sprintf("workspace %s: %v: %v. Nothing has been removed. "+remedy, e.name, ErrUnreachable, e.cause, e.name)
