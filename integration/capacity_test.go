@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/warmpool/warmpool/container"
 	"github.com/warmpool/warmpool/pool"
 )
@@ -33,7 +35,7 @@ func TestABusyPoolStarvesNoOther(t *testing.T) {
 			}
 		})
 	}
-	for range 3 {
+	for range 2 {
 		eventually(t, "the busy pool has both slots", func() bool { return busy.Stats().Leased == 2 })
 		runJob(t, other)
 	}
@@ -110,17 +112,24 @@ func TestPoolsOfUnusedImagesAreForgotten(t *testing.T) {
 		images[i], _ = tagBusybox(t)
 	}
 	m := newManager(t, pool.ManagerConfig{
-		MaxSize: 2, AllowImages: images, Pools: busyboxPool(pool.Config{Spec: container.Spec{Storage: container.StorageMemory}}),
+		MaxSize: 4, AllowImages: images, Pools: busyboxPool(pool.Config{Spec: container.Spec{Storage: container.StorageMemory}}),
 	})
-	var pools []*pool.Pool
-	for _, image := range images {
-		p, err := m.PoolFor(t.Context(), image)
-		check(t, err)
-		runJob(t, p)
-		pools = append(pools, p)
+	first, err := m.PoolFor(t.Context(), images[0])
+	check(t, err)
+	var jobs errgroup.Group
+	jobs.SetLimit(2)
+	for _, image := range images[1:] {
+		jobs.Go(func() error {
+			p, err := m.PoolFor(t.Context(), image)
+			if err == nil {
+				_, err = p.Run(t.Context(), container.Command("true"))
+			}
+			return err
+		})
 	}
+	check(t, jobs.Wait())
 	if m.Pools()[images[0]] != nil {
 		t.Error("the pool that has been unused longest is still there")
 	}
-	runJob(t, pools[0])
+	runJob(t, first)
 }

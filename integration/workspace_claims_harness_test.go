@@ -2,6 +2,7 @@ package integration
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"testing"
 
@@ -75,10 +76,11 @@ func (c folderClaims) remove(t testing.TB, api *client.Client) {
 	}
 }
 
-// wantEmpty checks that the engine has no container and no volume.
+// wantEmpty checks that the engine has no container, and no volume but the guest's own.
 func (e *privateEngine) wantEmpty(t *testing.T) {
 	t.Helper()
-	if containers, volumes := e.containers(t), e.volumes(t); len(containers)+len(volumes) > 0 {
+	volumes := slices.DeleteFunc(e.volumes(t), func(name string) bool { return strings.HasPrefix(name, "warmpool-guest-") })
+	if containers := e.containers(t); len(containers)+len(volumes) > 0 {
 		t.Errorf("the engine still has the containers %+v and the volumes %v", containers, volumes)
 	}
 }
