@@ -74,6 +74,7 @@ type WorkspaceOptions struct {
 	IdleTimeout, MaxLifetime time.Duration
 	// Temporary removes it, with its files, when the Manager closes. If the process
 	// dies instead, its container ends by itself and the next prune gets the rest.
+	// If the StateDir is gone by then, [Prune] must be given its path.
 	Temporary bool
 }
 

@@ -107,11 +107,6 @@ func (c *conn) Retain(ctx context.Context, claim driver.Claim, owner driver.Owne
 
 // createAnchor makes the record too, by mounting it.
 func (c *conn) createAnchor(ctx context.Context, name string, claimed driver.Claimed) error {
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	ctx, cancel := driver.SeeThrough(ctx)
-	defer cancel()
 	labels := claimLabels(claimed.Claim)
 	maps.Copy(labels, ownerLabels(claimed.Owner))
 	host := &container.HostConfig{NetworkMode: "none", Mounts: []mount.Mount{{
@@ -122,16 +117,39 @@ func (c *conn) createAnchor(ctx context.Context, name string, claimed driver.Cla
 	}
 	// The program is not there, so it cannot be started by mistake.
 	config := &container.Config{Image: c.image, Entrypoint: []string{wire.GuestPath}, Labels: labels}
-	if err := c.createNamed(ctx, name, config, host); err != nil {
+	create := func(ctx context.Context) error { return c.createNamed(ctx, name, config, host) }
+	if err := c.cleaner.Create(ctx, create, c.lateAnchor(name, claimed.Claim)); err != nil {
 		if _, inspectErr := c.api.ContainerInspect(ctx, name); inspectErr != nil { // else another call won
 			return err
 		}
 	}
+	ctx, cancel := driver.CleanupContext(ctx)
+	defer cancel()
 	err := c.checkVolumes(ctx, claimed.Claim)
 	if errors.Is(err, driver.ErrFilesGone) {
 		return errors.Join(err, c.Remove(ctx, name), c.removePlaceholders(ctx, claimed.Claim))
 	}
 	return err
+}
+
+// lateAnchor removes an anchor that a frozen engine has made after its claim was
+// released. One that comes in time stays.
+func (c *conn) lateAnchor(name string, claim driver.Claim) driver.Removal {
+	return func(ctx context.Context) (bool, error) {
+		if _, err := inspect(ctx, c.api.ContainerInspect, name); errdefs.IsNotFound(err) {
+			return false, nil
+		}
+		err := c.checkVolumes(ctx, claim)
+		if len(claim.Volumes) == 0 {
+			err = c.Check(ctx, claim.Container)
+		}
+		if errors.Is(err, driver.ErrFilesGone) || errors.Is(err, driver.ErrStopped) {
+			err = errors.Join(c.Remove(ctx, name), c.removePlaceholders(ctx, claim), c.removeVolume(ctx, name))
+		} else if errors.Is(err, driver.ErrPaused) {
+			err = nil
+		}
+		return true, err
+	}
 }
 
 // Release implements driver.Claimer.

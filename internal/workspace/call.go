@@ -66,6 +66,8 @@ func (w *Workspace) Use(ctx context.Context, call func(context.Context, Containe
 	}
 	if verdict := w.change(ctx, w.locate); errors.Is(verdict, container.ErrLost) {
 		return verdict
+	} else if verdict != nil {
+		return w.about(err)
 	}
 	return fmt.Errorf("workspace %s: %w. Its files are intact, and the next call goes on with them", w.name, err)
 }

@@ -43,7 +43,7 @@ func (r *Registry) Get(ctx context.Context, name string, o Options) (*Workspace,
 	for {
 		w, err := r.Lookup(name)
 		if errors.Is(err, ErrNotFound) {
-			if w, err = r.create(ctx, name, o); errors.Is(err, ErrExists) && ctx.Err() == nil {
+			if w, err = r.create(ctx, name, o); errors.Is(err, ErrExists) && ctx.Err() == nil && (r.config.Shared || r.indexed(name) != nil) {
 				continue // another caller was first
 			}
 			return w, err
@@ -128,7 +128,7 @@ func (r *Registry) add(record store.Record, from store.Entry) (w *Workspace, err
 	}
 	if err := r.createEntry(store.Workspaces, &w.record, from); err != nil {
 		if w.unlock != nil {
-			w.unlock(record.Temporary)
+			w.unlock()
 		}
 		return nil, w.about(err)
 	}
@@ -159,7 +159,7 @@ func (r *Registry) createEntry(kind store.Kind, record *store.Record, from store
 // firstStart follows add. A workspace that cannot start is removed again.
 func (w *Workspace) firstStart(ctx context.Context) (*Workspace, error) {
 	defer func() { <-w.changing }()
-	if err := w.untilClosed(ctx, w.start); err != nil {
+	if err := w.untilClosed(ctx, func(ctx context.Context) error { return w.start(ctx, ctx, "") }); err != nil {
 		removal, deleteErr := w.delete()
 		awaitRemoval(ctx, removal)
 		return nil, errors.Join(err, deleteErr)

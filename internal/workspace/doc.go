@@ -7,9 +7,9 @@
 //
 // So nothing is ever removed from the engine on a guess. The record says which
 // container holds the files, and one write of it turns that container into a
-// leftover, which holds nothing of value. Only leftovers are removed, as often as
-// it takes. A crash or a failure before that write changes nothing, and one after
-// it leaves only tidying up.
+// leftover, which holds nothing of value and is removed as often as it takes. A
+// crash or a failure before that write changes nothing, and one after it leaves only
+// tidying up. Any other container is removed only off volumes that stay, or by force.
 //
 // state.go has the states and the table of transitions.
 package workspace

@@ -55,13 +55,11 @@ func (e *fakeEngine) locked(do func()) {
 	do()
 }
 
-// with changes a container from outside, if it exists, and breaks its stream if it no longer answers.
+// with changes a container from outside, if it exists.
 func (e *fakeEngine) with(id string, change func(*fakeContainer)) {
 	e.locked(func() {
 		if c := e.containers[id]; c != nil {
-			if change(c); c.paused || c.silent {
-				c.hangUp()
-			}
+			change(c)
 		}
 	})
 }
@@ -320,6 +318,9 @@ func (c *fakeConn) call(ctx context.Context, do func(*fakeContainer)) error {
 	}
 	c.host.mu.Lock()
 	defer c.host.mu.Unlock()
+	if c.c.paused || c.c.silent { // only a call notices that
+		c.Detach()
+	}
 	if c.Err() == nil {
 		do(c.c)
 	}

@@ -39,7 +39,7 @@ func (w *Workspace) discard(held store.Holding, c Container, slot *capacity.Slot
 }
 
 // purge is discard for all that a removed workspace had, and then for its record.
-func (r *Registry) purge(retired store.Entry, record store.Record, c Container, slots ...*capacity.Slot) <-chan struct{} {
+func (r *Registry) purge(tombstone store.Entry, record store.Record, c Container, slots ...*capacity.Slot) <-chan struct{} {
 	engine := r.pools.Engine(record.Pool)
 	return r.retryRemoval(record.Name, func(ctx context.Context) error {
 		for _, held := range record.Leftovers {
@@ -50,7 +50,7 @@ func (r *Registry) purge(retired store.Entry, record store.Record, c Container, 
 		if err := removeHolding(ctx, engine, record.Holding, c, slots...); err != nil {
 			return err
 		}
-		return retired.Delete()
+		return tombstone.Delete()
 	})
 }
 

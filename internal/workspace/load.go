@@ -81,8 +81,8 @@ func (r *Registry) read() error {
 
 // tidy finishes the removals that an earlier process began, and removes its temporary workspaces.
 func (r *Registry) tidy(ctx context.Context) error {
-	retired, err := r.store.List(store.Removed)
-	for entry, record := range retired {
+	tombstone, err := r.store.List(store.Removed)
+	for entry, record := range tombstone {
 		var slots []*capacity.Slot
 		for _, held := range append(record.Leftovers, record.Holding) {
 			if held.Container != "" {
@@ -93,7 +93,7 @@ func (r *Registry) tidy(ctx context.Context) error {
 	}
 	for _, w := range r.all() {
 		if w.is(unopened) && w.Record().Temporary {
-			_ = w.change(ctx, w.retire) // it may be a living process's
+			_ = w.change(ctx, w.deleteUnasked) // it may be a living process's
 		}
 	}
 	return err
@@ -185,13 +185,13 @@ func (r *Registry) settle(ctx context.Context, s *store.Store) error {
 
 func (r *Registry) settleCopy(s *store.Store, records map[store.Entry]store.Record, lastPath string) error {
 	r.config.Logger.Warn().Str("original", lastPath).Msg("the state folder is a copy: its workspaces start from their saves")
-	retired, err := s.List(store.Removed)
-	for entry := range retired {
+	tombstone, err := s.List(store.Removed)
+	for entry := range tombstone {
 		err = errors.Join(err, entry.Delete())
 	}
 	for entry, record := range records {
 		record.Holding, record.Leftovers = store.Holding{}, nil
-		retireProcesses(&record, endedByLoss)
+		archiveProcesses(&record, endedByLoss)
 		err = errors.Join(err, entry.Write(record))
 	}
 	if err != nil {

@@ -13,21 +13,20 @@ import (
 // The methods of this file need w.changing.
 
 // locate finds out what has become of a container that is not connected. It leaves
-// the workspace running, stopped or unsaved, or says why it is unreachable or lost.
+// the workspace running, stopped or on its volumes, or says why it is unreachable or lost.
 func (w *Workspace) locate(ctx context.Context) error {
 	if _, _, s := w.current(); s != nil && s.Err() != nil {
 		w.log.Warn().Str("container", s.ID()).Err(s.Err()).Msg("workspace disconnected")
 		w.disconnect()
 	}
 	state, record, _ := w.current()
-	if state == lost {
-		return w.lostError()
-	} else if state != unreachable {
+	if state != unreachable && state != lost {
 		return nil
 	}
 
 	c, err := w.engine().Attach(ctx, record.Container)
 	if err == nil {
+		w.mayExist()
 		return w.reconnect(ctx, c)
 	}
 	if ctx.Err() == nil && !errors.Is(err, driver.ErrStopped) && !errors.Is(err, driver.ErrUnavailable) {
@@ -36,8 +35,10 @@ func (w *Workspace) locate(ctx context.Context) error {
 	switch {
 	case ctx.Err() != nil:
 		return ctx.Err()
+	case state == lost && errors.Is(err, driver.ErrUnavailable):
+		return w.about(err)
 	case !errors.Is(err, driver.ErrStopped):
-		w.holdSlot()
+		w.mayExist()
 		return &unreachableError{w.name, err}
 	case len(record.Claim.Volumes) == 0:
 		return w.lose(err)
@@ -60,15 +61,17 @@ func (w *Workspace) disconnect() {
 	})
 }
 
-// holdSlot counts a container that an earlier process left.
-func (w *Workspace) holdSlot() {
+// mayExist counts a container that an earlier process left, or that seemed gone.
+func (w *Workspace) mayExist() {
 	if w.slot == nil {
 		w.slot = w.registry.queue.Adopt()
+	}
+	if w.is(lost) {
+		w.locked(func() { w.move(disconnected) })
 	}
 }
 
 func (w *Workspace) reconnect(ctx context.Context, c Container) error {
-	w.holdSlot()
 	record := w.Record()
 	var err error
 	if record.Claim.Container == "" { // the first release made none
@@ -125,7 +128,8 @@ func (w *Workspace) replaceOutdated(ctx context.Context, c Container) error {
 	return &unreachableError{w.name, fmt.Errorf("%w: %w", errOutdated, err)}
 }
 
-// removeContainer takes an unreachable workspace's container off its volumes.
+// removeContainer removes one that is not connected, and leaves its volumes. If it
+// has none, the workspace is lost.
 func (w *Workspace) removeContainer(ctx context.Context, why string) error {
 	record := w.Record()
 	err := w.retain(ctx, record.Claim) // or the volumes might go with it
@@ -137,9 +141,12 @@ func (w *Workspace) removeContainer(ctx context.Context, why string) error {
 		return w.lose(err)
 	case err != nil:
 		return cmp.Or[error](ctx.Err(), &unreachableError{w.name, err})
+	case len(record.Claim.Volumes) == 0:
+		w.locked(func() { archiveProcesses(&w.record, why) })
+		return w.lose(errors.New("its container was given up"))
 	}
 	w.locked(func() {
-		retireProcesses(&w.record, why)
+		archiveProcesses(&w.record, why)
 		w.schedule.containerGone(w.registry.config.QuietTime)
 		w.move(containerGone)
 	})
@@ -152,24 +159,16 @@ func (w *Workspace) freeSlot() {
 	w.slot = nil
 }
 
-// lose is for files that are known to be gone. Nothing of that is written down: a
-// process on another engine would think the same, and must not keep the right one from them.
+// lose is for files that the engine says are gone. That is not written down, and
+// each call asks again: it may have been the wrong engine.
 func (w *Workspace) lose(cause error) error {
-	w.log.Warn().Err(cause).Msg("workspace lost")
-	w.locked(func() {
-		w.lossErr = cause
-		retireProcesses(&w.record, endedByLoss)
-		w.move(filesGone)
-	})
+	if !w.is(lost) {
+		w.log.Warn().Err(cause).Msg("workspace lost")
+	}
+	w.locked(func() { w.move(filesGone) })
 	w.freeSlot()
-	return w.lostError()
-}
-
-func (w *Workspace) lostError() error {
 	savedAt, _ := w.entry.Stat()
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return &LostError{Name: w.name, SavedAt: savedAt, Err: w.lossErr}
+	return &LostError{Name: w.name, SavedAt: savedAt, Err: cause}
 }
 
 // checkEngine fails unless the engine answers. It comes before a step that cannot

@@ -11,6 +11,8 @@ const (
 	maxChores = 4
 	// retrySave is the wait before a save that failed is tried again, unasked.
 	retrySave = 30 * time.Second
+	// rescueWait bounds a rescue's wait for a slot, which holds up the workspace's other changes.
+	rescueWait = 10 * time.Second
 	// The waits after other failures double, up to these.
 	maxReconnectWait, maxRescueWait = 2 * time.Second, 10 * time.Minute
 )
@@ -35,7 +37,7 @@ type schedule struct {
 func (s *schedule) connect() {
 	now := time.Now()
 	s.connectedAt, s.calledAt, s.checkedAt, s.sampledAt, s.retryAt = now, now, now, now, time.Time{}
-	s.calls++ // the files may be newer than the save
+	s.savedCalls = s.calls - 1 // the files may be newer than the save
 }
 
 func (s *schedule) retryNow() { s.retryAt = time.Time{} }
@@ -76,9 +78,9 @@ func (w *Workspace) nextChore() (next chore) {
 
 	switch w.state {
 	case stopped:
-		after(record.UsedAt, config.Retention, w.retire)
-	case unsaved:
-		if after(record.UsedAt, config.Retention, w.retire); !errors.Is(w.saveErr, ErrLimit) { // only its user can mend that
+		after(record.UsedAt, config.Retention, w.deleteUnasked)
+	case onVolumes:
+		if after(record.UsedAt, config.Retention, w.deleteUnasked); !errors.Is(w.saveErr, ErrLimit) { // only its user can mend that
 			at(plan.retryAt, w.rescue)
 		}
 	case unreachable:
@@ -88,7 +90,7 @@ func (w *Workspace) nextChore() (next chore) {
 			return chore{do: w.locate}
 		}
 		if record.MaxLifetime > 0 {
-			at(record.StartedAt.Add(record.MaxLifetime), func(ctx context.Context) error { return w.expire(ctx, endedByLifetime) })
+			at(record.StartedAt.Add(record.MaxLifetime), func(ctx context.Context) error { return w.forceStop(ctx, endedByLifetime, always) })
 		}
 		if after(plan.checkedAt, config.CheckpointInterval, w.autosave); w.saveErr != nil {
 			at(plan.retryAt, w.autosave)
@@ -186,17 +188,19 @@ func (w *Workspace) choreDone(err error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	plan := &w.schedule
-	if err == nil || errors.Is(err, errInUse) {
+	if err == nil {
 		plan.failures = 0
 		return
 	}
-	if plan.failures == 0 && w.registry.open.Err() == nil && !errors.Is(err, errNoSlot) {
+	if plan.failures == 0 && w.registry.open.Err() == nil {
 		w.log.Warn().Err(err).Msg("workspace upkeep failed")
 	}
 	wait := retrySave
 	switch {
-	case w.state == unsaved:
-		wait = backoff(plan.failures+4, maxRescueWait)
+	case w.state == onVolumes && w.saveErr != nil: // each try costs a container
+		wait = backoff(plan.failures+8, maxRescueWait)
+	case w.state == onVolumes:
+		wait = backoff(plan.failures+4, rescueWait)
 	case w.state == unreachable && !errors.Is(err, errOutdated):
 		wait = backoff(plan.failures, maxReconnectWait)
 	}
@@ -221,6 +225,7 @@ func (w *Workspace) autosave(ctx context.Context) error {
 // stopIfIdle counts processes that compute or print as a use.
 func (w *Workspace) stopIfIdle(ctx context.Context) error {
 	_, _, s := w.current()
+	unused := w.unused()
 	worked, err := s.Worked(ctx)
 	if err != nil {
 		return err
@@ -233,33 +238,25 @@ func (w *Workspace) stopIfIdle(ctx context.Context) error {
 		idle = time.Until(w.idleAt()) <= 0
 	})
 	if idle {
-		_, err = w.stop(ctx, endedByIdle)
+		_, err = w.stop(ctx, endedByIdle, unused)
 	}
 	return err
 }
 
-var errNoSlot = errors.New("no slot is free")
-
-// rescue saves the files that outlived a container, in a slot that no one wants.
-// Any image will do, since it runs no command.
+// rescue saves the files that outlived a container. If a call comes meanwhile, the new one stays.
 func (w *Workspace) rescue(ctx context.Context) error {
-	record := w.Record()
-	p, err := w.registry.pools.Pool(ctx, record.Pool, "")
-	if err != nil {
+	defer w.forgetNoticesIfStopped()()
+	unused := w.unused()
+	waiting, cancel := context.WithTimeout(ctx, rescueWait)
+	defer cancel()
+	if err := w.start(ctx, waiting, w.startNotice()); err != nil {
 		return err
 	}
-	slot := w.registry.queue.TryReserve()
-	if slot == nil {
-		return errNoSlot
-	}
-	if err := w.startOnVolumes(ctx, p, slot, record.RunsIn); err != nil {
-		return err
-	}
-	return w.expire(ctx, endedByLoss)
+	return w.forceStop(ctx, endedByLoss, unused)
 }
 
-// retire applies the retention period.
-func (w *Workspace) retire(context.Context) error {
+// deleteUnasked is for the retention period, and a temporary workspace.
+func (w *Workspace) deleteUnasked(context.Context) error {
 	_, err := w.delete()
 	return err
 }

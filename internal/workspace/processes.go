@@ -99,9 +99,9 @@ func (w *Workspace) endProcesses(ctx context.Context, c Container, why string) e
 	return err
 }
 
-// retireProcesses is for a container that is gone, or about to be. What was last
+// archiveProcesses is for a container that is gone, or about to be. What was last
 // seen running may have ended in any way since.
-func retireProcesses(r *store.Record, why string) {
+func archiveProcesses(r *store.Record, why string) {
 	ended := slices.Clone(r.Ended)
 	for _, p := range r.Processes {
 		if isRunning(p) {

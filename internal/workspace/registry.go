@@ -132,26 +132,26 @@ func (r *Registry) all() []*Workspace {
 
 // remove takes a workspace out of the folder and the index, and returns what it
 // had. It needs w.changing.
-func (r *Registry) remove(w *Workspace) (retired store.Entry, record store.Record, s *session, err error) {
+func (r *Registry) remove(w *Workspace) (tombstone store.Entry, record store.Record, s *session, err error) {
 	r.indexing.Lock()
 	defer r.indexing.Unlock()
 	w.writing.Lock()
 	defer w.writing.Unlock()
-	if retired, err = w.entry.Retire(); err != nil {
-		return retired, record, nil, err
+	if tombstone, err = w.entry.Tombstone(); err != nil {
+		return tombstone, record, nil, err
 	}
 	w.locked(func() {
 		record, s, w.session = w.record, w.session, nil
 		w.move(deleted)
 	})
 	if w.unlock != nil {
-		w.unlock(record.Temporary)
+		w.unlock()
 		w.unlock = nil
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	delete(r.workspaces, w.name)
-	return retired, record, s, nil
+	return tombstone, record, s, nil
 }
 
 // Evict stops the least recently used workspace that has no call and no process,
@@ -192,7 +192,7 @@ func (r *Registry) Close() error {
 
 	for _, w := range workspaces {
 		if w.unlock != nil {
-			w.unlock(false)
+			w.unlock()
 		}
 	}
 	if r.store != nil {

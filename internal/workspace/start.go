@@ -10,14 +10,11 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/warmpool/warmpool/internal/capacity"
 	"github.com/warmpool/warmpool/internal/sandbox/driver"
 	"github.com/warmpool/warmpool/internal/workspace/store"
 )
 
 // The unexported methods of this file need w.changing.
-
-const notSurvived = "processes, /tmp and changes to the rest of the file system did not survive"
 
 // ensureRunning gets the workspace a container that has its newest files.
 func (w *Workspace) ensureRunning(ctx context.Context) error {
@@ -26,66 +23,77 @@ func (w *Workspace) ensureRunning(ctx context.Context) error {
 	}
 	if r := w.Record(); r.MaxLifetime > 0 && time.Since(r.StartedAt) >= r.MaxLifetime {
 		// It came back too late, and maintain would stop it under the caller.
-		if err := w.expire(ctx, endedByLifetime); err != nil {
+		if err := w.forceStop(ctx, endedByLifetime, always); err != nil {
 			if err := cmp.Or(ctx.Err(), w.locate(ctx)); err != nil {
 				return err
 			}
 		}
 	}
-	state, _, _ := w.current()
-	if state == running {
+	if w.is(running) {
 		return nil
 	}
-	if err := w.start(ctx); err != nil {
-		return err
-	}
-	if savedAt, _ := w.entry.Stat(); state == unsaved {
-		w.notify("the workspace runs in a new container: the workdir and HOME are intact; %s", notSurvived)
-	} else if !savedAt.IsZero() {
-		w.notify("the workspace was restored from its save of %s: the workdir and HOME are as they were then; %s", timestamp(savedAt), notSurvived)
-	}
-	return nil
+	return w.start(ctx, ctx, w.startNotice())
 }
 
-// start is for a workspace that is stopped or unsaved.
-func (w *Workspace) start(ctx context.Context) error {
-	state, record, _ := w.current()
-	p, imageErr := w.registry.pools.Pool(ctx, record.Pool, record.Image)
-	err := imageErr
+func (w *Workspace) startNotice() string {
+	const rest = "; processes, /tmp and changes to the rest of the file system did not survive"
+	switch savedAt, _ := w.entry.Stat(); {
+	case w.is(onVolumes):
+		return "the workspace runs in a new container: the workdir and HOME are intact" + rest
+	case !savedAt.IsZero():
+		return "the workspace was restored from its save of " + timestamp(savedAt) + ": the workdir and HOME are as they were then" + rest
+	case w.is(lost):
+		return "the workspace was never saved, so it has started again empty"
+	}
+	return ""
+}
+
+// start is for a workspace with no container. It waits for its pool and a slot no
+// longer than waiting lasts. No call enters before all is ready, the notice too.
+func (w *Workspace) start(ctx, waiting context.Context, notice string) error {
+	record := w.Record()
+	p, imageErr := w.registry.pools.Pool(waiting, record.Pool, record.Image)
+	runsIn, err := "", imageErr
 	if _, ok := errors.AsType[*ImageError](imageErr); ok {
-		p, err = w.registry.pools.Pool(ctx, record.Pool, "")
+		if p, err = w.registry.pools.Pool(waiting, record.Pool, ""); err == nil {
+			runsIn = p.Image()
+		}
 	}
 	if err != nil {
 		return w.about(err)
 	}
-	runsIn := ""
-	if imageErr != nil {
-		runsIn = p.Image()
-	}
 
-	if state == stopped {
-		err = w.restore(ctx, p, runsIn)
-	} else if slot, waitErr := p.Reserve(ctx); waitErr == nil {
-		err = w.startOnVolumes(ctx, p, slot, runsIn)
+	var c Container
+	if w.is(onVolumes) {
+		c, err = w.startOnVolumes(ctx, waiting, p, runsIn)
 	} else {
-		err = waitErr
+		c, err = w.restore(ctx, p, runsIn)
 	}
-	if err == nil && runsIn != "" {
+	if err != nil {
+		return err
+	}
+	if notice != "" {
+		w.notify("%s", notice)
+	}
+	if runsIn != "" {
 		w.notify("it runs in %s and not in its own %s, which cannot be had (%v)", runsIn, record.Image, imageErr)
-	} else if err == nil && record.RunsIn != "" {
+	} else if record.RunsIn != "" {
 		w.notify("it runs in its own image %s again", record.Image)
 	}
-	return err
+	w.log.Info().Str("container", c.ID()).Msg("workspace started")
+	w.connect(c)
+	return nil
 }
 
 // restore fills a warm container from the save. That container is a leftover until
 // it has all the files, so that no crash can take a part of them for the newest.
-func (w *Workspace) restore(ctx context.Context, p Pool, runsIn string) error {
+// What a lost workspace still has on the engine then takes its place as one.
+func (w *Workspace) restore(ctx context.Context, p Pool, runsIn string) (Container, error) {
 	c, slot, err := p.Take(ctx)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	held := store.Holding{Container: c.ID()}
+	held, givenUp := store.Holding{Container: c.ID()}, w.Record().Holding
 	var steps errgroup.Group
 	steps.Go(func() (err error) {
 		if held.Claim, err = c.Claim(ctx); err != nil {
@@ -108,54 +116,52 @@ func (w *Workspace) restore(ctx context.Context, p Pool, runsIn string) error {
 	if err = steps.Wait(); err == nil {
 		err = w.prepareGuest(ctx, c, time.Now())
 	}
-	if err == nil {
-		err = w.adopt(c, slot, held, runsIn)
+	if now := time.Now(); err == nil {
+		err = w.update(func(r *store.Record) {
+			if dropLeftover(r, held); givenUp.Container != "" {
+				addLeftover(r, givenUp)
+			}
+			archiveProcesses(r, endedByLoss)
+			r.Holding, r.StartedAt, r.RunsIn = held, now, runsIn
+		})
 	}
 	if err != nil {
 		awaitRemoval(ctx, w.discard(held, c, slot))
-		return fmt.Errorf("restore workspace %s: %w", w.name, err)
+		return nil, fmt.Errorf("restore workspace %s: %w", w.name, err)
 	}
-	return nil
+	if w.slot = slot; givenUp.Container != "" {
+		w.discard(givenUp, nil, nil)
+	}
+	return c, nil
 }
 
 // startOnVolumes puts a new container on the files that outlived the last one.
-func (w *Workspace) startOnVolumes(ctx context.Context, p Pool, slot *capacity.Slot, runsIn string) error {
-	claim := w.Record().Claim
-	c, err := p.StartOn(ctx, claim)
+func (w *Workspace) startOnVolumes(ctx, waiting context.Context, p Pool, runsIn string) (Container, error) {
+	slot, err := p.Reserve(waiting)
+	if err != nil {
+		return nil, err
+	}
+	c, err := p.StartOn(ctx, w.Record().Claim)
 	if err != nil {
 		slot.Release()
 		if errors.Is(err, driver.ErrFilesGone) {
-			return w.lose(err)
+			return nil, w.lose(err)
 		}
-		return w.about(err)
+		return nil, w.about(err)
 	}
 	// It is told to persist only once it is recorded, so after a crash it ends by itself.
-	if err := w.adopt(c, slot, store.Holding{Container: c.ID(), Claim: claim}, runsIn); err != nil {
-		awaitRemoval(ctx, w.discard(store.Holding{Container: c.ID()}, c, slot))
-		return w.about(err)
-	}
-	w.fingerprint = 0
-	if err := w.prepareGuest(context.WithoutCancel(ctx), c, time.Now()); err != nil {
-		w.disconnect()
-		return &unreachableError{w.name, err}
-	}
-	return nil
-}
-
-// adopt makes a new container the one that holds the files.
-func (w *Workspace) adopt(c Container, slot *capacity.Slot, held store.Holding, runsIn string) error {
 	now := time.Now()
-	err := w.update(func(r *store.Record) {
-		dropLeftover(r, held)
-		r.Holding, r.StartedAt, r.RunsIn = held, now, runsIn
-	})
-	if err != nil {
-		return err
+	if err := w.update(func(r *store.Record) { r.Container, r.StartedAt, r.RunsIn = c.ID(), now, runsIn }); err != nil {
+		awaitRemoval(ctx, w.discard(store.Holding{Container: c.ID()}, c, slot))
+		return nil, w.about(err)
 	}
-	w.log.Info().Str("container", c.ID()).Msg("workspace started")
-	w.slot = slot
-	w.connect(c)
-	return nil
+	w.slot, w.fingerprint = slot, 0
+	if err := w.prepareGuest(context.WithoutCancel(ctx), c, now); err != nil {
+		c.Detach()
+		w.locked(func() { w.move(disconnected) })
+		return nil, &unreachableError{w.name, err}
+	}
+	return c, nil
 }
 
 func (w *Workspace) connect(c Container) {
@@ -194,47 +200,29 @@ func (r *Registry) retain(ctx context.Context, s *store.Store, record store.Reco
 }
 
 // Resume starts the workspace. It unpauses a paused container, and goes back to the
-// last save if the newer files are lost. With force, it gives up a container that
-// stays out of reach, and the files with it unless they outlive it.
+// last save if the newer files are lost. With force, it removes a container that
+// stays out of reach, as if that had been killed.
 func (w *Workspace) Resume(ctx context.Context, force bool) error {
 	err := w.change(ctx, func(ctx context.Context) error {
-		err := w.locate(ctx)
+		err := w.ping(ctx)
 		if errors.Is(err, driver.ErrPaused) {
 			err = cmp.Or(w.engine().Unpause(ctx, w.Record().Container), w.locate(ctx))
 		}
-		switch state, record, _ := w.current(); {
-		case state == lost:
-			err = w.giveUp(ctx)
-		case state != unreachable || !force:
-		case len(record.Claim.Volumes) > 0:
-			err = w.removeContainer(ctx, endedByResume)
-		default:
-			err = w.giveUp(ctx)
-		}
-		if err != nil {
-			return err
+		if force && w.is(unreachable) {
+			if err = w.checkEngine(ctx); err == nil {
+				err = w.removeContainer(ctx, endedByResume)
+			}
 		}
 		w.locked(func() { w.record.UsedAt = time.Now() })
+		if _, isLost := errors.AsType[*LostError](err); isLost { // as the engine has just said
+			return w.start(ctx, ctx, w.startNotice())
+		} else if err != nil {
+			return err
+		}
 		return w.ensureRunning(ctx)
 	})
 	if err != nil {
 		return err
 	}
 	return w.KeepAlive(ctx)
-}
-
-// giveUp goes back to the last save.
-func (w *Workspace) giveUp(ctx context.Context) error {
-	if err := w.checkEngine(ctx); err != nil {
-		return err
-	}
-	removal, err := w.release(givenUp, endedByResume)
-	if err != nil {
-		return w.about(err)
-	}
-	if savedAt, _ := w.entry.Stat(); savedAt.IsZero() {
-		w.notify("the workspace was never saved, so it starts again empty")
-	}
-	awaitRemoval(ctx, removal)
-	return nil
 }

@@ -11,7 +11,7 @@ const (
 	running     state = "running"     // in its container, which takes calls
 	stopping    state = "stopping"    // in its container, which takes none
 	unreachable state = "unreachable" // in its container, which may be paused, silent, behind an outage or gone
-	unsaved     state = "unsaved"     // on its volumes, whose container is gone
+	onVolumes   state = "on volumes"  // on its volumes, whose container is gone
 	lost        state = "lost"        // gone with its container, so that only its save is left
 	removed     state = "removed"
 )
@@ -28,20 +28,20 @@ const (
 	stopDone      event = "stop done"
 	containerGone event = "container gone"
 	filesGone     event = "files gone"
-	givenUp       event = "given up"
 	deleted       event = "deleted"
 )
 
-// transitions is all that can happen to a workspace. The newest files are dropped
-// only by stopDone, which follows a save, and by givenUp and deleted, which are asked for.
+// transitions is all that can happen to a workspace. A container's files are dropped
+// only by stopDone, which follows a save, and by deleted. Even lost is not final,
+// since it is the engine's word.
 var transitions = map[state]map[event]state{
 	unopened:    {opened: stopped, disconnected: unreachable, deleted: removed},
 	stopped:     {connected: running, deleted: removed},
 	running:     {disconnected: unreachable, stopBegun: stopping, deleted: removed},
 	stopping:    {stopDone: stopped, stopFailed: running, disconnected: unreachable},
-	unreachable: {connected: running, containerGone: unsaved, filesGone: lost, givenUp: stopped, deleted: removed},
-	unsaved:     {connected: running, filesGone: lost, deleted: removed},
-	lost:        {givenUp: stopped, deleted: removed},
+	unreachable: {connected: running, containerGone: onVolumes, filesGone: lost, deleted: removed},
+	onVolumes:   {connected: running, disconnected: unreachable, filesGone: lost, deleted: removed},
+	lost:        {connected: running, disconnected: unreachable, containerGone: onVolumes, filesGone: lost, deleted: removed},
 }
 
 // move changes the state. It needs w.mu, and w.changing once the workspace has been opened.

@@ -3,6 +3,7 @@ package workspace
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/warmpool/warmpool/internal/workspace/store"
@@ -13,8 +14,17 @@ import (
 // stopGrace is how long processes get to act on SIGTERM before the last save.
 const stopGrace = 2 * time.Second
 
-// errInUse means that a stop which must end no call has found one.
-var errInUse = errors.New("a call is in progress")
+// A condition says whether a stop may begin. It is asked under w.mu.
+type condition func() bool
+
+func always() bool { return true }
+
+// unused holds while no call is in progress, and none has come and gone since now.
+func (w *Workspace) unused() condition {
+	var calls uint64
+	w.locked(func() { calls = w.schedule.calls })
+	return func() bool { return w.session.calls == 0 && w.schedule.calls == calls }
+}
 
 // Stop saves the workspace and removes its container. If the save fails, the container stays.
 func (w *Workspace) Stop(ctx context.Context) error {
@@ -23,23 +33,38 @@ func (w *Workspace) Stop(ctx context.Context) error {
 		if err = w.ping(ctx); err != nil {
 			return err
 		}
-		if state, _, _ := w.current(); state == unsaved {
-			if err = w.start(ctx); err != nil {
+		if w.is(onVolumes) {
+			defer w.forgetNoticesIfStopped()()
+			if err = w.ensureRunning(ctx); err != nil {
 				return err
 			}
 		}
-		removal, err = w.stop(ctx, endedByStop)
+		removal, err = w.stop(ctx, endedByStop, always)
 		return err
 	})
 	awaitRemoval(ctx, removal)
 	return err
 }
 
-// stop does nothing unless the workspace is running. The channel is as for discard.
-func (w *Workspace) stop(ctx context.Context, why string) (<-chan struct{}, error) {
-	s, err := w.beginStop(why != endedByIdle && why != endedByEviction)
+// forgetNoticesIfStopped is for a start that only serves a stop, and that no user sees.
+func (w *Workspace) forgetNoticesIfStopped() func() {
+	var before []string
+	w.locked(func() { before = slices.Clone(w.notices) })
+	return func() {
+		w.locked(func() {
+			if w.session == nil {
+				w.notices = before
+			}
+		})
+	}
+}
+
+// stop does nothing unless the workspace is running and the condition holds. The
+// channel is as for discard, and nil if it did not stop.
+func (w *Workspace) stop(ctx context.Context, why string, when condition) (<-chan struct{}, error) {
+	s := w.beginStop(when)
 	if s == nil {
-		return nil, err
+		return nil, nil
 	}
 	removal, err := w.finishStop(ctx, s, why)
 	if err != nil {
@@ -48,14 +73,10 @@ func (w *Workspace) stop(ctx context.Context, why string) (<-chan struct{}, erro
 	return removal, err
 }
 
-// beginStop keeps new calls waiting, and ends those in progress if it may.
-func (w *Workspace) beginStop(mayEndCalls bool) (s *session, err error) {
+// beginStop keeps new calls waiting, and ends those in progress.
+func (w *Workspace) beginStop(when condition) (s *session) {
 	w.locked(func() {
-		switch {
-		case w.state != running:
-		case w.session.calls > 0 && !mayEndCalls:
-			err = errInUse
-		default:
+		if w.state == running && when() {
 			s = w.session
 			w.move(stopBegun)
 		}
@@ -63,7 +84,7 @@ func (w *Workspace) beginStop(mayEndCalls bool) (s *session, err error) {
 	if s != nil {
 		w.endCalls(s)
 	}
-	return s, err
+	return s
 }
 
 func (w *Workspace) cancelStop(s *session) {
@@ -88,17 +109,17 @@ func (w *Workspace) finishStop(ctx context.Context, s *session, why string) (<-c
 	if err != nil {
 		return nil, err
 	}
-	removal, err := w.release(stopDone, why)
+	removal, err := w.markStopped(s, why)
 	if err == nil {
 		w.log.Info().Str("container", s.ID()).Str("cause", why).Msg("workspace stopped")
 	}
 	return removal, err
 }
 
-// expire ends the processes even if the save fails, and the container too if the
+// forceStop ends the processes even if the save fails, and the container too if the
 // files outlive it. Otherwise that container is their only copy, and stays.
-func (w *Workspace) expire(ctx context.Context, why string) error {
-	s, _ := w.beginStop(true)
+func (w *Workspace) forceStop(ctx context.Context, why string, when condition) error {
+	s := w.beginStop(when)
 	if s == nil {
 		return nil
 	}
@@ -122,12 +143,12 @@ func (w *Workspace) expire(ctx context.Context, why string) error {
 	return errors.Join(err, w.prepareGuest(ctx, s, time.Now()))
 }
 
-// release turns what the workspace has on the engine into a leftover, and starts to remove that.
-func (w *Workspace) release(e event, why string) (<-chan struct{}, error) {
-	_, record, s := w.current()
+// markStopped turns what the workspace has on the engine into a leftover, and starts to remove that.
+func (w *Workspace) markStopped(s *session, why string) (<-chan struct{}, error) {
+	record := w.Record()
 	err := w.update(func(r *store.Record) {
 		addLeftover(r, record.Holding)
-		retireProcesses(r, why)
+		archiveProcesses(r, why)
 		r.Holding = store.Holding{}
 	})
 	if err != nil {
@@ -137,13 +158,10 @@ func (w *Workspace) release(e event, why string) (<-chan struct{}, error) {
 	w.locked(func() {
 		w.session, w.saveErr, w.saveNotice = nil, nil, ""
 		w.schedule.retryNow()
-		w.move(e)
+		w.move(stopDone)
 	})
 	slot := w.slot
 	w.slot = nil
-	if s == nil {
-		return w.discard(record.Holding, nil, slot), nil
-	}
 	return w.discard(record.Holding, s.Container, slot), nil
 }
 
@@ -161,21 +179,10 @@ func (w *Workspace) evict(ctx context.Context) bool {
 		if s == nil {
 			return nil
 		}
-		var calls uint64
-		w.locked(func() { calls = w.schedule.calls })
-		if busy, err := s.Busy(ctx); busy || err != nil {
-			return err
-		}
-		s, err := w.beginStop(false)
-		if s == nil {
-			return err
-		}
-		// A call that came and went meanwhile may have started a process.
-		if w.locked(func() { calls -= w.schedule.calls }); calls == 0 {
-			removal, err = w.finishStop(ctx, s, endedByEviction)
-		}
-		if removal == nil {
-			w.cancelStop(s)
+		unused := w.unused() // a call that comes and goes meanwhile may start a process
+		busy, err := s.Busy(ctx)
+		if !busy && err == nil {
+			removal, err = w.stop(ctx, endedByEviction, unused)
 		}
 		return err
 	})
@@ -197,7 +204,7 @@ func (w *Workspace) Delete(ctx context.Context) error {
 }
 
 func (w *Workspace) delete() (<-chan struct{}, error) {
-	retired, record, s, err := w.registry.remove(w)
+	tombstone, record, s, err := w.registry.remove(w)
 	if err != nil {
 		return nil, w.about(err)
 	}
@@ -207,7 +214,7 @@ func (w *Workspace) delete() (<-chan struct{}, error) {
 		c = s.Container
 		w.endCalls(s)
 	}
-	return w.registry.purge(retired, record, c, w.slot), nil
+	return w.registry.purge(tombstone, record, c, w.slot), nil
 }
 
 // close is what the registry does with each workspace as it closes.
@@ -226,9 +233,9 @@ func (w *Workspace) close() (err error) {
 	case s == nil || s.Err() != nil:
 		err = w.flush()
 	case w.registry.config.Shared || !s.Attachable():
-		err = w.expire(ctx, endedByShutdown)
+		err = w.forceStop(ctx, endedByShutdown, always)
 	default:
-		w.beginStop(true) //nolint:errcheck // it may end calls, so it cannot fail
+		w.beginStop(always)
 		err = w.checkpoint(ctx, s, true)
 	}
 	if _, _, s := w.current(); s != nil {

@@ -30,7 +30,7 @@ type Workspace struct {
 	// Under changing:
 	slot        *capacity.Slot // held while a container may exist
 	fingerprint uint64         // of the files last saved or restored; 0 if unknown
-	unlock      func(forget bool)
+	unlock      func()
 
 	// writing is held while the record goes to the disk.
 	writing sync.Mutex
@@ -39,7 +39,6 @@ type Workspace struct {
 	state   state
 	record  store.Record
 	session *session // while it is running or stopping
-	lossErr error    // why it is lost
 	saveErr error    // why the last save failed
 	// notices and saveNotice are for the next caller who asks.
 	notices    []string
@@ -100,7 +99,7 @@ func (w *Workspace) Info() Info {
 		shown = unreachable
 	case shown == stopping, shown == unopened && info.Container != "":
 		shown = running
-	case shown == unsaved, shown == unopened, shown == removed:
+	case shown == onVolumes, shown == unopened, shown == removed:
 		shown, info.Container = stopped, ""
 	}
 	w.mu.Unlock()
@@ -189,7 +188,7 @@ func (w *Workspace) takeOver() error {
 	}
 	record, found, err := w.entry.Read()
 	if !found {
-		unlock(false)
+		unlock()
 		return cmp.Or(err, ErrNotFound)
 	}
 	w.unlock = unlock

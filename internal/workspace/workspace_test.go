@@ -140,7 +140,7 @@ func TestFilesThatOutlivedTheirContainerAreSavedUnasked(t *testing.T) {
 	play(t, onDisk, func(_ context.Context, s *scene) {
 		s.engine.kill(s.id())
 		time.Sleep(time.Second)
-		s.wantState(unsaved, 0)
+		s.wantState(onVolumes, 0)
 		time.Sleep(quietTime)
 		s.wantState(stopped, 0)
 		if left := s.engine.inventory(); len(left) > 0 {
@@ -159,6 +159,10 @@ func TestFilesThatAreReallyGoneAreLostUntilResumed(t *testing.T) {
 			if _, ok := errors.AsType[*LostError](s.w.KeepAlive(ctx)); !ok {
 				s.Fatal("the loss is not reported")
 			}
+			others := []*capacity.Slot{s.host.queue.Adopt(), s.host.queue.Adopt()}
+			s.fails(s.w.Resume(ctx, false), capacity.ErrTimeout)
+			others[0].Release()
+			others[1].Release()
 			s.wantState(lost, 0)
 			s.must(s.w.Resume(ctx, false))
 			s.wantNotice("restored")
@@ -167,10 +171,65 @@ func TestFilesThatAreReallyGoneAreLostUntilResumed(t *testing.T) {
 	}
 }
 
+func TestAContainerThatSeemedGoneIsFoundAgain(t *testing.T) {
+	for _, durable := range []bool{inMemory, onDisk} {
+		play(t, durable, func(ctx context.Context, s *scene) {
+			containers, volumes := map[string]*fakeContainer{}, map[string]files{}
+			swapEngines := func() {
+				s.engine.setDown(true)
+				s.engine.locked(func() {
+					s.engine.containers, s.engine.volumes, containers, volumes = containers, volumes, s.engine.containers, s.engine.volumes
+				})
+				s.engine.setDown(false)
+			}
+			swapEngines()
+			time.Sleep(time.Minute)
+			s.wantState(lost, 0)
+			swapEngines()
+			s.must(s.w.Resume(ctx, false))
+			s.wantFile(s.w, "newest")
+		})
+	}
+}
+
+func TestACallNeverEntersAContainerThatIsNotReady(t *testing.T) {
+	for delay := time.Duration(0); delay < 15*time.Millisecond; delay += time.Millisecond {
+		play(t, onDisk, func(ctx context.Context, s *scene) {
+			s.start(false)
+			s.crash()
+			s.engine.kill(s.id())
+			s.restart("newer")
+			time.Sleep(quietTime + delay + time.Millisecond/2) // into the rescue
+			s.start(false)
+			s.wantNotice("did not survive")
+			s.wantProcesses("1 unknown container_lost, 2 running")
+			s.must(call(ctx, s.w, func(c *fakeContainer) {
+				if c.image != "image" {
+					s.Errorf("after %v, it runs in %s", delay, c.image)
+				}
+			}))
+		})
+	}
+}
+
+func TestTheRescueComesSoonAfterASlotIsFree(t *testing.T) {
+	play(t, onDisk, func(_ context.Context, s *scene) {
+		s.engine.kill(s.id())
+		first, second := s.host.queue.Adopt(), s.host.queue.Adopt()
+		time.Sleep(time.Hour)
+		first.Release()
+		second.Release()
+		time.Sleep(rescueWait + time.Second)
+		s.wantState(stopped, 0)
+	})
+}
+
 func TestResumeRecoversAPausedContainer(t *testing.T) {
 	play(t, inMemory, func(ctx context.Context, s *scene) {
 		s.engine.with(s.id(), func(c *fakeContainer) { c.paused = true })
-		s.fails(s.w.KeepAlive(ctx), ErrUnreachable)
+		s.must(s.w.Resume(ctx, false)) // before anything has noticed
+		s.engine.with(s.id(), func(c *fakeContainer) { c.paused = true })
+		s.fails(write(ctx, s.w, "f", "never"), ErrUnreachable)
 		time.Sleep(time.Hour)
 		s.wantState(unreachable, 1)
 		s.must(s.w.Resume(ctx, false))
@@ -350,7 +409,7 @@ func TestTheLifetimeEndsProcessesEvenIfTheSaveFails(t *testing.T) {
 	for durable, want := range map[bool]struct {
 		state state
 		slots int
-	}{onDisk: {unsaved, 0}, inMemory: {running, 1}} {
+	}{onDisk: {onVolumes, 0}, inMemory: {running, 1}} {
 		play(t, durable, func(ctx context.Context, s *scene) {
 			s.must(write(ctx, s.w, "big", tooLarge))
 			s.start(false)

@@ -212,15 +212,15 @@ func (e Entry) Delete() error {
 	return nil
 }
 
-// Retire removes the entry as Delete does, but leaves its record in [Removed].
+// Tombstone removes the entry as Delete does, but leaves its record in [Removed].
 // It needs no free space.
-func (e Entry) Retire() (Entry, error) {
-	retired := Entry{e.store, filepath.Join(e.store.dir, string(Removed), uuid.NewString())}
-	if err := os.Rename(e.dir, retired.dir); err != nil {
-		return retired, e.store.failed(err)
+func (e Entry) Tombstone() (Entry, error) {
+	tombstone := Entry{e.store, filepath.Join(e.store.dir, string(Removed), uuid.NewString())}
+	if err := os.Rename(e.dir, tombstone.dir); err != nil {
+		return tombstone, e.store.failed(err)
 	}
 	_ = e.store.failed(errors.Join( // it is logged, and Delete gets what is left
-		syncDir(filepath.Dir(retired.dir)), syncDir(filepath.Dir(e.dir)),
-		os.RemoveAll(retired.files()), os.RemoveAll(filepath.Join(retired.dir, outputDir))))
-	return retired, nil
+		syncDir(filepath.Dir(tombstone.dir)), syncDir(filepath.Dir(e.dir)),
+		os.RemoveAll(tombstone.files()), os.RemoveAll(filepath.Join(tombstone.dir, outputDir))))
+	return tombstone, nil
 }

@@ -11,10 +11,8 @@ import (
 
 const locksDir = "locks"
 
-// Lock takes one workspace of a shared folder, which need not exist yet, until
-// unlock is called. With forget, that also removes the lock's file, which is safe
-// only for a name that will not be used again.
-func (s *Store) Lock(name string) (unlock func(forget bool), err error) {
+// Lock takes one workspace of a shared folder, which need not exist yet, until unlock is called.
+func (s *Store) Lock(name string) (unlock func(), err error) {
 	if err := os.MkdirAll(filepath.Join(s.dir, locksDir), 0o700); err != nil {
 		return nil, s.failed(err)
 	}
@@ -24,10 +22,16 @@ func (s *Store) Lock(name string) (unlock func(forget bool), err error) {
 	} else if !locked {
 		return nil, ErrInUse
 	}
-	return func(forget bool) {
-		if lock.Close(); forget {
-			os.Remove(lock.Path())
-		}
+	// Its last holder removes the file, and may have done so between our open and our lock.
+	held, heldErr := lock.Stat()
+	named, namedErr := os.Stat(lock.Path())
+	if heldErr != nil || namedErr != nil || !os.SameFile(held, named) {
+		lock.Close()
+		return nil, ErrInUse
+	}
+	return func() {
+		os.Remove(lock.Path())
+		lock.Close()
 	}, nil
 }
 
