@@ -5,10 +5,30 @@ import uuid
 
 import pytest
 import warmpool
-from support import TOKEN, Blocked, serve
+from support import TOKEN, Blocked, claims, eventually, serve
 
 for name in [name for name in os.environ if name.startswith("WARMPOOL_") and name != "WARMPOOL_BINARY"]:
     del os.environ[name]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _state_dir_of_wider_fixtures(tmp_path_factory):
+    os.environ["WARMPOOL_STATE_DIR"] = str(tmp_path_factory.mktemp("state"))
+
+
+@pytest.fixture(autouse=True)
+def state_dir(tmp_path_factory, monkeypatch):
+    """Stands in for the folder in the user's home. No workspace under it may leave a claim on the engine."""
+    folder = tmp_path_factory.mktemp("state")
+    monkeypatch.setenv("WARMPOOL_STATE_DIR", str(folder))
+    yield folder
+    for each in folder.iterdir():
+        eventually(lambda each=each: not claims(each))
+
+
+@pytest.fixture
+def label():
+    return f"python-test={uuid.uuid4().hex}"
 
 
 @pytest.fixture(scope="session")
@@ -23,14 +43,17 @@ def host():
 
 
 @pytest.fixture(params=["sync", "async"])
-def client(request, host):
-    """Each of the two clients, behind the blocking one's interface."""
+def new_client(request):
+    """Makes each of the two clients for a `with` block, behind the blocking one's interface."""
     if request.param == "sync":
-        with warmpool.Client(host, token=TOKEN) as client:
-            yield client
-    else:
-        with Blocked.on_new_loop(warmpool.AsyncClient(host, token=TOKEN)) as client:
-            yield client
+        return warmpool.Client
+    return lambda *args, **options: Blocked.on_new_loop(warmpool.AsyncClient(*args, **options))
+
+
+@pytest.fixture
+def client(new_client, host):
+    with new_client(host, token=TOKEN) as client:
+        yield client
 
 
 @pytest.fixture
@@ -41,7 +64,7 @@ def workspace(client):
 
 
 @pytest.fixture(params=["lease", "workspace"])
-def place(request, client):
+def sandbox(request, client):
     if request.param == "workspace":
         yield request.getfixturevalue("workspace")
     else:

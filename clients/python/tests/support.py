@@ -31,6 +31,17 @@ def containers(label):
     return listed.split()
 
 
+def claims(state_dir):
+    """Returns the `warmpool-claim-…` containers and volumes of a state folder's workspaces."""
+    label = f"warmpool.claim.folder={state_dir.resolve()}"
+    volumes = subprocess.check_output(["docker", "volume", "ls", "--quiet", f"--filter=label={label}"], text=True)
+    return containers(label) + volumes.split()
+
+
+def docker(*arguments):
+    subprocess.run(["docker", *arguments], check=True, capture_output=True)
+
+
 def command_lines():
     """Returns those of this process's children, as `ps` shows them to every user."""
     lines = []
@@ -77,7 +88,7 @@ class Blocked:
             return self._iterate(value)
         if isinstance(value, list):
             return [self._wrap(each) for each in value]
-        if hasattr(value, "__aenter__") or isinstance(value, warmpool.AsyncPlace | warmpool.AsyncProcess):
+        if hasattr(value, "__aenter__") or isinstance(value, warmpool.AsyncSandbox | warmpool.AsyncProcess):
             return Blocked(value, self._runner)
         return value
 

@@ -84,11 +84,11 @@ def test_a_proxy_that_gives_up_says_that_the_command_may_have_run(status, body):
 
 def test_a_download_that_ends_within_a_frame_is_no_file():
     with answering(200, struct.pack(">BxxxI", 1, 100) + b"half") as address, warmpool.Client(address) as client:
-        place = warmpool.Lease(
+        sandbox = warmpool.Lease(
             warmpool.AsyncLease(client._twin._connection, {"id": "l", "container": "", "workdir": ""})
         )
         with pytest.raises(warmpool.UnavailableError, match="within the file"):
-            place.read("f")
+            sandbox.read("f")
 
 
 def test_a_command_asks_for_the_answer_that_has_a_heartbeat_and_skips_it():

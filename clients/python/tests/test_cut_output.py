@@ -8,8 +8,8 @@ import warmpool
 LONG = "seq 300000"  # twice the default cap
 
 
-def test_follow_raises_at_a_gap_and_can_go_on_after_it(place):
-    process = place.start(f"echo first; read go; {LONG}")
+def test_follow_raises_at_a_gap_and_can_go_on_after_it(sandbox):
+    process = sandbox.start(f"echo first; read go; {LONG}")
     output = process.follow()
     assert next(output) == b"first\n"
     output.close()
@@ -25,8 +25,8 @@ def test_follow_raises_at_a_gap_and_can_go_on_after_it(place):
     assert 6 + gap.missed + len(rest) == total
 
 
-def test_follow_raises_at_a_gap_that_opens_while_it_is_read(place):
-    process = place.start("echo first; read go; yes | head -c 32M")
+def test_follow_raises_at_a_gap_that_opens_while_it_is_read(sandbox):
+    process = sandbox.start("echo first; read go; yes | head -c 32M")
     output = process.follow()
     received = len(next(output))
     process.write("go\n")
@@ -37,16 +37,16 @@ def test_follow_raises_at_a_gap_that_opens_while_it_is_read(place):
     assert received + raised.value.missed == raised.value.offset
 
 
-def test_check_raises_on_a_stdout_that_the_default_cap_cut(client, place):
+def test_check_raises_on_a_stdout_that_the_default_cap_cut(client, sandbox):
     script = "def main(_):\n    print('x' * (2 << 20))"
     for result in [
         client.run(LONG),
         client.run(LONG, max_output=None, keep=None),
         *client.map([LONG]),
-        place.exec(LONG),
-        place.exec(LONG, on_stderr=print),
-        place.exec(f"{LONG} >&2", merge_stderr=True),
-        place.run_script(script).process,
+        sandbox.exec(LONG),
+        sandbox.exec(LONG, on_stderr=print),
+        sandbox.exec(f"{LONG} >&2", merge_stderr=True),
+        sandbox.run_script(script).process,
     ]:
         assert result.ok
         with pytest.raises(warmpool.CommandError, match="stdout of the command was cut.*max_output") as raised:

@@ -34,8 +34,8 @@ def test_the_server_keeps_to_its_document(tmp_path):
         warmpool.Client(host, token=TOKEN) as client,
         client.lease() as lease,
     ):
-        for place in [lease, client.workspace("w"), client.workspace("quiet")]:
-            place.start("echo output").wait()
+        for sandbox in [lease, client.workspace("w"), client.workspace("quiet")]:
+            sandbox.start("echo output").wait()
         names = {
             "^/v1/leases/.name./": lease._twin._path.rpartition("/")[2],
             "^/v1/workspaces/.name./(?!.*/wait$)": "w",

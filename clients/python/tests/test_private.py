@@ -9,14 +9,15 @@ from pathlib import Path
 
 import pytest
 import warmpool
-from support import IMAGE, command_lines, containers, eventually
+from support import IMAGE, claims, command_lines, containers, eventually
 
 CHECKOUT = Path(__file__).parents[3]
 
 HOLDER = """
 import os, sys, time, warmpool
 client = warmpool.Client(warmpool.Private(flags=["--label", sys.argv[1]]), image=sys.argv[2])
-client.workspace("w").start("sleep 600")
+client.workspace().start("sleep 600")
+client.workspace("w").write("notes", "newest")
 with client.lease():
     child = os.fork()
     if child:
@@ -25,33 +26,41 @@ with client.lease():
 """
 
 
-@pytest.fixture
-def label():
-    return f"python-test={uuid.uuid4().hex}"
-
-
-def test_the_server_ends_with_a_killed_process_though_its_child_lives(label, tmp_path_factory):
+def test_the_server_ends_with_a_killed_process_though_its_child_lives(label, tmp_path_factory, state_dir):
     temporary = tmp_path_factory.mktemp("t")
     command = [sys.executable, "-c", HOLDER, label, IMAGE]
     with subprocess.Popen(command, stdout=subprocess.PIPE, env={**os.environ, "TMPDIR": str(temporary)}) as holder:
         child = int(holder.stdout.readline())
         try:
-            assert len(containers(label)) >= 2
+            assert len(containers(label)) >= 3
+            assert claims(state_dir / "private")
             holder.kill()
             eventually(lambda: not containers(label) and not any(temporary.iterdir()))
         finally:
             holder.kill()
             os.kill(child, signal.SIGKILL)
+    assert not claims(state_dir / "private")
+    with warmpool.Client(image=IMAGE) as client:
+        assert [each.info.name for each in client.workspaces()] == ["w"]
+        assert client.workspace("w").read("notes") == b"newest"
 
 
-def test_closing_removes_the_containers_and_keeps_workspaces_that_have_a_folder(label, tmp_path):
+def test_closing_removes_the_containers_and_saves_workspaces_in_the_given_folder(label, tmp_path, state_dir):
     settings = warmpool.Private(state_dir=tmp_path / "state", memory="128m", flags=["--label", label])
     with warmpool.Client(settings, image=IMAGE) as client:
         client.workspace("w").write("notes", "kept")
         assert client.run(["python3", "-c", "b'x' * (200 << 20)"]).status == "oom"
-    assert not containers(label)
+    assert not containers(label) + claims(tmp_path / "state")
     with warmpool.Client(settings, image=IMAGE) as client:
         assert client.workspace("w").read("notes") == b"kept"
+    assert not any(state_dir.iterdir())
+
+
+def test_a_client_that_uses_no_workspace_writes_no_state(state_dir):
+    with warmpool.Client(image=IMAGE) as client, client.lease() as lease:
+        assert client.status()["cpus"]
+        assert all(each.ok for each in [client.run("true"), lease.exec("true"), *client.map(["true"])])
+    assert not any(state_dir.iterdir())
 
 
 def test_a_missing_save_is_no_missing_file(tmp_path):
@@ -143,7 +152,7 @@ def test_the_wheel_alone_runs_the_readmes_example(tmp_path):
     subprocess.run([tmp_path / "bin/pip", "install", "--quiet", wheel], check=True)
 
     def run(*command):
-        env = {"DOCKER_HOST": os.environ["DOCKER_HOST"], "WARMPOOL_IMAGE": IMAGE}
+        env = {"DOCKER_HOST": os.environ["DOCKER_HOST"], "WARMPOOL_IMAGE": IMAGE}  # with no home for state
         return subprocess.check_output(command, cwd=tmp_path, env=env, text=True)
 
     assert run("bin/python", "-c", example) == "ok 42\n\n"

@@ -7,9 +7,9 @@ import warmpool
 from support import TOKEN
 
 
-def test_a_script_calls_the_hosts_tools(client, place):
+def test_a_script_calls_the_hosts_tools(client, sandbox):
     source = "def main(n):\n    print('hello')\n    return [call_tool('double', i) for i in range(n)]"
-    for runner in [client, place]:
+    for runner in [client, sandbox]:
         result = runner.run_script(source, input=3, tools={"double": lambda n: 2 * n})
         assert (result.value, result.calls, result.process.stdout) == ([0, 2, 4], 3, "hello\n")
 

@@ -7,38 +7,47 @@
 
 from ._client import AsyncClient
 from ._errors import (
-    CommandError,
-    CommandTimeoutError,
     DirectoryGoneError,
     Error,
     ExhaustedError,
     ExistsError,
+    InUseError,
     InvalidError,
     LostError,
     NotFoundError,
     OutputGapError,
-    OutputTruncatedError,
     RefusedError,
     SaveMissingError,
-    ScriptError,
-    ScriptTimeoutError,
-    ToolError,
     UnavailableError,
+    UnreachableError,
 )
 from ._lease import AsyncLease
-from ._place import AsyncPlace
 from ._private import Private
 from ._process import AsyncProcess
 from ._requests import Cmd, ExecOptions, Job, JobOptions, ScriptOptions, Step, WorkspaceOptions
-from ._results import FileInfo, Output, ProcessInfo, Result, ScriptResult, Snapshot, Usage, WorkspaceInfo
-from ._sync import Client, Lease, Place, Process, Workspace
+from ._results import (
+    CommandError,
+    CommandTimeoutError,
+    FileInfo,
+    Output,
+    OutputTruncatedError,
+    ProcessInfo,
+    Result,
+    ScriptResult,
+    Snapshot,
+    Usage,
+    WorkspaceInfo,
+)
+from ._sandbox import AsyncSandbox
+from ._scripts import ScriptError, ScriptTimeoutError, ToolError
+from ._sync import Client, Lease, Process, Sandbox, Workspace
 from ._workspace import AsyncWorkspace
 
 __all__ = [
     "AsyncClient",
     "AsyncLease",
-    "AsyncPlace",
     "AsyncProcess",
+    "AsyncSandbox",
     "AsyncWorkspace",
     "Client",
     "Cmd",
@@ -50,6 +59,7 @@ __all__ = [
     "ExhaustedError",
     "ExistsError",
     "FileInfo",
+    "InUseError",
     "InvalidError",
     "Job",
     "JobOptions",
@@ -59,12 +69,12 @@ __all__ = [
     "Output",
     "OutputGapError",
     "OutputTruncatedError",
-    "Place",
     "Private",
     "Process",
     "ProcessInfo",
     "RefusedError",
     "Result",
+    "Sandbox",
     "SaveMissingError",
     "ScriptError",
     "ScriptOptions",
@@ -74,6 +84,7 @@ __all__ = [
     "Step",
     "ToolError",
     "UnavailableError",
+    "UnreachableError",
     "Usage",
     "Workspace",
     "WorkspaceInfo",

@@ -8,14 +8,15 @@ from functools import partial
 from typing import Any, ClassVar, Self, Unpack
 
 from ._errors import Error, ExhaustedError, ExistsError, InvalidError, UnavailableError
-from ._http import Connection, segment
+from ._http import Connection, segment, workspace_path
 from ._lease import AsyncLease, borrow
 from ._private import Private, Server
 from ._requests import Cmd, Job, JobOptions, PooledScriptOptions, Sink, Source, WorkspaceOptions
 from ._results import Result, ScriptResult, Snapshot, parse, parse_result
 from ._runtime import Asyncio, Pending, Runtime
 from ._scripts import run_script
-from ._workspace import AsyncWorkspace, workspace_path
+from ._temporary import TemporaryWorkspaces
+from ._workspace import AsyncWorkspace
 
 # How many jobs `map` takes for each that runs, so that one slow job does not idle the other containers.
 _LOOKAHEAD = 16
@@ -34,6 +35,7 @@ class AsyncClient:
         else:
             self._image = image or os.environ.get("WARMPOOL_IMAGE") or None
             self._connection = Connection(self._runtime, server, token or os.environ.get("WARMPOOL_TOKEN"))
+        self._temporaries = TemporaryWorkspaces(self._connection)
 
     async def __aenter__(self) -> Self:
         return self
@@ -42,17 +44,19 @@ class AsyncClient:
         await self.close()
 
     async def close(self) -> None:
-        """Closes the connections. A private server ends, and removes its containers."""
+        """Closes the connections, and deletes the temporary workspaces. A private server saves the others, and ends."""
         with self._runtime.shield():
             await self._connection.close()
             if isinstance(self._connection.server, Server):
                 await self._runtime.block(self._connection.server.close)
+            elif self._temporaries:
+                await self._runtime.block(self._temporaries.delete_all)
 
     async def run(
         self, cmd: Cmd, *, on_stdout: Sink | None = None, on_stderr: Sink | None = None, **options: Unpack[JobOptions]
     ) -> Result:
         """Runs a job in a clean container. A stream that has a callback goes there, and not into the result."""
-        job = self._placed({"cmd": cmd, **options})
+        job = self._with_image({"cmd": cmd, **options})
         return parse_result(await self._connection.run("/v1/jobs", job, on_stdout, on_stderr), job)
 
     async def map(self, jobs: Iterable[Job | Cmd], *, concurrency: int | None = None) -> AsyncGenerator[Result]:
@@ -78,8 +82,8 @@ class AsyncClient:
                 except Exception as error:  # noqa: BLE001 - it is raised after the results that are due
                     failure = None if isinstance(error, StopIteration) else error
                     break
-                placed = self._placed(job if isinstance(job, Mapping) else {"cmd": job})
-                pending.append(start(partial(_attempt, connection, placed)))
+                request = self._with_image(job if isinstance(job, Mapping) else {"cmd": job})
+                pending.append(start(partial(_attempt, connection, request)))
                 while pending and (pending[0].done() or len(pending) >= concurrency * _LOOKAHEAD):
                     yield await self._runtime.wait(pending.popleft())
             while pending:
@@ -89,25 +93,34 @@ class AsyncClient:
 
     async def run_script(self, source: str, **options: Unpack[PooledScriptOptions]) -> ScriptResult:
         """Runs a script in a clean container. Raises `ScriptError` unless it returns a value."""
-        return await run_script(self._connection, "/v1/scripts", source, self._placed(options))
+        return await run_script(self._connection, "/v1/scripts", source, self._with_image(options))
 
     def lease(self, **source: Unpack[Source]) -> AbstractAsyncContextManager[AsyncLease]:
         """Borrows a clean container for the length of a `with` block."""
-        return borrow(self._connection, self._placed(source))
+        return borrow(self._connection, self._with_image(source))
 
     async def workspace(
-        self, name: str, *, snapshot: str | None = None, **options: Unpack[WorkspaceOptions]
+        self, name: str | None = None, *, snapshot: str | None = None, **options: Unpack[WorkspaceOptions]
     ) -> AsyncWorkspace:
-        """Gets a workspace, or makes it with these options. With a `snapshot`, it must not exist yet."""
-        if snapshot and any(each.info.name == name for each in await self.workspaces()):
-            raise ExistsError(f"workspace {name} exists, so it cannot start from a snapshot: delete it first")
-        body = {"from": snapshot, **options} if snapshot else self._placed(options)
-        return AsyncWorkspace(self._connection, await self._connection.call("PUT", workspace_path(name), body))
+        """Gets a workspace, or makes it. With a name it lasts until it is deleted; with none, until the client ends.
+
+        One that exists takes the given `env` and timeouts. Another `image`, `pool` or `snapshot` raises `ExistsError`.
+        """
+        request: dict[str, Any] = {**options, "from": snapshot}
+        if name is not None:
+            return await self._put_workspace(name, request)
+        name = self._temporaries.add()
+        try:
+            return await self._put_workspace(name, request | {"temporary": self._temporaries.end_with_server})
+        except Error as error:
+            if error.kind != "unknown":
+                self._temporaries.discard(name)
+            raise
 
     async def workspaces(self) -> list[AsyncWorkspace]:
         """Lists the workspaces."""
         answer = await self._connection.call("GET", "/v1/workspaces")
-        return [AsyncWorkspace(self._connection, each) for each in answer["workspaces"]]
+        return [AsyncWorkspace(self._connection, self._temporaries, each) for each in answer["workspaces"]]
 
     async def snapshots(self) -> list[Snapshot]:
         """Lists the snapshots."""
@@ -121,8 +134,19 @@ class AsyncClient:
         """Describes the engine and the pools, as `GET /v1/status` does."""
         return dict(await self._connection.call("GET", "/v1/status"))
 
-    def _placed(self, request: Mapping[str, Any]) -> dict[str, Any]:
-        if request.get("pool") or request.get("image"):
+    async def _put_workspace(self, name: str, request: Mapping[str, Any]) -> AsyncWorkspace:
+        put = partial(self._connection.call, "PUT", workspace_path(name))
+        as_new = request if request["from"] else self._with_image(request)
+        try:
+            answer = await put(as_new)
+        except ExistsError:
+            if as_new == request:
+                raise
+            answer = await put(request)  # the client's image is for new workspaces: this one has its own
+        return AsyncWorkspace(self._connection, self._temporaries, answer)
+
+    def _with_image(self, request: Mapping[str, Any]) -> dict[str, Any]:
+        if not self._image or request.get("pool") or request.get("image"):
             return dict(request)
         return {**request, "image": self._image}
 

@@ -1,14 +1,9 @@
-"""The exceptions, and the one that each of the server's codes becomes."""
-
-from __future__ import annotations
+"""The exceptions that the server's codes become, and their base."""
 
 import errno
 import os
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:
-    from ._results import Result, ScriptResult
+from typing import Any
 
 
 class Error(Exception):
@@ -48,6 +43,17 @@ class LostError(Error):
     """The container has died, or its lease has ended."""
 
 
+class UnreachableError(UnavailableError, LostError):
+    """A workspace's container is paused, silent or behind an outage. Nothing has been removed.
+
+    It reconnects by itself. `resume()` unpauses it, and `resume(force=True)` gives the container up.
+    """
+
+
+class InUseError(Error):
+    """Another client's private server has the workspace, until that client ends."""
+
+
 class DirectoryGoneError(Error):
     """The folder that the shell state names is missing, so the command did not run.
 
@@ -59,20 +65,6 @@ class SaveMissingError(Error):
     """The saved files of a workspace or a snapshot are not in the server's state folder."""
 
 
-class CommandError(Error):
-    """Raised by `Result.check`."""
-
-    result: Result
-
-
-class CommandTimeoutError(CommandError, TimeoutError):
-    """Raised by `Result.check` for a command that ran out of time."""
-
-
-class OutputTruncatedError(CommandError):
-    """Raised by `Result.check` for a stdout that the default cap cut."""
-
-
 class OutputGapError(Error):
     """Raised by `Process.follow` where output was dropped before it was read."""
 
@@ -82,28 +74,14 @@ class OutputGapError(Error):
     """Where the output goes on."""
 
 
-class ToolError(Error):
-    """Raise it in a tool to tell the script why. No other exception's text reaches a script."""
-
-
-class ScriptError(Error):
-    """A script returned no value."""
-
-    reason: str
-    """Why, such as "thrown", "timeout" or "not_json"."""
-    result: ScriptResult
-
-
-class ScriptTimeoutError(ScriptError, TimeoutError):
-    """A script ran out of time."""
-
-
 _CLASSES: dict[str, type[Error]] = {
     **dict.fromkeys(["bad_request", "invalid", "invalid_path", "body_too_large"], InvalidError),
     **dict.fromkeys(["refused", "unauthorized"], RefusedError),
     **dict.fromkeys(["not_found", "no_process"], NotFoundError),
     **dict.fromkeys(["engine_unavailable", "closed"], UnavailableError),
     **dict.fromkeys(["container_lost", "workspace_lost", "released", "expired"], LostError),
+    "workspace_unreachable": UnreachableError,
+    "in_use": InUseError,
     "exists": ExistsError,
     "exhausted": ExhaustedError,
     "directory_gone": DirectoryGoneError,

@@ -20,8 +20,6 @@ _UNIX = "unix://"
 _JSON = {"Content-Type": "application/json"}
 _FRAME = struct.Struct(">BxxxI")  # the stream, and the size
 _LIMITS = httpx.Limits(max_connections=None, max_keepalive_connections=64)
-# A command may be silent for as long as it likes, so reads have no limit.
-_TIMEOUTS = {"timeout": httpx.Timeout(None, connect=10).as_dict()}
 
 Query = Mapping[str, str | int | bool] | None
 
@@ -31,6 +29,10 @@ def segment(name: str) -> str:
     if not name:
         raise InvalidError("the name is empty")
     return quote(name, safe="").replace(".", "%2E")
+
+
+def workspace_path(name: str) -> str:
+    return f"/v1/workspaces/{segment(name)}"
 
 
 @contextmanager
@@ -52,13 +54,15 @@ def _is_host(text: str) -> bool:
 
 
 class Connection:
-    def __init__(self, runtime: Runtime, server: str | Server, token: str | None) -> None:
+    def __init__(self, runtime: Runtime, server: str | Server, token: str | None, timeout: float | None = None) -> None:
+        """A command may be silent for as long as it likes, so by default only connecting has a timeout."""
         if isinstance(server, str) and not _is_host(server):
             raise InvalidError(f"host {server!r}: want unix://PATH, http://HOST:PORT or https://HOST:PORT")
         if token and not (token.isascii() and token.isprintable()):
             raise InvalidError("the token holds a line break or another character that is not printable ASCII")
         self.runtime, self.server, self.token = runtime, server, token
         self._host = server if isinstance(server, str) else ""
+        self._timeouts = httpx.Timeout(timeout, connect=10).as_dict()
         self._transport: Any = None
         self._pid = 0
         self._closed = False
@@ -157,7 +161,7 @@ class Connection:
             params=query or None,
             headers={**headers, "Authorization": f"Bearer {self.token}"} if self.token else headers,
             content=content if isinstance(content, bytes | None) else self.runtime.body(content),
-            extensions=_TIMEOUTS,
+            extensions={"timeout": self._timeouts},
         )
         try:
             response = await self.runtime.send(self._transport, request)

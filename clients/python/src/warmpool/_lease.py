@@ -8,15 +8,15 @@ from typing import Any
 
 from ._errors import Error
 from ._http import Connection, segment
-from ._place import AsyncPlace
 from ._runtime import Blocking, finish
+from ._sandbox import AsyncSandbox
 
 
 def _path(answer: Mapping[str, Any]) -> str:
     return f"/v1/leases/{segment(answer['id'])}"
 
 
-class AsyncLease(AsyncPlace):
+class AsyncLease(AsyncSandbox):
     """A clean container that is the caller's alone, until its `with` block ends."""
 
     def __init__(self, connection: Connection, answer: Mapping[str, Any]) -> None:

@@ -36,7 +36,7 @@ class Private:
     max_size: int | None = None
     max_buffered: str | int | None = None
     state_dir: str | os.PathLike[str] | None = None
-    """Where workspaces are kept for the next run. Without it they end with the server."""
+    """The folder of its workspaces. The default is `private` in `WARMPOOL_STATE_DIR`, or in ~/.local/state/warmpool."""
     flags: Sequence[str] = ()
     """Any others, such as `["--reuse", "never"]` or `["-e", "KEY=value"]`. They appear on no command line."""
 
@@ -96,6 +96,7 @@ class Server:
             find_binary(),
             "serve",
             "--private",
+            "--shared-state",
             "--stdin-flags",
             "--log-level=warn",
             "--lease-idle-timeout=none",
@@ -140,7 +141,7 @@ class Server:
         return os.pread(self._log.fileno(), _LOG_TAIL, max(0, size - _LOG_TAIL)).decode(errors="replace").strip()
 
     def close(self) -> None:
-        """Ends the server, and waits until it has removed its containers."""
+        """Ends the server, and waits until it has saved its workspaces and removed its containers."""
         with self._lock:
             self._closed = True
             if self._process:

@@ -8,15 +8,17 @@ from ._http import Connection
 from ._results import Output, ProcessInfo, parse, parse_bytes
 
 
-async def list_processes(connection: Connection, place: str) -> list[ProcessInfo]:
-    return [parse(ProcessInfo, each) for each in (await connection.call("GET", f"{place}/processes"))["processes"]]
+async def list_processes(connection: Connection, sandbox_path: str) -> list[ProcessInfo]:
+    return [
+        parse(ProcessInfo, each) for each in (await connection.call("GET", f"{sandbox_path}/processes"))["processes"]
+    ]
 
 
 class AsyncProcess:
     """A background process. Its stdout and stderr are one stream, of which the container holds the last MiB."""
 
-    def __init__(self, connection: Connection, place: str, info: ProcessInfo) -> None:
-        self._connection, self._place = connection, place
+    def __init__(self, connection: Connection, sandbox_path: str, info: ProcessInfo) -> None:
+        self._connection, self._sandbox_path = connection, sandbox_path
         self.info = info
         """As of its start, or of the last `wait` or finished `follow`."""
 
@@ -55,11 +57,11 @@ class AsyncProcess:
         return self.info
 
     async def _route(self, action: str) -> str:
-        """Ids start again in a workspace's next container, so this one's may have passed to another process."""
-        known = {(each.id, each.started_at) for each in await list_processes(self._connection, self._place)}
+        """A workspace never reuses an id, but one that is deleted and made again under its name counts from 1."""
+        known = {(each.id, each.started_at) for each in await list_processes(self._connection, self._sandbox_path)}
         if (self.info.id, self.info.started_at) not in known:
-            raise NotFoundError(f"process {self.info.id} ended with its container, or has been forgotten")
-        return f"{self._place}/processes/{self.info.id}/{action}"
+            raise NotFoundError(f"process {self.info.id} was deleted with its workspace, or has been forgotten")
+        return f"{self._sandbox_path}/processes/{self.info.id}/{action}"
 
 
 def _gap(start: int, end: int) -> OutputGapError:

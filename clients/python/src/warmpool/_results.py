@@ -1,4 +1,4 @@
-"""What the server answers."""
+"""What the server answers, and what `Result.check` raises."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal, Self, TypeVar
 
-from ._errors import CommandError, CommandTimeoutError, OutputTruncatedError
+from ._errors import Error
 from ._names import escape
 
 T = TypeVar("T")
@@ -98,6 +98,20 @@ class Result:
         return CommandError(culprit.error or f"{what} {cause}: {culprit.stderr[-500:].strip()}".rstrip(": "))
 
 
+class CommandError(Error):
+    """Raised by `Result.check`."""
+
+    result: Result
+
+
+class CommandTimeoutError(CommandError, TimeoutError):
+    """Raised by `Result.check` for a command that ran out of time."""
+
+
+class OutputTruncatedError(CommandError):
+    """Raised by `Result.check` for a stdout that the default cap cut."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Usage:
     """The sums of the tokens that a script has reported."""
@@ -133,8 +147,11 @@ class FileInfo:
 class ProcessInfo:
     id: int
     cmd: list[str]
-    status: Literal["running", "ok", "failed", "timeout", "oom"]
+    status: Literal["running", "ok", "failed", "timeout", "oom", "unknown"]
+    """It is "unknown", with no `exit_code`, if its container went first."""
     exit_code: int | None = None
+    ended_by: str | None = None
+    """Why it had to end with a workspace's container, such as "stop", "idle" or "container_lost"."""
     signal: str | None = None
     limit: str | None = None
     started_at: datetime
@@ -160,7 +177,9 @@ class Output:
 @dataclass(frozen=True, kw_only=True)
 class WorkspaceInfo:
     name: str
-    state: Literal["running", "stopped", "lost"]
+    state: Literal["running", "stopped", "unreachable", "lost"]
+    temporary: bool = False
+    """Whether it ends with the client that made it, or with the server."""
     pool: str
     image: str
     container: str | None = None

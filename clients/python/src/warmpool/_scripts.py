@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from ._errors import InvalidError, NotFoundError, ScriptError, ScriptTimeoutError, ToolError
+from ._errors import Error, InvalidError, NotFoundError
 from ._http import Connection, segment
 from ._requests import encode
 from ._results import ScriptResult, Usage, parse, parse_result
@@ -15,6 +15,22 @@ from ._results import ScriptResult, Usage, parse, parse_result
 logger = logging.getLogger("warmpool")
 
 _MAX_TOOL_ERRORS = 16  # each holds its call's arguments, and a script may make thousands fail
+
+
+class ToolError(Error):
+    """Raise it in a tool to tell the script why. No other exception's text reaches a script."""
+
+
+class ScriptError(Error):
+    """A script returned no value."""
+
+    reason: str
+    """Why, such as "thrown", "timeout" or "not_json"."""
+    result: ScriptResult
+
+
+class ScriptTimeoutError(ScriptError, TimeoutError):
+    """A script ran out of time."""
 
 
 async def run_script(connection: Connection, path: str, source: str, options: Mapping[str, Any]) -> ScriptResult:

@@ -7,12 +7,12 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
 
 from ._client import AsyncClient
 from ._lease import AsyncLease
-from ._place import AsyncPlace
 from ._private import Private
 from ._process import AsyncProcess
 from ._requests import Cmd, ExecOptions, Job, Source, WorkspaceOptions
 from ._results import ProcessInfo, Result, WorkspaceInfo
 from ._runtime import Blocking, finish
+from ._sandbox import AsyncSandbox
 from ._workspace import AsyncWorkspace
 
 P = ParamSpec("P")
@@ -69,39 +69,39 @@ class Process:
         return _iterate(self._twin.follow(offset))
 
 
-class Place:
-    __doc__ = AsyncPlace.__doc__
+class Sandbox:
+    __doc__ = AsyncSandbox.__doc__
 
-    _twin: AsyncPlace
+    _twin: AsyncSandbox
 
-    exec = _blocking(AsyncPlace.exec)
-    run_script = _blocking(AsyncPlace.run_script)
-    read = _blocking(AsyncPlace.read)
-    read_to = _blocking(AsyncPlace.read_to)
-    write = _blocking(AsyncPlace.write)
-    stat = _blocking(AsyncPlace.stat)
-    listdir = _blocking(AsyncPlace.listdir)
-    remove = _blocking(AsyncPlace.remove)
-    read_tar = _blocking(AsyncPlace.read_tar)
-    write_tar = _blocking(AsyncPlace.write_tar)
+    exec = _blocking(AsyncSandbox.exec)
+    run_script = _blocking(AsyncSandbox.run_script)
+    read = _blocking(AsyncSandbox.read)
+    read_to = _blocking(AsyncSandbox.read_to)
+    write = _blocking(AsyncSandbox.write)
+    stat = _blocking(AsyncSandbox.stat)
+    listdir = _blocking(AsyncSandbox.listdir)
+    remove = _blocking(AsyncSandbox.remove)
+    read_tar = _blocking(AsyncSandbox.read_tar)
+    write_tar = _blocking(AsyncSandbox.write_tar)
 
-    @_documented_as(AsyncPlace.start)
+    @_documented_as(AsyncSandbox.start)
     def start(self, cmd: Cmd, **options: Unpack[ExecOptions]) -> Process:
         return Process(finish(self._twin.start(cmd, **options)))
 
-    @_documented_as(AsyncPlace.processes)
+    @_documented_as(AsyncSandbox.processes)
     def processes(self) -> list[Process]:
         return [Process(each) for each in finish(self._twin.processes())]
 
 
-class Lease(Place):
+class Lease(Sandbox):
     __doc__ = AsyncLease.__doc__
 
     def __init__(self, twin: AsyncLease) -> None:
         self._twin, self.container, self.workdir = twin, twin.container, twin.workdir
 
 
-class Workspace(Place):
+class Workspace(Sandbox):
     __doc__ = AsyncWorkspace.__doc__
 
     _twin: AsyncWorkspace
@@ -113,6 +113,12 @@ class Workspace(Place):
     def info(self) -> WorkspaceInfo:
         """As of the last call that returned one."""
         return self._twin.info
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        finish(self._twin.__aexit__())
 
     refresh = _blocking(AsyncWorkspace.refresh)
     keep_alive = _blocking(AsyncWorkspace.keep_alive)
@@ -137,7 +143,7 @@ class Client:
     Args:
         server: A server's host, or the settings of a private one, which starts with the first call and ends with the
             client or this process. The default is `WARMPOOL_HOST`, or else `Private()`.
-        image: For calls that name none. The default is `WARMPOOL_IMAGE`, or else the server's.
+        image: For jobs, leases and new workspaces that name none. The default is `WARMPOOL_IMAGE`, or else the server's.
         token: The server's. The default is `WARMPOOL_TOKEN`.
     """
 
@@ -172,7 +178,9 @@ class Client:
             finish(borrowed.__aexit__(None, None, None))
 
     @_documented_as(AsyncClient.workspace)
-    def workspace(self, name: str, *, snapshot: str | None = None, **options: Unpack[WorkspaceOptions]) -> Workspace:
+    def workspace(
+        self, name: str | None = None, *, snapshot: str | None = None, **options: Unpack[WorkspaceOptions]
+    ) -> Workspace:
         return Workspace(finish(self._twin.workspace(name, snapshot=snapshot, **options)))
 
     @_documented_as(AsyncClient.workspaces)

@@ -1,24 +1,36 @@
 """A named container whose files outlast it."""
 
 from collections.abc import Mapping
-from typing import Any
+from contextlib import suppress
+from typing import Any, Self
 
-from ._http import Connection, segment
-from ._place import AsyncPlace
+from ._errors import NotFoundError
+from ._http import Connection, workspace_path
 from ._results import Snapshot, WorkspaceInfo, parse
+from ._sandbox import AsyncSandbox
+from ._temporary import TemporaryWorkspaces
 
 
-def workspace_path(name: str) -> str:
-    return f"/v1/workspaces/{segment(name)}"
+class AsyncWorkspace(AsyncSandbox):
+    """A named container. Its files are saved when it goes idle, and come back with the next call.
 
+    The end of a `with` block deletes one that this client made with no name, and leaves any other as it is.
+    """
 
-class AsyncWorkspace(AsyncPlace):
-    """A named container. Its files are saved when it goes idle, and come back with the next call."""
-
-    def __init__(self, connection: Connection, answer: Mapping[str, Any]) -> None:
-        self.info = parse(WorkspaceInfo, answer)
+    def __init__(self, connection: Connection, temporaries: TemporaryWorkspaces, answer: Mapping[str, Any]) -> None:
+        self._temporaries = temporaries
+        self.info = self._parse(answer)
         """As of the last call that returned one."""
         super().__init__(connection, workspace_path(self.info.name))
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        if self.info.name in self._temporaries:
+            runtime = self._connection.runtime
+            with runtime.shield(), suppress(NotFoundError):
+                await runtime.surely(self.delete)
 
     async def refresh(self) -> WorkspaceInfo:
         """Describes it as it is now."""
@@ -36,14 +48,17 @@ class AsyncWorkspace(AsyncPlace):
         """Saves its files, and gives up its container."""
         return await self._update("POST", "/stop")
 
-    async def resume(self) -> WorkspaceInfo:
-        """Restores it now, and not with the next call. A lost workspace goes back to its last save."""
-        return await self._update("POST", "/resume")
+    async def resume(self, force: bool = False) -> WorkspaceInfo:
+        """Starts it now, and not with the next call. A paused one is unpaused, and a lost one goes back to its last save.
+
+        With `force`, a container that stays out of reach is removed, as if it had been killed.
+        """
+        return await self._update("POST", "/resume", {"force": force})
 
     async def fork(self, name: str) -> "AsyncWorkspace":
-        """Copies its files, its variables and its shell state to a new workspace."""
+        """Copies its files, its variables and its shell state to a new workspace, which is not temporary."""
         answer = await self._connection.call("POST", f"{self._path}/fork", {"name": name})
-        return AsyncWorkspace(self._connection, answer)
+        return AsyncWorkspace(self._connection, self._temporaries, answer)
 
     async def snapshot(self, name: str, *, with_env: bool = False) -> Snapshot:
         """Copies its files to a snapshot, from which workspaces can be made.
@@ -56,7 +71,11 @@ class AsyncWorkspace(AsyncPlace):
     async def delete(self) -> None:
         """Removes it with its files."""
         await self._connection.call("DELETE", self._path)
+        self._temporaries.discard(self.info.name)
 
-    async def _update(self, method: str, action: str) -> WorkspaceInfo:
-        self.info = parse(WorkspaceInfo, await self._connection.call(method, self._path + action))
+    async def _update(self, method: str, action: str, body: Mapping[str, Any] | None = None) -> WorkspaceInfo:
+        self.info = self._parse(await self._connection.call(method, self._path + action, body))
         return self.info
+
+    def _parse(self, answer: Mapping[str, Any]) -> WorkspaceInfo:
+        return parse(WorkspaceInfo, answer, temporary=answer.get("temporary") or answer["name"] in self._temporaries)

@@ -17,7 +17,7 @@ from ._scripts import run_script
 _CHUNK = 256 * 1024
 
 
-class AsyncPlace:
+class AsyncSandbox:
     """A container that lasts for several calls. A relative path starts at its workdir."""
 
     def __init__(self, connection: Connection, path: str) -> None:
