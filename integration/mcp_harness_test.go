@@ -85,6 +85,10 @@ func (s mcpSetup) start(t *testing.T, args ...string) *mcpClient {
 	return c
 }
 
+func (c *mcpClient) description(tool string) string {
+	return c.tools[slices.IndexFunc(c.tools, func(each mcpTool) bool { return each.Name == tool })].Description
+}
+
 // subtest lends the client, which is slow to start, to a test of its own.
 func (c *mcpClient) subtest(name string, test func(*testing.T, *mcpClient)) {
 	parent := c.t

@@ -117,12 +117,25 @@ func TestMCPTemporaryWorkspaceLeavesNothing(t *testing.T) {
 		check(t, err)
 		return found
 	}
-	killed, other := setup.start(t), setup.start(t)
+	killed := setup.start(t)
 	killed.run("touch mine")
+	volumes := claimedVolumes(t, setup.state)
+	other := setup.start(t)
 	wantText(t, "another server's files", other.ok("list_files"), "[the folder is empty]")
+	wantCLIText(t, other.description("run_command"), "is temporary")
 	killed.end(syscall.SIGKILL)
-	eventually(t, "its container has gone", func() bool { return len(marked(t, setup.mark)) == 1 })
+	eventually(t, "its folder and container have gone", func() bool { return len(folders()) == 1 && len(marked(t, setup.mark)) == 1 })
+	wantNoVolumes(t, volumes)
 
+	// A server, which has no janitor, stands for an mcp whose janitor was killed too.
+	abandoned := filepath.Join(setup.state, "mcp-tmp", "mcp-abandoned")
+	dead := newTestServer(t, []string{"--image", busybox, "--min-idle", "0"})
+	dead.state = t.TempDir()
+	dead.args = append(dead.args, "--state-dir", abandoned, "--listen", "127.0.0.1:0")
+	dead.start()
+	dead.fetch(200, "PUT", "/v1/workspaces/w", `{"temporary":true}`)
+	volumes = claimedVolumes(t, setup.state)
+	dead.end(syscall.SIGKILL, -1)
 	for _, folder := range folders() {
 		check(t, os.Chtimes(folder, time.Time{}, time.Now().Add(-time.Hour)))
 	}
@@ -136,11 +149,67 @@ func TestMCPTemporaryWorkspaceLeavesNothing(t *testing.T) {
 	if left := folders(); len(left) != 0 {
 		t.Errorf("%q is left", left)
 	}
+	wantNoVolumes(t, volumes)
+	eventually(t, "the abandoned container has gone", func() bool { return len(marked(t, dead.mark)) == 0 })
+}
+
+func TestMCPTellsWhatSurvivedItsContainer(t *testing.T) {
+	t.Parallel()
+	notOnCluster(t, "claims, and a pause")
+	setup := newMCPSetup(t, "--image", busybox)
+	c := setup.start(t)
+	c.run("echo unsaved >f")
+	c.ok("start_process", "command", "sleep 300")
+	id := marked(t, setup.mark)[0].ID
+	check(t, engine.ContainerPause(t.Context(), id))
+	wantCLIText(t, c.fails("run_command", "command", "true"), "out of reach", "Nothing has been removed", "resume_workspace unpauses")
+	wantText(t, "a resume", c.ok("resume_workspace"), "The sandbox is running.")
+	wantText(t, "a forced one", c.ok("resume_workspace", "force", true), "The sandbox is running.")
+	wantCLIText(t, c.ok("list_processes"), "process 1 is running")
+
+	check(t, removeOutside(t.Context(), id))
+	wantCLIText(t, c.ok("read_file", "path", "f"), "unsaved\n", "[notice: the workspace runs in a new container")
+	wantCLIText(t, c.ok("read_process", "id", 1), "process 1 has ended", "its container died")
+
+	id = marked(t, setup.mark)[0].ID
+	go func() {
+		for t.Context().Err() == nil {
+			if _, err := engine.ContainerStatPath(t.Context(), id, "/workspace/begun"); err == nil {
+				_ = engine.ContainerKill(t.Context(), id, "KILL") // or else the command's timeout fails the test
+				return
+			}
+			time.Sleep(20 * time.Millisecond)
+		}
+	}()
+	wantCLIText(t, c.fails("run_command", "command", "touch begun; sleep 300"), "may have run", "are intact", "no resume is needed")
+	wantCLIText(t, c.run("ls"), "begun\nf\n")
+}
+
+func TestMCPLosesNothingWhenItsLastSaveFails(t *testing.T) {
+	t.Parallel()
+	setup := newMCPSetup(t, "--name", "w")
+	c := setup.start(t, "--image", busybox)
+	wantCLIText(t, c.description("write_file"), `lasts under the name "w"`)
+	c.run("true")
+	temp := filepath.Join(setup.state, "mcp", "w", "tmp")
+	check(t, os.RemoveAll(temp))
+	writeHostFile(t, temp, "not a folder", 0o600)
+	c.run("echo unsaved >f")
+	c.end(syscall.SIGTERM)
+	wantCLIText(t, c.stderr.String(), "nothing is removed")
+
+	c = setup.start(t) // with another default image
+	wantCLIText(t, c.run("cat f"), "unsaved\n")
+	c.end(syscall.SIGTERM)
+	c = setup.start(t)
+	wantCLIText(t, c.run("cat f; command -v python3"), "unsaved\n[exit code 1")
+	c.end(syscall.SIGTERM)
+	wantCLIText(t, setup.start(t, "--image", debian).fails("list_files"), "already exists", busybox, "another --name")
 }
 
 func TestMCPTellsOfALostWorkspaceAndResumesIt(t *testing.T) {
 	t.Parallel()
-	setup := newMCPSetup(t, "--name", "w", "--image", busybox)
+	setup := newMCPSetup(t, "--name", "w", "--image", busybox, "--storage", "memory")
 	c := setup.start(t)
 	c.run("touch saved")
 	c.end(syscall.SIGTERM)

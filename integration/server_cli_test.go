@@ -30,7 +30,8 @@ func TestCLIWorksWithAWorkspace(t *testing.T) {
 
 	s.cli("snapshot", "demo", "base")
 	s.cli("create", "third", "--from", "base")
-	s.cliFails("exists", "create", "third", "--from", "base")
+	s.cli("create", "third", "--from", "base")
+	s.cliFails("exists", "create", "demo", "--from", "base")
 	s.cli("fork", "demo", "second")
 	s.cli("stop", "demo")
 	wantText(t, "a stopped workspace's processes", s.cli("ps", "demo", "--json"), "[]")
@@ -149,9 +150,16 @@ func TestRunAndBatchUseAServer(t *testing.T) {
 func TestMCPUsesAServer(t *testing.T) {
 	t.Parallel()
 	s := startServer(t)
-	c := mcpSetup{env: s.env(), mode: "auto"}.start(t, "--name", "shared")
+	s.create("shared")
+	c := mcpSetup{env: append(s.env(), "WARMPOOL_IMAGE="+busybox), mode: "auto"}.start(t, "--name", "shared") // it has its own image
 	checkMCPTools(t, c)
 	c.run("echo model > note")
+	c.ok("start_process", "command", "echo begun; exec sleep 300")
+	c.ok("read_process", "id", 3, "wait_seconds", 50)
+	s.cli("stop", "shared")
+	s.sh("shared", "true") // this takes the notice
+	wantCLIText(t, c.ok("list_processes"), "process 3 has ended with exit code 143", "the sandbox was stopped", "[notice: the workspace has got a new container")
+	wantCLIText(t, c.ok("read_process", "id", 3, "offset", 0), "begun\n", "the sandbox was stopped")
 	c.end(syscall.SIGTERM)
 	wantText(t, "the model's file", s.sh("shared", "cat note"), "model")
 }

@@ -61,7 +61,7 @@ func TestShutdownTellsTheCallsThatItEnds(t *testing.T) {
 
 func TestKillDuringASaveLosesNoEarlierSave(t *testing.T) {
 	t.Parallel()
-	s := startKillableServer(t)
+	s := startKillableServer(t, "--storage", "memory", "--workdir-size", "1g") // so that only the save is left
 	s.create("w")
 	s.sh("w", "echo first > f")
 	s.cli("checkpoint", "w")

@@ -24,18 +24,31 @@ type testServer struct {
 	*client.Client
 	t                 *testing.T
 	process           *liveCLI
-	args              []string
+	args, environ     []string
 	state, host, mark string
 }
 
 const testToken = "not-a-secret"
 
+func newTestServer(t *testing.T, args []string) *testServer {
+	t.Helper()
+	s := &testServer{t: t, mark: newMark(t)}
+	s.args = slices.Concat([]string{"serve", "--pull", "never", "--image", debian, "--label", testLabel + "=" + s.mark}, clusterFlags(), args)
+	return s
+}
+
 func startServer(t *testing.T, args ...string) *testServer {
+	t.Helper()
+	return startServerIn(t, nil, args...)
+}
+
+// startServerIn adds to the server's environment.
+func startServerIn(t *testing.T, environ []string, args ...string) *testServer {
 	t.Helper()
 	state, err := os.MkdirTemp(scratch, "s") // short, since it holds the socket
 	check(t, err)
-	s := &testServer{t: t, state: state, mark: newMark(t)}
-	s.args = slices.Concat([]string{"serve", "--pull", "never", "--image", debian, "--label", testLabel + "=" + s.mark}, clusterFlags(), args)
+	s := newTestServer(t, args)
+	s.state, s.environ = state, environ
 	s.start()
 	t.Cleanup(func() {
 		if s.process.ProcessState != nil {
@@ -53,15 +66,15 @@ func startServer(t *testing.T, args ...string) *testServer {
 
 // startKillableServer saves only when told to. It keeps no spare, since one that
 // is starting when its host is killed lingers for a while.
-func startKillableServer(t *testing.T) *testServer {
+func startKillableServer(t *testing.T, args ...string) *testServer {
 	t.Helper()
-	return startServer(t, "--min-idle", "0", "--checkpoint-quiet", "none", "--checkpoint-interval", "none")
+	return startServer(t, append(args, "--min-idle", "0", "--checkpoint-quiet", "none", "--checkpoint-interval", "none")...)
 }
 
 func (s *testServer) start() {
 	s.t.Helper()
 	cmd := exec.Command(cliBinary(s.t), s.args...)
-	cmd.Env = append(os.Environ(), "WARMPOOL_STATE_DIR="+s.state, "WARMPOOL_TOKEN="+testToken)
+	cmd.Env = slices.Concat(os.Environ(), s.environ, []string{"WARMPOOL_STATE_DIR=" + s.state, "WARMPOOL_TOKEN=" + testToken})
 	s.process = startLiveCLI(s.t, cmd)
 	s.process.stdout.await(s.t, "\n", 1)
 	s.host = strings.TrimSpace(s.process.stdout.String())

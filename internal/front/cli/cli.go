@@ -38,6 +38,8 @@ type app struct {
 	stdout io.Writer
 	stderr *console
 	getenv func(string) string
+	// executable is this program, if it can be started again.
+	executable string
 
 	logLevel string
 }
@@ -47,6 +49,7 @@ func Main() int {
 	ctx, stop := signalContext()
 	defer stop()
 	a := &app{stdin: os.Stdin, stdout: os.Stdout, stderr: newConsole(os.Stderr), getenv: os.Getenv}
+	a.executable, _ = os.Executable() // only the janitor needs it
 	return a.execute(ctx, os.Args[1:])
 }
 
@@ -101,7 +104,7 @@ its container clean, with no network, no privileges and a read-only root.`,
 	root.PersistentFlags().Var(config.OneOf(&a.logLevel, "debug", "info", "warn", "error", "disabled"), "log-level", "what to log on stderr")
 	root.Flags().Bool("version", false, "print the version") // cobra's own would take -v
 	root.AddCommand(a.runCommand(), a.batchCommand(), a.scriptCommand(), a.doctorCommand(), a.pruneCommand())
-	root.AddCommand(a.serveCommand(), a.mcpCommand())
+	root.AddCommand(a.serveCommand(), a.mcpCommand(), a.janitorCommand())
 	root.AddGroup(&cobra.Group{ID: workspaceGroup, Title: "Workspace commands"})
 	for _, cmd := range slices.Concat(a.workspaceCommands(), a.listCommands(), a.processCommands(),
 		[]*cobra.Command{a.execCommand(), a.cpCommand(), a.forwardCommand()}) {

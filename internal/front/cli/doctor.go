@@ -75,6 +75,7 @@ and 125 if no container could be started.`,
 }
 
 func (a *app) doctor(ctx context.Context, flags *config.Pool, asJSON bool) error {
+	a.sayIfHostIsIgnored("doctor")
 	r := report{V: api.Version}
 	err := a.examine(ctx, flags, &r)
 	if ctx.Err() != nil {

@@ -85,14 +85,14 @@ func snapshotTable(ctx context.Context, s api.Workspaces, _ []string) (any, tabl
 
 func processTable(ctx context.Context, s api.Workspaces, args []string) (any, table, error) {
 	list, err := api.OpProcesses.Call(ctx, s.Sandbox(args[0]), struct{}{})
-	rows := table{{"ID", "STATUS", "EXIT", "STARTED", "OUTPUT", "COMMAND"}}
+	rows := table{{"ID", "STATUS", "EXIT", "ENDED BY", "STARTED", "OUTPUT", "COMMAND"}}
 	for _, p := range list.Processes {
 		exit := "-"
 		if p.ExitCode != nil {
 			exit = strconv.Itoa(*p.ExitCode)
 		}
 		status := string(p.Status) + either(p.Limit != "", " ("+string(p.Limit)+" limit)", "")
-		rows = append(rows, []any{p.ID, status, exit, ago(p.StartedAt), size(p.OutputBytes), fmt.Sprintf("%.80s", strings.Join(p.Cmd, " "))})
+		rows = append(rows, []any{p.ID, status, exit, cmp.Or(p.EndedBy, "-"), ago(p.StartedAt), size(p.OutputBytes), fmt.Sprintf("%.80s", strings.Join(p.Cmd, " "))})
 	}
 	return list.Processes, rows, err
 }
@@ -107,6 +107,9 @@ func statusTable(ctx context.Context, s api.Workspaces, args []string) (any, tab
 			{"idle timeout", string(idle)}, {"max lifetime", string(lifetime)},
 			{"created", ago(w.CreatedAt)}, {"used", ago(w.UsedAt)}, {"saved", ago(w.SavedAt) + ", " + size(w.SavedBytes)},
 		}
+		if w.Temporary {
+			rows = append(rows, []any{"temporary", "it is removed when the server ends"})
+		}
 		if w.SaveError != "" {
 			rows = append(rows, []any{"save failed", w.SaveError})
 		}
@@ -118,11 +121,14 @@ func statusTable(ctx context.Context, s api.Workspaces, args []string) (any, tab
 	if status.MaxContainers >= 0 {
 		containers += fmt.Sprint(" of ", status.MaxContainers)
 	}
-	count := status.Workspaces
+	var counts []string
+	for _, state := range api.States {
+		counts = append(counts, fmt.Sprintf("%d %s", status.Workspaces[string(state)], state))
+	}
 	rows := table{
 		{"engine", status.Engine + either(status.CPUs > 0, ", "+plural(status.CPUs, "CPU"), "")},
 		{"containers", containers},
-		{"workspaces", fmt.Sprintf("%d running, %d stopped, %d lost", count["running"], count["stopped"], count["lost"])},
+		{"workspaces", strings.Join(counts, ", ")},
 		{},
 		{"POOL", "IMAGE", "IDLE", "LEASED", "WAITING", "ACQUIRED", "ERROR"},
 	}

@@ -78,7 +78,7 @@ func (f *mcpFlags) temporary() bool { return f.name == "" }
 
 func (f *mcpFlags) workspaceName() string {
 	if f.temporary() {
-		return "mcp-" + uuid.NewString()
+		return mcpNamePrefix + uuid.NewString()
 	}
 	return f.name
 }
@@ -88,7 +88,8 @@ func (a *app) mcpOnServer(ctx context.Context, flags *mcpFlags, server *remote) 
 	name := flags.workspaceName()
 	err := mcp.Serve(ctx, mcp.Config{
 		Open: func(context.Context) (api.Workspaces, error) { return server, nil },
-		Name: name, Options: api.WorkspaceOptions{Pool: server.pool, Image: server.image, Env: server.env}, Version: version(),
+		Name: name, Temporary: flags.temporary(), Version: version(),
+		Options: api.WorkspaceOptions{Pool: server.pool, Image: flags.Spec.Image, Env: server.env}, DefaultImage: server.image,
 	}, a.stdin, a.stdout)
 	if flags.temporary() {
 		a.endWorkspace(ctx, server, name, true)
@@ -97,20 +98,24 @@ func (a *app) mcpOnServer(ctx context.Context, flags *mcpFlags, server *remote) 
 }
 
 func (a *app) mcpInProcess(ctx context.Context, flags *mcpFlags) error {
-	name := flags.workspaceName()
+	name, options := flags.workspaceName(), api.WorkspaceOptions{Image: flags.Spec.Image}
 	cfg, err := a.mcpManagerConfig(flags, name)
 	if err != nil {
 		return err
 	}
+	folder := newTempFolder(cfg.StateDir, cfg)
+	if flags.temporary() {
+		defer a.startJanitor(folder)()
+	}
 	var manager *pool.Manager
 	open := func(ctx context.Context) (_ api.Workspaces, err error) {
 		if flags.temporary() {
-			removeAbandoned(filepath.Dir(cfg.StateDir))
+			removeAbandoned(ctx, folder)
 		}
 		if manager, err = pool.NewManager(ctx, cfg); err == nil {
 			return local.NewWorkspaces(manager), nil
 		}
-		if errors.Is(err, store.ErrInUse) {
+		if errors.Is(err, pool.ErrInUse) {
 			err = fmt.Errorf("%w: close the other `warmpool mcp --name %s`, choose another name, or share it through `warmpool serve`", err, name)
 		}
 		if ctx.Err() == nil {
@@ -118,16 +123,20 @@ func (a *app) mcpInProcess(ctx context.Context, flags *mcpFlags) error {
 		}
 		return nil, err
 	}
-	err = mcp.Serve(ctx, mcp.Config{Open: open, Name: name, Version: version()}, a.stdin, a.stdout)
+	err = mcp.Serve(ctx, mcp.Config{Open: open, Name: name, Temporary: flags.temporary(), Options: options, Version: version()}, a.stdin, a.stdout)
 
 	if manager != nil {
-		a.endWorkspace(ctx, local.NewWorkspaces(manager), name, flags.temporary())
+		if !flags.temporary() {
+			a.endWorkspace(ctx, local.NewWorkspaces(manager), name, false)
+		}
 		if err := manager.Close(); err != nil {
 			a.say("closing: %v", err)
 		}
 	}
 	if flags.temporary() {
-		_ = os.RemoveAll(cfg.StateDir) // or else the next start does
+		if err := folder.remove(context.WithoutCancel(ctx)); err != nil {
+			a.say("%v; that is tried again in the background, and at the next start", err)
+		}
 	}
 	return err
 }
@@ -164,22 +173,25 @@ func (a *app) endWorkspace(ctx context.Context, service api.Workspaces, name str
 		_, err = service.Stop(ctx, name)
 	}
 	if err != nil && !errors.Is(err, pool.ErrNotFound) {
-		a.say("ending the workspace: %v", err)
+		a.say("ending the workspace: %v%s", err, either(remove, "", "; nothing is removed, and the next start with this --name goes on from here"))
 	}
 }
 
-// removeAbandoned removes the state folders under dir whose process was killed.
+// removeAbandoned removes the state folders beside own whose process and janitor were killed.
 // A new one is spared, since its process may be about to lock it. What cannot be
 // removed now is left for the next start.
-func removeAbandoned(dir string) {
+func removeAbandoned(ctx context.Context, own tempFolder) {
+	dir := filepath.Dir(own.Path)
 	entries, _ := os.ReadDir(dir)
 	for _, entry := range entries {
 		if info, err := entry.Info(); err != nil || !info.IsDir() || time.Since(info.ModTime()) < time.Minute {
 			continue
 		}
-		path := filepath.Join(dir, entry.Name())
-		if s, err := store.Open(path); err == nil && s.Close() == nil {
-			_ = os.RemoveAll(path)
+		other := own
+		other.Path = filepath.Join(dir, entry.Name())
+		other.StateDir = other.Path
+		if s, err := store.Open(other.Path); err == nil && s.Close() == nil && other.remove(ctx) != nil {
+			return // the engine would fail the others too
 		}
 	}
 }

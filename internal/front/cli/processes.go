@@ -22,7 +22,20 @@ func (a *app) processCommands() []*cobra.Command {
 		return api.OpSignal.Call(ctx, s, api.SignalArgs{ID: id, Signal: api.Signal{Signal: signal}})
 	})
 	kill.Flags().StringVarP(&signal, "signal", "s", "TERM", "the `SIGNAL` to send")
-	return []*cobra.Command{logs, kill}
+	wait := a.processCommand("wait", "Wait for a background process, and print its exit code", a.wait)
+	return []*cobra.Command{logs, kill, wait}
+}
+
+func (a *app) wait(ctx context.Context, s api.Sandbox, id int) error {
+	p, err := api.OpWait.Call(ctx, s, id)
+	if err != nil {
+		return err
+	}
+	if p.ExitCode == nil {
+		return fmt.Errorf("process %d has no exit code: its container went first (%s)", id, p.EndedBy)
+	}
+	_, err = fmt.Fprintln(pipeWriter{a.stdout}, *p.ExitCode)
+	return err
 }
 
 func (a *app) processCommand(verb, short string, do func(context.Context, api.Sandbox, int) error) *cobra.Command {

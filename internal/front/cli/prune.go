@@ -4,39 +4,78 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/warmpool/warmpool/container"
+	"github.com/warmpool/warmpool/container/kubernetes"
 	"github.com/warmpool/warmpool/internal/front/config"
+	"github.com/warmpool/warmpool/pool"
 )
 
 func (a *app) pruneCommand() *cobra.Command {
 	var flags config.Pool
+	var deleted []string
 	cmd := &cobra.Command{
 		Use:   "prune [flags]",
 		Short: "Remove what a crash left on the engine",
-		Long: `Remove warmpool's containers that have exited or were long left unstarted, and its unused volumes.
+		Long: `Remove warmpool's containers that have exited or were long left unstarted, its unused volumes, and
+the temporary workspaces of processes that have died. It is safe while other warmpool programs work.
 
-It never touches a running container, so it is safe while other warmpool programs work.`,
-		Example:           "  warmpool prune",
+It names the state folders that were deleted while they had workspaces on the engine, and removes
+those workspaces only with --state-dir.`,
+		Example: `  warmpool prune
+  warmpool prune --state-dir /srv/old-state`,
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE:              func(cmd *cobra.Command, _ []string) error { return a.prune(cmd.Context(), &flags) },
+		RunE:              func(cmd *cobra.Command, _ []string) error { return a.prune(cmd.Context(), &flags, deleted) },
 	}
+	config.AddGroup(cmd, "Workspace", func(f *pflag.FlagSet) {
+		f.StringArrayVar(&deleted, "state-dir", nil, "also remove the workspaces of this deleted state `DIR`, files and all; repeatable")
+	})
 	flags.AddPruneFlags(cmd)
 	return cmd
 }
 
-func (a *app) prune(ctx context.Context, flags *config.Pool) error {
+func (a *app) prune(ctx context.Context, flags *config.Pool, deleted []string) error {
 	engine, err := flags.ChooseEngine(a.getenv)
-	if err != nil {
+	switch _, onCluster := engine.(kubernetes.Engine); {
+	case err != nil:
+		return err
+	case slices.Contains(deleted, ""):
+		return errors.New("--state-dir is empty: want the path of a deleted state folder")
+	case onCluster && len(deleted) > 0:
+		return errors.New("--state-dir does not work on Kubernetes, where a pod does not name its state folder: remove the pods with kubectl")
+	}
+	a.sayIfHostIsIgnored("prune")
+	pruned, err := pool.Prune(ctx, engine, deleted...)
+	if err != nil && pruned.Pruned == (container.Pruned{}) && pruned.Workspaces == 0 {
 		return err
 	}
-	pruned, err := container.Prune(ctx, engine)
-	if err != nil && pruned == (container.Pruned{}) {
-		return err
+	for _, dir := range deleted {
+		if hasWorkspaces(dir) {
+			a.say("%s still exists, and the workspaces that it knows were spared: `warmpool rm` removes those", dir)
+		}
 	}
-	_, writeErr := fmt.Fprintf(a.stdout, "removed %s and %s\n", plural(pruned.Containers, "container"), plural(pruned.Volumes, "volume"))
+	_, writeErr := io.WriteString(a.stdout, describePruned(pruned))
 	return errors.Join(err, writeErr)
+}
+
+func describePruned(pruned pool.Pruned) string {
+	var text strings.Builder
+	fmt.Fprintf(&text, "removed %s and %s\n", plural(pruned.Containers, "container"), plural(pruned.Volumes, "volume"))
+	if pruned.Workspaces > 0 {
+		fmt.Fprintf(&text, "removed %s too, with containers and volumes\n", plural(pruned.Workspaces, "workspace"))
+	}
+	for _, dir := range slices.Sorted(maps.Keys(pruned.Orphans)) {
+		quoted := escape("'"+strings.ReplaceAll(dir, "'", `'\''`)+"'", "")
+		fmt.Fprintf(&text, "left %s whose state folder is gone or has forgotten them: %s\n", plural(pruned.Orphans[dir], "workspace"), quoted)
+		fmt.Fprintf(&text, "  If it has moved, serve it from its new path. If not, this removes them, files and all: warmpool prune --state-dir %s\n", quoted)
+	}
+	return text.String()
 }

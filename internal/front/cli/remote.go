@@ -29,6 +29,13 @@ func (a *app) connect() (*client.Client, error) {
 	return c, nil
 }
 
+// sayIfHostIsIgnored is for a command that never uses a server.
+func (a *app) sayIfHostIsIgnored(command string) {
+	if a.getenv("WARMPOOL_HOST") != "" {
+		a.say("%s looks at the local engine, not at the server in WARMPOOL_HOST: for that one's engine, run it where the server runs", command)
+	}
+}
+
 // remote is a server, with what the flags say about each job.
 type remote struct {
 	*client.Client
@@ -66,10 +73,12 @@ func (a *app) imageUnless(pool, image string) (string, error) {
 	case pool == "":
 		return cmp.Or(image, a.getenv("WARMPOOL_IMAGE")), nil
 	case image != "":
-		return "", errors.New("give --pool or --image, not both")
+		return "", errPoolAndImage
 	}
 	return "", nil
 }
+
+var errPoolAndImage = errors.New("give --pool or --image, not both")
 
 // Run implements [api.Service].
 func (r *remote) Run(ctx context.Context, job api.Job, streams api.Streams) (api.Result, error) {

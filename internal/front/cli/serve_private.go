@@ -37,7 +37,7 @@ func readFlags(r io.Reader, flags *pflag.FlagSet) error {
 // servePrivately serves the program that started this one, and leaves nothing
 // running. However that program ends, the system closes its end of stdin.
 func (a *app) servePrivately(ctx context.Context, flags *config.Server) error {
-	dir, err := os.MkdirTemp("", "warmpool-")
+	dir, err := os.MkdirTemp("", privateDirPrefix)
 	if err != nil {
 		return err
 	}
@@ -47,6 +47,8 @@ func (a *app) servePrivately(ctx context.Context, flags *config.Server) error {
 	if err != nil {
 		return errors.Join(err, os.Remove(dir))
 	}
+	folder := newTempFolder(dir, cfg)
+	defer a.startJanitor(folder)()
 
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -54,7 +56,10 @@ func (a *app) servePrivately(ctx context.Context, flags *config.Server) error {
 		_, _ = io.Copy(io.Discard, a.stdin)
 		cancel()
 	}()
-	return errors.Join(a.serve(ctx, flags, cfg, dir), os.RemoveAll(dir))
+	if err = a.serve(ctx, flags, cfg, dir); cfg.SharedState { // that folder stays, and knows what is left to remove
+		return errors.Join(err, os.RemoveAll(dir))
+	}
+	return errors.Join(err, folder.remove(context.WithoutCancel(ctx)))
 }
 
 // privateStateDir is the folder, within the default one, that --shared-state means.

@@ -67,9 +67,7 @@ func (a *app) workspaceCommands() []*cobra.Command {
 		a.serverCommand("stop NAME...", "Save a workspace's files and destroy its container", func(ctx context.Context, s api.Workspaces, names []string) error {
 			return a.each(ctx, names, func(name string) error { return a.noticed(s.Stop(ctx, name)) })
 		}),
-		a.serverCommand("resume NAME", "Start a workspace from its last save", func(ctx context.Context, s api.Workspaces, args []string) error {
-			return a.noticed(s.Resume(ctx, args[0]))
-		}),
+		a.resumeCommand(),
 		a.serverCommand("checkpoint NAME", "Save a workspace's files now", func(ctx context.Context, s api.Workspaces, args []string) error {
 			return a.noticed(s.Checkpoint(ctx, args[0]))
 		}),
@@ -78,6 +76,18 @@ func (a *app) workspaceCommands() []*cobra.Command {
 		}),
 		a.snapshotCommand(),
 	}
+}
+
+func (a *app) resumeCommand() *cobra.Command {
+	var force bool
+	cmd := a.serverCommand("resume NAME", "Unpause a workspace, or start a lost one from its last save", func(ctx context.Context, s api.Workspaces, args []string) error {
+		if force {
+			return a.noticed(s.ForceResume(ctx, args[0]))
+		}
+		return a.noticed(s.Resume(ctx, args[0]))
+	})
+	cmd.Flags().BoolVar(&force, "force", false, "remove a container that stays out of reach, with its processes and any unsaved files that are not on volumes")
+	return cmd
 }
 
 func (a *app) snapshotCommand() *cobra.Command {
@@ -92,19 +102,15 @@ func (a *app) snapshotCommand() *cobra.Command {
 
 func (a *app) createCommand() *cobra.Command {
 	var o api.WorkspaceOptions
-	cmd := a.serverCommand("create NAME", "Make a workspace, or start the one of that name", func(ctx context.Context, s api.Workspaces, args []string) (err error) {
-		if o.From == "" {
-			if o.Image, err = a.imageUnless(o.Pool, o.Image); err != nil {
-				return err
-			}
-		} else if _, err := s.Get(ctx, args[0]); err == nil {
-			return fmt.Errorf("the workspace %s exists, and --from would not change it: `warmpool rm` it first, or choose another name", args[0])
+	cmd := a.serverCommand("create NAME", "Make a workspace, or start the one of that name", func(ctx context.Context, s api.Workspaces, args []string) error {
+		if o.Pool != "" && o.Image != "" {
+			return errPoolAndImage
 		}
-		return a.noticed(s.Create(ctx, args[0], o))
+		return a.noticed(api.CreateWithDefault(ctx, s, args[0], o, a.getenv("WARMPOOL_IMAGE")))
 	})
 	config.AddGroup(cmd, "Workspace", func(f *pflag.FlagSet) {
 		f.StringVar(&o.Pool, "pool", "", "take its containers from the pool of this `NAME`")
-		f.StringVar(&o.Image, "image", "", "an `IMAGE` that the server allows (default $WARMPOOL_IMAGE, or the server's)")
+		f.StringVar(&o.Image, "image", "", "an `IMAGE` that the server allows (default for a new workspace: $WARMPOOL_IMAGE, or the server's)")
 		f.StringVar(&o.From, "from", "", "start with the files of this `SNAPSHOT`")
 		config.DefineEnvFlags(f, &o.Env, "for all its commands")
 		f.Var(config.TimeLimit((*time.Duration)(&o.IdleTimeout), ""), "idle-timeout", "stop it when unused for so long, or none (default: the server's)")

@@ -7,6 +7,7 @@ package mcp
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
@@ -23,6 +24,10 @@ type Config struct {
 	// Name and Options make the workspace, unless it exists.
 	Name    string
 	Options api.WorkspaceOptions
+	// DefaultImage is as for [api.CreateWithDefault].
+	DefaultImage string
+	// Temporary tells the model that the caller will remove the workspace.
+	Temporary bool
 	// Version is what the client is told.
 	Version string
 }
@@ -30,7 +35,15 @@ type Config struct {
 const instructions = `These tools work in one sandbox: a Linux container, separate from the user's machine. ` +
 	`Relative paths of the file tools start at its working directory, which is where your files belong. ` +
 	`That directory and HOME keep their contents; /tmp may be emptied. Unless the user has arranged otherwise, ` +
-	`there is no network, you are not root, and the rest of the file system is read-only.`
+	`there is no network, you are not root, and the rest of the file system is read-only. `
+
+// lifespan tells the model how long its files last.
+func (c Config) lifespan() string {
+	if c.Temporary {
+		return "The sandbox is temporary: it is removed, with all its files, when this session ends, so give the user whatever they need from it before then."
+	}
+	return fmt.Sprintf("The sandbox lasts under the name %q: a later session finds the files of its working directory and HOME, and earlier ones may have left some.", c.Name)
+}
 
 // Serve answers one client until in ends or ctx does. It leaves the workspace
 // as it is, for the caller to stop or remove.
@@ -39,7 +52,7 @@ func Serve(ctx context.Context, config Config, in io.Reader, out io.Writer) erro
 	defer s.close()
 	s.begin() // the model's first call should find the image pulled
 
-	server := sdk.NewServer(&sdk.Implementation{Name: "warmpool", Version: config.Version}, &sdk.ServerOptions{Instructions: instructions})
+	server := sdk.NewServer(&sdk.Implementation{Name: "warmpool", Version: config.Version}, &sdk.ServerOptions{Instructions: instructions + config.lifespan()})
 	addTools(server, s)
 	err := server.Run(ctx, &sdk.IOTransport{Reader: io.NopCloser(in), Writer: nopCloser{out}})
 	if errors.Is(err, io.EOF) {

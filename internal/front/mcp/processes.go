@@ -1,6 +1,7 @@
 package mcp
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -35,7 +36,7 @@ func (w *workspace) startProcess(ctx context.Context, in startArgs) (sdk.Content
 		return nil, err
 	}
 	w.notify(p.Notice)
-	w.markRead(p.ID, 0) // ids start again in each container
+	w.markRead(p.ID, 0) // ids start again if the workspace was removed
 	return text("Started process %d.", p.ID), nil
 }
 
@@ -56,10 +57,28 @@ func (w *workspace) listProcesses(ctx context.Context, _ struct{}) (sdk.Content,
 }
 
 func state(p api.Process) string {
-	if p.ExitCode == nil {
-		return fmt.Sprintf("process %d is running", p.ID)
+	why := ""
+	if p.EndedBy != "" {
+		why = "; " + cmp.Or(endedBy[p.EndedBy], "it ended with its container")
 	}
-	return fmt.Sprintf("process %d has ended with %s%s", p.ID, ending(p.Status, *p.ExitCode, p.Signal), limits[p.Limit])
+	switch {
+	case p.Status == container.StatusRunning:
+		return fmt.Sprintf("process %d is running", p.ID)
+	case p.ExitCode == nil:
+		return fmt.Sprintf("process %d has ended, and its exit code and output are gone%s", p.ID, why)
+	}
+	return fmt.Sprintf("process %d has ended with %s%s%s", p.ID, ending(p.Status, *p.ExitCode, p.Signal), limits[p.Limit], why)
+}
+
+// endedBy puts [api.Process.EndedBy] into words.
+var endedBy = map[string]string{
+	"stop":           "the sandbox was stopped",
+	"idle":           "the sandbox was stopped because it was idle",
+	"lifetime":       "the sandbox was stopped at the end of its lifetime",
+	"shutdown":       "the sandbox was stopped when its server shut down",
+	"upgrade":        "the sandbox was restarted for an upgrade",
+	"resume":         "its container was given up by a resume",
+	"container_lost": "its container died",
 }
 
 type processArgs struct {
@@ -94,7 +113,7 @@ func (w *workspace) readProcess(ctx context.Context, in readProcessArgs) (sdk.Co
 		return nil, container.ErrNoProcess
 	}
 	p := list.Processes[i]
-	if !out.Done && p.ExitCode != nil { // it ended in between, perhaps with more output
+	if !out.Done && p.Status != container.StatusRunning { // it ended in between, perhaps with more output
 		if out, err = w.output(ctx, in.ID, from, 0); err != nil {
 			return nil, err
 		}

@@ -54,7 +54,7 @@ func (s *session) begin() *attempt {
 		if a.err = err; err == nil {
 			a.workspace = &workspace{
 				service: service, name: s.config.Name, sandbox: service.Sandbox(s.config.Name),
-				options: s.config.Options, unread: map[int]int64{},
+				options: s.config.Options, defaultImage: s.config.DefaultImage, unread: map[int]int64{},
 			}
 		}
 	}()

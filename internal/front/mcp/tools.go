@@ -14,7 +14,7 @@ func addTools(server *sdk.Server, s *session) {
 		Description: "Run a shell command in the sandbox and wait for it. Returns stdout and stderr together, and the exit code. " +
 			"The shell is bash, or sh if there is none. The current directory and exported variables carry over to the next command, " +
 			"so cd and an activated virtualenv last. There is no terminal and no input. Long output loses its middle. " +
-			"For a server, or anything that runs long or needs input, use start_process.",
+			"For a server, or anything that runs long or needs input, use start_process. " + s.config.lifespan(),
 	})
 	addTool(server, s, running((*workspace).runScript), &sdk.Tool{
 		Name: "run_script",
@@ -30,7 +30,7 @@ func addTools(server *sdk.Server, s *session) {
 	addTool(server, s, running((*workspace).writeFile), &sdk.Tool{
 		Name: "write_file",
 		Description: "Create a text file in the sandbox, or replace all of it. Missing parent folders are created. " +
-			"To change a part of a file, use edit_file.",
+			"To change a part of a file, use edit_file. " + s.config.lifespan(),
 	})
 	addTool(server, s, running((*workspace).editFile), &sdk.Tool{
 		Name: "edit_file",
@@ -52,7 +52,7 @@ func addTools(server *sdk.Server, s *session) {
 	})
 	addTool(server, s, running((*workspace).listProcesses), &sdk.Tool{
 		Name: "list_processes", Annotations: readOnly,
-		Description: "List the processes from start_process, running or ended, with their ids.",
+		Description: "List the processes from start_process, running or ended, with their ids and how each ended, even if the sandbox has been stopped since.",
 	})
 	addTool(server, s, running((*workspace).readProcess), &sdk.Tool{
 		Name: "read_process", Annotations: readOnly,
@@ -69,8 +69,9 @@ func addTools(server *sdk.Server, s *session) {
 	})
 	addTool(server, s, (*workspace).resume, &sdk.Tool{
 		Name: "resume_workspace",
-		Description: "Start the sandbox again from its last save, after another tool has reported it lost. " +
-			"Changes since that save are given up. It does nothing to a sandbox that works.",
+		Description: "Get the sandbox going again, when another tool tells you to. It unpauses a paused one, which loses nothing, " +
+			"and starts a lost one from its last save. Without force it never gives up a container that may still exist. " +
+			"It does nothing to a sandbox that works.",
 	})
 }
 
@@ -108,7 +109,7 @@ func addTool[In any](server *sdk.Server, s *session, h handler[In], tool *sdk.To
 		}
 		content, err := h(w, ctx, in)
 		if err != nil {
-			content = text("%s", clip([]byte(w.explain(ctx, err)), "That is the middle of an error message."))
+			content = text("%s", clip([]byte(w.explain(err)), "That is the middle of an error message."))
 		}
 		result := &sdk.CallToolResult{IsError: err != nil, Content: []sdk.Content{content}}
 		for _, notice := range w.takeNotices() {

@@ -3,7 +3,6 @@ package mcp
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -18,25 +17,28 @@ import (
 
 // workspace is what the tools work in. They may run at the same time.
 type workspace struct {
-	service api.Workspaces
-	name    string
-	sandbox api.Sandbox // of that name
-	options api.WorkspaceOptions
+	service      api.Workspaces
+	name         string
+	sandbox      api.Sandbox // of that name
+	options      api.WorkspaceOptions
+	defaultImage string
 
 	seen    atomic.Bool // it has existed, so it must not be made again in silence
 	editing sync.Mutex  // held while a file is written, so that no edit undoes another
 
-	mu      sync.Mutex
-	notices []string
-	unread  map[int]int64 // by process, the offset that the model has read up to
+	mu        sync.Mutex
+	container string // the last one that the model knows of
+	notices   []string
+	unread    map[int]int64 // by process, the offset that the model has read up to
 }
 
 // wake makes or starts the workspace. The other calls would start it too, but
-// most of them cannot bring the notice of what a restore has lost.
+// most of them cannot bring the notice of what a new container lacks.
 func (w *workspace) wake(ctx context.Context) error {
 	if w.seen.Load() {
-		now, err := w.service.Get(ctx, w.name)
-		if err != nil || now.State == string(pool.StateRunning) && now.SaveError == "" {
+		// Unlike a description, this finds a container that has died unnoticed.
+		now, err := w.service.KeepAlive(ctx, w.name)
+		if err != nil || w.knows(now.Container) && now.SaveError == "" {
 			return err
 		}
 	}
@@ -44,37 +46,87 @@ func (w *workspace) wake(ctx context.Context) error {
 }
 
 func (w *workspace) create(ctx context.Context) error {
-	created, err := w.service.Create(ctx, w.name, w.options)
+	created, err := api.CreateWithDefault(ctx, w.service, w.name, w.options, w.defaultImage)
 	if err == nil {
-		w.seen.Store(true)
-		w.notify(created.Notice)
+		w.started(created)
 	}
 	return err
 }
 
-func (w *workspace) resume(ctx context.Context, _ struct{}) (sdk.Content, error) {
-	resumed, err := w.service.Resume(ctx, w.name)
+func (w *workspace) knows(container string) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.container == container
+}
+
+// started queues the workspace's notice. That is given out only once, so if
+// another client has taken it, the model gets one of ours.
+func (w *workspace) started(now api.Workspace) {
+	w.seen.Store(true)
+	w.mu.Lock()
+	replaced := w.container != "" && w.container != now.Container
+	w.container = now.Container
+	w.mu.Unlock()
+	if replaced && now.Notice == "" {
+		now.Notice = "the workspace has got a new container since your last call: processes and /tmp did not survive; check any file that you changed last"
+	}
+	w.notify(now.Notice)
+}
+
+type resumeArgs struct {
+	Force bool `json:"force,omitempty" jsonschema:"destroy a container that stays out of reach, and start a new one. That ends all its processes and empties /tmp, and may lose for good every file change since the last save. A last resort: ask the user first"`
+}
+
+func (w *workspace) resume(ctx context.Context, in resumeArgs) (sdk.Content, error) {
+	resume := w.service.Resume
+	if in.Force {
+		resume = w.service.ForceResume
+	}
+	resumed, err := resume(ctx, w.name)
 	if errors.Is(err, pool.ErrNotFound) {
 		return text("The sandbox is running, and is new and empty."), w.create(ctx)
+	} else if err != nil {
+		return nil, err
 	}
-	w.notify(resumed.Notice)
-	return text("The sandbox is running."), err
+	w.started(resumed)
+	return text("The sandbox is running."), nil
+}
+
+// explainLoss is for an error that matches [container.ErrLost].
+func explainLoss(err error) string {
+	mayHaveRun := ""
+	if errors.Is(err, container.ErrUnknownOutcome) {
+		mayHaveRun = " The command may have run, in whole or in part."
+	}
+	lost, isLost := errors.AsType[*pool.LostError](err)
+	switch unreachable := errors.Is(err, pool.ErrUnreachable); {
+	case isLost:
+		from := "nothing, since it was never saved"
+		if !lost.SavedAt.IsZero() {
+			from = "its last save, of " + lost.SavedAt.UTC().Format(time.RFC3339)
+		}
+		return "The sandbox is lost: its container has died, and its newest files with it." + mayHaveRun +
+			" Call resume_workspace to start again from " + from + ". Later changes and all processes are gone."
+	case unreachable && errors.Is(err, api.ErrUnavailable):
+		return "The sandbox is out of reach, since the container engine does not answer. Nothing has been removed." + mayHaveRun +
+			" It reconnects once the engine is back, and resume_workspace cannot help. If this goes on, tell the user."
+	case unreachable:
+		return "The sandbox is out of reach: its container is paused, or does not answer. Nothing has been removed." + mayHaveRun +
+			" resume_workspace unpauses a paused one, and loses nothing. If it stays silent, try again later;" +
+			" resume_workspace with force gives that container up, as a last resort."
+	default:
+		return "The sandbox's container died or was cut off during the call." + mayHaveRun +
+			" The files of the working directory and HOME are intact, and the next call goes on with them: no resume is needed."
+	}
 }
 
 // explain restates the errors whose remedy is a command that a model cannot run.
-func (w *workspace) explain(ctx context.Context, err error) string {
+func (w *workspace) explain(err error) string {
 	switch {
 	case errors.Is(err, container.ErrLost):
-		what, from := "The sandbox is lost: its container has died, or cannot be reached.", "its last save"
-		if errors.Is(err, container.ErrUnknownOutcome) {
-			what += " The command may have run, in whole or in part."
-		}
-		if now, err := w.service.Get(ctx, w.name); err == nil && now.SavedAt.IsZero() {
-			from = "nothing, since it was never saved"
-		} else if err == nil {
-			from += ", of " + now.SavedAt.UTC().Format(time.RFC3339)
-		}
-		return fmt.Sprintf("%s Call resume_workspace to start again from %s. Later changes and all processes will be gone.", what, from)
+		return explainLoss(err)
+	case errors.Is(err, pool.ErrExists):
+		return err.Error() + "\nOnly the user can mend this, so tell them: `warmpool mcp` needs another --name, or no --image and --pool"
 	case errors.Is(err, pool.ErrNotFound) && w.seen.Load():
 		return "The sandbox was removed, with its files. Call resume_workspace to start an empty one."
 	case errors.Is(err, container.ErrDirGone):
