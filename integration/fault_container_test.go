@@ -35,7 +35,7 @@ func TestContainerLostUnderACommandIsAnUnknownOutcome(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			lease := newLease(t, container.Spec{})
-			ended := startLongCall(t, lease)
+			ended := execSleeper(t.Context(), t, lease)
 			check(t, inject(t.Context(), lease.ID()))
 			err := <-ended
 			wantErrorIs(t, "the command", err, container.ErrUnknownOutcome, container.ErrLost)
@@ -123,7 +123,7 @@ func TestCloseDuringAStartEndsEveryCaller(t *testing.T) {
 			t.Parallel()
 			proxy := newFaultProxy(t)
 			p := newPool(t, pool.Config{Engine: proxy.engine, MaxSize: 2})
-			running := startLongCall(t, acquire(t, p))
+			running := execSleeper(t.Context(), t, acquire(t, p))
 
 			const callers = 3 // one starts a container, and the others wait for a slot
 			starting, woken := make(chan struct{}), make(chan struct{})

@@ -13,7 +13,7 @@ func TestPoolRefillsWhenTheEngineIsBack(t *testing.T) {
 	e := newPrivateEngine(t, "busybox")
 	p := e.newPool(t, pool.Config{MinIdle: 2, MaxSize: 3})
 	lease := acquire(t, p)
-	running := startLongCall(t, lease)
+	running := execSleeper(t.Context(), t, lease)
 	eventually(t, "the pool is full", func() bool { return p.Stats().Idle == 2 })
 
 	e.control(t, "stop")

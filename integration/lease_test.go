@@ -9,24 +9,6 @@ import (
 	"github.com/warmpool/warmpool/pool"
 )
 
-// startLongCall returns once a command that does not end by itself is running.
-// The channel gets the error of its Exec.
-func startLongCall(t *testing.T, lease *pool.Lease) <-chan error {
-	t.Helper()
-	r, w := io.Pipe()
-	done := make(chan error, 1)
-	go func() {
-		cmd := container.Shell("echo; exec sleep 300")
-		cmd.Stdout = w
-		_, err := lease.Exec(t.Context(), cmd)
-		w.CloseWithError(err)
-		done <- err
-	}()
-	_, err := r.Read(make([]byte, 1))
-	check(t, err)
-	return done
-}
-
 // wantLeaseEnded checks that every kind of call fails with why.
 func wantLeaseEnded(t *testing.T, lease *pool.Lease, why error) {
 	t.Helper()
@@ -76,7 +58,7 @@ func TestReleaseDuringACallCostsTheContainer(t *testing.T) {
 	t.Parallel()
 	p := newPool(t, pool.Config{})
 	lease := acquire(t, p)
-	running := startLongCall(t, lease)
+	running := execSleeper(t.Context(), t, lease)
 	lease.Release()
 	wantErrorIs(t, "the running command", <-running, pool.ErrReleased, container.ErrUnknownOutcome)
 	awaitDestroyed(t, p, lease.ID(), pool.CauseDirty, 1)
@@ -96,7 +78,7 @@ func TestLeaseLifetimeEndsACallInProgress(t *testing.T) {
 	t.Parallel()
 	p := newPool(t, pool.Config{LeaseLifetime: 2 * time.Second})
 	lease := acquire(t, p)
-	wantErrorIs(t, "the running command", <-startLongCall(t, lease), pool.ErrExpired, container.ErrUnknownOutcome)
+	wantErrorIs(t, "the running command", <-execSleeper(t.Context(), t, lease), pool.ErrExpired, container.ErrUnknownOutcome)
 	awaitDestroyed(t, p, lease.ID(), pool.CauseLeaseLifetime, 1)
 	wantLeaseEnded(t, lease, pool.ErrExpired)
 }

@@ -188,7 +188,7 @@ func TestCloseEndsLeasesAndWaiters(t *testing.T) {
 	t.Parallel()
 	p := newPool(t, pool.Config{MaxSize: 1})
 	lease := acquire(t, p)
-	running, waiting := startLongCall(t, lease), make(chan error, 1)
+	running, waiting := execSleeper(t.Context(), t, lease), make(chan error, 1)
 	acquireLater(t, p, func(_ *pool.Lease, err error) { waiting <- err })
 
 	check(t, p.Close())

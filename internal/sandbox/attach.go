@@ -3,8 +3,8 @@ package sandbox
 import (
 	"context"
 	"errors"
+	"fmt"
 
-	"github.com/warmpool/warmpool/internal/sandbox/driver"
 	"github.com/warmpool/warmpool/internal/sandbox/wire"
 )
 
@@ -25,7 +25,7 @@ func (t *Template) Attach(ctx context.Context, id string) (*Container, error) {
 		if why := c.check(checkTimeout); why != nil {
 			err = why
 		} else if errors.Is(err, context.DeadlineExceeded) {
-			err = driver.NoAnswer(t.driver.Info().Endpoint)
+			err = fmt.Errorf("it is running, but its guest has not answered within %v", t.linger())
 		}
 		return nil, err
 	}

@@ -1,7 +1,6 @@
 package workspace
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"time"
@@ -58,7 +57,7 @@ func (e *unreachableError) Error() string {
 	switch {
 	case errors.Is(e.cause, driver.ErrPaused):
 		remedy = "`warmpool resume %s` unpauses it"
-	case errors.Is(e.cause, driver.ErrUnavailable) && !errors.Is(e.cause, context.DeadlineExceeded): // a silence may be the container's
+	case errors.Is(e.cause, driver.ErrUnavailable):
 		remedy = "%s reconnects by itself once the engine is back"
 	}
 	return fmt.Sprintf("workspace %s: %v: %v. Nothing has been removed. "+remedy, e.name, ErrUnreachable, e.cause, e.name)
