@@ -71,13 +71,14 @@ func TestServerForceResumeGivesUpASilentContainer(t *testing.T) {
 	s.create("w")
 	s.sh("w", "echo unsaved >f")
 	first := s.container("w")
-	// The engine answers, but each attempt to attach to this container is cut.
+	// The engine answers, but each attempt to reconnect to this container is cut.
 	var refuse func()
 	refuse = func() {
+		proxy.before(first+"/exec", refuse)
 		proxy.cut(false)
-		proxy.before(first+"/attach", refuse)
 	}
 	refuse()
+	eventually(t, "it is unreachable", func() bool { return strings.Contains(s.cli("ls"), "unreachable") })
 	s.cliFails("out of reach", "resume", "w")
 	wantText(t, "the container", s.container("w"), first)
 	s.cli("resume", "--force", "w")
@@ -106,27 +107,24 @@ func TestServerWithoutItsEngineAnswers503(t *testing.T) {
 	s.cliFails("not found", "status", "new")
 }
 
-func TestServerWithAFrozenEngineAnswers503(t *testing.T) {
+// A create gets the same answer, but only after the minutes that a start may take.
+func TestServerWithAFrozenEngineRemovesNothing(t *testing.T) {
 	t.Parallel()
-	for method, name := range map[string]string{"PUT": "new", "DELETE": "w"} {
-		t.Run(method, func(t *testing.T) {
-			t.Parallel()
-			s, proxy := startProxiedServer(t)
-			s.create("w")
-			frozen, thaw := context.WithCancel(t.Context())
-			var hold func()
-			hold = func() {
-				if frozen.Err() == nil {
-					proxy.before(" HTTP/1.1", hold)
-				}
-				<-frozen.Done()
-			}
+	s, proxy := startProxiedServer(t)
+	s.create("w")
+	frozen, thaw := context.WithCancel(t.Context())
+	defer thaw()
+	var hold func()
+	hold = func() {
+		if frozen.Err() == nil {
 			proxy.before(" HTTP/1.1", hold)
-			s.wantProblem(503, method, "/v1/workspaces/"+name, "{}", "engine_unavailable")
-			thaw()
-			s.sh("w", "true")
-		})
+		}
+		<-frozen.Done()
 	}
+	proxy.before(" HTTP/1.1", hold)
+	s.wantProblem(503, "DELETE", "/v1/workspaces/w", "", "engine_unavailable")
+	thaw()
+	s.sh("w", "true")
 }
 
 func TestServerEvictsNothingForAHealthCheckOrAClientThatLeft(t *testing.T) {
