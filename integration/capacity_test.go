@@ -69,7 +69,7 @@ func TestOnlyAWaiterWhoStaysEvictsAWorkspace(t *testing.T) {
 	}
 	check(t, w.WriteFile(t.Context(), "f", noiseBytes(100000), 0o644))
 	endCall()
-	<-call
+	wantError(t, "the call", <-call, context.Canceled)
 	_, err := p.Acquire(calling)
 	wantError(t, "a caller who has left already", err, context.Canceled)
 

@@ -78,8 +78,8 @@ func TestServerForceResumeGivesUpASilentContainer(t *testing.T) {
 		proxy.cut(false)
 	}
 	refuse()
-	eventually(t, "it is unreachable", func() bool { return strings.Contains(s.cli("ls"), "unreachable") })
-	s.cliFails("out of reach", "resume", "w")
+	s.cliFails("out of reach", "resume", "w") // while the host still dials
+	wantCLIText(t, s.cli("ls"), "unreachable")
 	wantText(t, "the container", s.container("w"), first)
 	s.cli("resume", "--force", "w")
 	if exists(t, first) {

@@ -46,8 +46,8 @@ func (w *Workspace) Use(ctx context.Context, call func(context.Context, Containe
 		return err
 	}
 	abandoned := false
-	err = func() error {
-		defer func() { abandoned = w.leave(s) }()
+	err = func() (err error) {
+		defer func() { abandoned = w.leave(s, err == nil) }()
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 		defer context.AfterFunc(s.open, cancel)()
@@ -97,7 +97,7 @@ func (w *Workspace) enter(ctx context.Context) (*session, error) {
 		if cause = s.Ping(ctx); cause == nil {
 			return s, nil
 		}
-		if w.leave(s); ctx.Err() != nil {
+		if w.leave(s, false); ctx.Err() != nil {
 			return nil, ctx.Err()
 		}
 	}
@@ -114,11 +114,14 @@ func (w *Workspace) tryEnter() (s *session, recent bool) {
 	return s, time.Since(s.answered) < fresh
 }
 
-func (w *Workspace) leave(s *session) (abandoned bool) {
+func (w *Workspace) leave(s *session, answered bool) (abandoned bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	now := time.Now()
-	w.record.UsedAt, w.schedule.calledAt, s.answered = now, now, now
+	w.record.UsedAt, w.schedule.calledAt, s.answered = now, now, time.Time{}
+	if answered {
+		s.answered = now
+	}
 	w.schedule.calls++
 	if s.calls--; s.calls == 0 && s.open.Err() != nil {
 		close(s.drained)

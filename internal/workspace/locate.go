@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/warmpool/warmpool/container"
 	"github.com/warmpool/warmpool/internal/sandbox/driver"
 	"github.com/warmpool/warmpool/internal/workspace/store"
 )
@@ -48,6 +49,16 @@ func (w *Workspace) locate(ctx context.Context) error {
 	}
 	w.log.Warn().Str("container", record.Container).Err(err).Msg("a workspace's container is gone, but its files are intact")
 	return nil
+}
+
+// ping is locate, for a container that may have died unnoticed.
+func (w *Workspace) ping(ctx context.Context) error {
+	// One ping may be lost with a stream that is replaced at once.
+	silent := func(s *session) bool { return errors.Is(s.Ping(ctx), container.ErrLost) }
+	if _, _, s := w.current(); s != nil && silent(s) && s.Err() == nil && silent(s) {
+		w.disconnect()
+	}
+	return w.locate(ctx)
 }
 
 // disconnect lets go of the container, which counts until it is known to be gone.

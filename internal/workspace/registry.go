@@ -196,7 +196,7 @@ func (r *Registry) Close() error {
 		}
 	}
 	if r.store != nil {
-		errs = append(errs, r.store.Close())
+		return errors.Join(errors.Join(errs...), r.store.Close())
 	}
 	return errors.Join(errs...)
 }

@@ -34,14 +34,6 @@ func (w *Workspace) saveNewest(ctx context.Context) error {
 	return nil
 }
 
-// ping is locate, for a container that may have died unnoticed.
-func (w *Workspace) ping(ctx context.Context) error {
-	if _, _, s := w.current(); s != nil {
-		_ = s.Ping(ctx) // locate sees what came of it
-	}
-	return w.locate(ctx)
-}
-
 // checkpoint saves the record, and the files if they have changed or force is
 // set: a change within the kernel's clock tick can slip past the fingerprint.
 // One that is cancelled changes nothing, so what was due stays due.

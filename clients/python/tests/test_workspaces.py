@@ -126,14 +126,13 @@ def test_private_servers_run_side_by_side_but_not_in_one_workspace(label, state_
     assert not containers(label) + claims(state_dir / "private")
 
 
-def test_a_named_workspace_warns_if_there_is_no_folder_for_it(monkeypatch, caplog):
+def test_a_named_workspace_is_refused_if_there_is_no_folder_for_it(monkeypatch):
     for name in ["WARMPOOL_STATE_DIR", "XDG_STATE_HOME", "HOME"]:
         monkeypatch.delenv(name, raising=False)
     with warmpool.Client(image=IMAGE) as client:
         client.workspace()
-        assert not caplog.text
-        assert client.workspace("a").info.temporary
-    assert "workspace a will end with this client" in caplog.text
+        with pytest.raises(warmpool.InvalidError, match="WARMPOOL_STATE_DIR"):
+            client.workspace("a")
 
 
 def test_a_workspace_with_no_name_ends_with_its_block_or_its_client(new_client, server):

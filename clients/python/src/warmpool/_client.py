@@ -1,6 +1,5 @@
 """The client."""
 
-import logging
 import os
 from collections import deque
 from collections.abc import AsyncGenerator, Iterable, Mapping
@@ -18,8 +17,6 @@ from ._runtime import Asyncio, Pending, Runtime
 from ._scripts import run_script
 from ._temporary import TemporaryWorkspaces
 from ._workspace import AsyncWorkspace
-
-logger = logging.getLogger("warmpool")
 
 # How many jobs `map` takes for each that runs, so that one slow job does not idle the other containers.
 _LOOKAHEAD = 16
@@ -147,7 +144,7 @@ class AsyncClient:
                 raise
             answer = await put(request)  # the client's image is for new workspaces: this one has its own
         if answer.get("temporary") and self._temporaries.end_with_server and name not in self._temporaries:
-            logger.warning("workspace %s will end with this client: with no home folder, set WARMPOOL_STATE_DIR", name)
+            raise InvalidError(f"workspace {name} could not last, as there is no home folder: set WARMPOOL_STATE_DIR")
         return AsyncWorkspace(self._connection, self._temporaries, answer)
 
     def _with_image(self, request: Mapping[str, Any]) -> dict[str, Any]:
