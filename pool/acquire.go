@@ -43,8 +43,10 @@ func (p *Pool) Acquire(ctx context.Context) (*Lease, error) {
 	return lease, nil
 }
 
-// transfer takes a container out of the pool for good, with its slot.
+// transfer takes a container out of the pool for good, with its slot. ctx ends
+// when that container has been filled.
 func (p *Pool) transfer(ctx context.Context) (*container.Container, *capacity.Slot, error) {
+	p.putOffRefill(ctx)
 	r, err := p.acquire(ctx)
 	if err != nil {
 		return nil, nil, err

@@ -1,6 +1,7 @@
 package pool
 
 import (
+	"context"
 	"slices"
 	"time"
 )
@@ -112,7 +113,7 @@ func (p *Pool) refill() {
 		return
 	}
 	p.mu.Lock()
-	failing, waiting := p.failures > 0, time.Now().Before(p.retryAt)
+	failing, waiting := p.failures > 0, time.Now().Before(p.retryAt) || p.restoring == 1
 	p.mu.Unlock()
 	counts := p.group.Stats()
 	missing := p.config.MinIdle - counts.Idle - max(counts.Starting-counts.Waiting, 0)
@@ -121,4 +122,22 @@ func (p *Pool) refill() {
 	}
 	for ; !waiting && missing > 0 && p.startSpare(nil); missing-- {
 	}
+}
+
+// putOffRefill lets a workspace's restore go first, until ctx ends: someone waits
+// for that, and a spare's start would compete with it. With several restores at
+// once, or a long one, the spare is needed more.
+func (p *Pool) putOffRefill(ctx context.Context) {
+	count := func(by int) {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.restoring += by
+		p.wakeUp()
+	}
+	count(1)
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	context.AfterFunc(ctx, func() {
+		cancel()
+		count(-1)
+	})
 }

@@ -51,6 +51,7 @@ type Pool struct {
 	drained   chan struct{} // closed when the pool no longer lends and has no lease out
 	failures  int           // starts that failed in a row
 	retryAt   time.Time     // no refill starts before this
+	restoring int           // workspaces that are being given one of its containers
 	unswept   bool          // a removal has failed since the last prune
 	sweepDue  bool          // and a container has started since, so the engine is back
 	removeErr error         // the first failure to remove a container while closing

@@ -26,6 +26,7 @@ type Pool interface {
 	Name() string
 	Image() string
 	// Take waits for a warm container, and takes it out of the pool with its slot.
+	// ctx ends once the container has been filled.
 	Take(ctx context.Context) (Container, *capacity.Slot, error)
 	// Reserve waits as long for a slot alone.
 	Reserve(ctx context.Context) (*capacity.Slot, error)
