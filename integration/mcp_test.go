@@ -186,6 +186,7 @@ func TestMCPTellsWhatSurvivedItsContainer(t *testing.T) {
 }
 
 func TestMCPLosesNothingWhenItsLastSaveFails(t *testing.T) {
+	notOnCluster(t, "a long test that no engine can affect")
 	t.Parallel()
 	setup := newMCPSetup(t, "--name", "w")
 	c := setup.start(t, "--image", busybox)

@@ -72,6 +72,7 @@ func startPrivateServer(t *testing.T, state string, args ...string) *testServer 
 func (s *testServer) socketDir() string { return filepath.Dir(strings.TrimPrefix(s.host, "unix://")) }
 
 func TestPrivateServersShareAFolderThatOnlyAWorkspaceMakes(t *testing.T) {
+	notOnCluster(t, "a long test that no engine can affect")
 	t.Parallel()
 	root := filepath.Join(t.TempDir(), "state")
 	first := startPrivateServer(t, root, "--shared-state", "--max-buffered", "1m")
@@ -101,8 +102,9 @@ func TestPrivateServersShareAFolderThatOnlyAWorkspaceMakes(t *testing.T) {
 	check(t, os.Mkdir(other, 0o700))
 	cmd := cliCommand(t, "serve", "--private", "--shared-state", "-v", other+":/other")
 	cmd.Env = append(cmd.Env, "WARMPOOL_STATE_DIR="+root)
-	_, stderr := cliOutput(t, cmd, "", 125)
-	wantCLIText(t, stderr, "refused")
+	refused := startLiveCLI(t, cmd) // with its stdin open, or it might end first
+	refused.stderr.await(t, "refused", 1)
+	refused.finish(t, 125)
 }
 
 func TestPrivateServerThatIsKilledLeavesNoTemporaryWorkspace(t *testing.T) {

@@ -31,7 +31,7 @@ func TestACopiedFolderStartsFromItsSavesAndLeavesTheOriginalAlone(t *testing.T) 
 		wantState(t, w, pool.StateStopped)
 		wantText(t, "the copy's files", wsh(t, w, readBoth+"; echo copy | tee f > ~/f"), want)
 		check(t, w.Delete(t.Context()))
-		wantText(t, "the original's file", execOutside(t, id, "cat /workspace/f"), "unsaved\n")
+		wantText(t, "the original's file", execOutside(t, id, `printf %s "$(cat /workspace/f)"`), "unsaved")
 	}
 
 	t.Run("of a live one", func(t *testing.T) { editAndDelete(t, copyFolder(t), bothSaved) })
@@ -73,6 +73,7 @@ func TestAMovedFolderStillHasItsContainers(t *testing.T) {
 }
 
 func TestManagersShareAFolderButNoWorkspace(t *testing.T) {
+	notOnCluster(t, "a long test that no engine can affect")
 	t.Parallel()
 	config, ctx := managerConfig(t, pool.ManagerConfig{SharedState: true, Pools: busyboxPool(pool.Config{})}), t.Context()
 	first, second := openManager(t, config), openManager(t, config)

@@ -33,6 +33,7 @@ func TestFailedSaveKeepsTheOnlyCopy(t *testing.T) {
 }
 
 func TestDamagedSaveIsAnErrorNotAnEmptyWorkspace(t *testing.T) {
+	notOnCluster(t, "a long test that no engine can affect")
 	t.Parallel()
 	config := managerConfig(t, pool.ManagerConfig{})
 	w := takeWorkspace(t, openManager(t, config), "w")

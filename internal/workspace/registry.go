@@ -154,13 +154,18 @@ func (r *Registry) remove(w *Workspace) (tombstone store.Entry, record store.Rec
 	return tombstone, record, s, nil
 }
 
+// betweenCalls is how long a workspace that has just started may wait for its next
+// call, as from a create to its first command, before it counts as unused.
+const betweenCalls = 200 * time.Millisecond
+
 // Evict stops the least recently used workspace that has no call and no process,
 // and reports whether there was one.
 func (r *Registry) Evict(ctx context.Context) bool {
 	usedAt := map[*Workspace]time.Time{}
 	for _, w := range r.all() {
 		w.locked(func() {
-			if w.state == running && w.session.calls == 0 && w.saveErr == nil {
+			justStarted := time.Since(w.schedule.connectedAt) < time.Second && time.Since(w.record.UsedAt) < betweenCalls
+			if w.state == running && w.session.calls == 0 && w.saveErr == nil && !justStarted {
 				usedAt[w] = w.record.UsedAt
 			}
 		})

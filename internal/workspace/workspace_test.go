@@ -452,6 +452,18 @@ func TestAWorkspaceThatCannotStartIsNotMade(t *testing.T) {
 	})
 }
 
+func TestAWorkspaceIsNotEvictedOnItsWayToItsFirstCommand(t *testing.T) {
+	play(t, onDisk, func(ctx context.Context, s *scene) {
+		time.Sleep(betweenCalls / 2)
+		if s.Evict(ctx) {
+			s.Error("it was evicted at once")
+		}
+		time.Sleep(betweenCalls)
+		s.Evict(ctx)
+		s.wantState(stopped, 0)
+	})
+}
+
 func TestARemovalThatTheEngineMissesIsFinishedLater(t *testing.T) {
 	play(t, onDisk, func(ctx context.Context, s *scene) {
 		time.AfterFunc(1500*time.Microsecond, func() { s.engine.setDown(true) }) // just after it has answered
