@@ -10,6 +10,7 @@ import (
 	"testing"
 	"testing/iotest"
 
+	"github.com/containerd/errdefs"
 	dockerapi "github.com/docker/docker/api/types/container"
 
 	"github.com/warmpool/warmpool/container"
@@ -20,6 +21,9 @@ import (
 func throttle(t *testing.T, id string, percent int64) {
 	t.Helper()
 	_, err := engine.ContainerUpdate(t.Context(), id, dockerapi.UpdateConfig{Resources: dockerapi.Resources{NanoCPUs: percent * 1e7}})
+	if errdefs.IsNotFound(err) && engineKind(t) == "podman" {
+		t.Skip("Podman 4 cannot change a container's limits through this API")
+	}
 	check(t, err)
 }
 
