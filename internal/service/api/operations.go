@@ -82,7 +82,8 @@ func downloadParts(in *ReadArgs) Parts {
 	return Parts{Params: []Arg{arg(pathParam, &in.Path)}, Download: &in.To}
 }
 
-// ReadArgs and the types after it are the arguments of the operations that take more than one.
+// These are the arguments of the operations that take more than one.
+
 type (
 	ReadArgs struct {
 		Path string

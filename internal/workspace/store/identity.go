@@ -2,6 +2,7 @@ package store
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -37,7 +38,7 @@ func (s *Store) Origin() (Origin, string, error) {
 	if err := readJSON(filepath.Join(s.dir, identityFile), &last); errors.Is(err, fs.ErrNotExist) {
 		return Arrived, "", nil
 	} else if err != nil {
-		return 0, "", err
+		return 0, "", fmt.Errorf("%w: delete it, unless this folder is a copy", err)
 	}
 	here, err := os.Stat(s.dir)
 	if err != nil {
