@@ -53,7 +53,7 @@ type workspaceSoak struct {
 	dice   *rand.Rand
 	server *testServer
 	hosts  int
-	killed []string // the values of hostLabel of the servers that got SIGKILL
+	killed map[string]time.Time // when a server got SIGKILL, by its value of hostLabel
 
 	mu     sync.Mutex
 	counts map[string]int
@@ -62,6 +62,7 @@ type workspaceSoak struct {
 func TestWorkspaceSoak(t *testing.T) {
 	t.Parallel()
 	s := &workspaceSoak{t: t, engine: newPrivateEngine(t, "busybox"), dice: rand.New(rand.NewPCG(*soakSeed, 0)), counts: map[string]int{}}
+	s.killed = map[string]time.Time{}
 	var err error
 	s.state, err = os.MkdirTemp(scratch, "s")
 	check(t, err)
@@ -168,7 +169,7 @@ func (s *workspaceSoak) startHost() {
 
 func (s *workspaceSoak) killHost() {
 	s.server.end(syscall.SIGKILL, -1)
-	s.killed = append(s.killed, strconv.Itoa(s.hosts))
+	s.killed[strconv.Itoa(s.hosts)] = time.Now()
 }
 
 // killContainer takes any that runs: a workspace's, a job's or a spare.
@@ -229,7 +230,11 @@ func (s *workspaceSoak) runJob() {
 // A prune does that only after five minutes, since it cannot know that the server is dead.
 func (s *workspaceSoak) removeUnstarted() {
 	for _, c := range s.engine.containers(s.t) {
-		if slices.Contains([]string{"created", "configured", "initialized"}, c.State) && slices.Contains(s.killed, c.Labels[hostLabel]) {
+		_, ofKilled := s.killed[c.Labels[hostLabel]]
+		for _, at := range s.killed { // a probe has no hostLabel
+			ofKilled = ofKilled || c.Labels["warmpool.owner"] == "probe" && at.Sub(time.Unix(c.Created, 0)).Abs() < 10*time.Second
+		}
+		if ofKilled && slices.Contains([]string{"created", "configured", "initialized"}, c.State) {
 			check(s.t, s.engine.api.ContainerRemove(s.t.Context(), c.ID, dockerapi.RemoveOptions{RemoveVolumes: true}))
 			s.count("containers that a killed server had not started")
 		}
