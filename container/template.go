@@ -85,12 +85,6 @@ func (t *Template) Start(ctx context.Context) (*Container, error) {
 	return (*Container)(c), err
 }
 
-// Prune is like the function [Prune], but spares what t itself needs.
-func (t *Template) Prune(ctx context.Context) (Pruned, error) {
-	pruned, err := t.sandbox.Driver().Prune(ctx)
-	return Pruned(pruned), err
-}
-
 // Close removes the containers that an outage left, and ends the connection to
 // the engine. Close the containers first.
 func (t *Template) Close() error { return t.sandbox.Close() }

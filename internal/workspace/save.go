@@ -23,7 +23,7 @@ func (w *Workspace) saveNewest(ctx context.Context) error {
 	if err := w.ping(ctx); err != nil {
 		return err
 	}
-	if state, _, _ := w.current(); state == onVolumes {
+	if w.is(onVolumes) {
 		if err := w.ensureRunning(ctx); err != nil {
 			return err
 		}
