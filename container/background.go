@@ -133,8 +133,12 @@ func describeProcess(p wire.Process) Process {
 	if p.Exit != nil {
 		res.fill(p.Exit)
 	}
-	return Process{
+	described := Process{
 		ID: p.ID, Args: p.Args, Started: time.Unix(0, p.Started), OutputBytes: p.OutputBytes,
 		Status: res.Status, ExitCode: res.ExitCode, Signal: res.Signal, Limit: res.Limit,
 	}
+	if p.Expired == wire.ExpiredIdle || p.Expired == wire.ExpiredLifetime {
+		described.EndedBy = p.Expired
+	}
+	return described
 }

@@ -179,11 +179,13 @@ func TestWithNoHostTheGuestEndsProcessesAndKeepsFiles(t *testing.T) {
 	config := managerConfig(t, pool.ManagerConfig{IdleTimeout: 3 * time.Second})
 	m := openManager(t, config)
 	w := takeWorkspace(t, m, "w")
-	_, err := w.Start(t.Context(), container.Shell(`trap 'echo last words > f; exit' TERM; sleep 300 & wait`))
+	_, err := w.Start(t.Context(), container.Shell(`trap 'echo last words > f; exit 3' TERM; sleep 300 & wait`))
 	check(t, errors.Join(err, m.Close()))
 
 	eventually(t, "the processes have ended", func() bool {
 		return execOutside(t, w.Info().ContainerID, "test -s /workspace/f && ! pgrep sleep && printf none") == "none"
 	})
-	wantText(t, "what was written after the last save", wsh(t, takeWorkspace(t, openManager(t, config), "w"), "cat f"), "last words")
+	w = takeWorkspace(t, openManager(t, config), "w")
+	wantProcesses(t, w, "failed by idle")
+	wantText(t, "what was written after the last save", wsh(t, w, "cat f"), "last words")
 }

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -35,8 +36,9 @@ type job struct {
 	writing sync.Mutex // held by the one call that writes to stdin
 	stdin   *pipe
 
-	done chan struct{}
-	exit *wire.Exit // set before done is closed
+	done    chan struct{}
+	exit    *wire.Exit // set before done is closed
+	expired atomic.Pointer[string]
 }
 
 type jobs struct {
@@ -58,6 +60,9 @@ func (j *job) describe() wire.Process {
 	p := wire.Process{ID: j.id, Args: j.args, Started: j.begun.UnixNano(), OutputBytes: j.output.size()}
 	if j.ended() {
 		p.Exit = j.exit
+	}
+	if limit := j.expired.Load(); limit != nil {
+		p.Expired = *limit
 	}
 	return p
 }
@@ -130,6 +135,17 @@ func (js *jobs) allEnded() bool {
 	js.mu.Lock()
 	defer js.mu.Unlock()
 	return !slices.ContainsFunc(js.list, func(j *job) bool { return !j.output.hasEnded() }) // the output ends last
+}
+
+// expire notes, for the next host, which limit is about to end the jobs that still run.
+func (js *jobs) expire(limit string) {
+	js.mu.Lock()
+	defer js.mu.Unlock()
+	for _, j := range js.list {
+		if !j.ended() {
+			j.expired.Store(&limit)
+		}
+	}
 }
 
 func (js *jobs) skipIDs(last int) {

@@ -38,20 +38,22 @@ func (g *guest) awaitHost(p *persistence, streams <-chan *duplex) *duplex {
 		sample = time.Tick(min(max(p.idle/4, 250*time.Millisecond), time.Minute))
 		seen.update(time.Now(), g.children.cpuTime(), g.printed.Load())
 	}
-	for lastWork, over := time.Now(), false; !over; {
+	var limit string
+	for lastWork := time.Now(); limit == ""; {
 		select {
 		case stream := <-streams:
 			return stream
 		case <-expired:
-			over = true
+			limit = wire.ExpiredLifetime
 		case <-sample:
 			if g.worked(seen) {
 				lastWork = time.Now()
-			} else {
-				over = time.Since(lastWork) >= p.idle
+			} else if time.Since(lastWork) >= p.idle {
+				limit = wire.ExpiredIdle
 			}
 		}
 	}
+	g.jobs.expire(limit)
 	_ = g.stop(context.Background(), wire.KillGrace, true) // there is no one to tell
 	return <-streams
 }

@@ -7,14 +7,15 @@ import (
 	"slices"
 
 	"github.com/warmpool/warmpool/container"
+	"github.com/warmpool/warmpool/internal/sandbox/wire"
 	"github.com/warmpool/warmpool/internal/workspace/store"
 )
 
 // The values of [container.Process.EndedBy].
 const (
 	endedByStop     = "stop"
-	endedByIdle     = "idle"
-	endedByLifetime = "lifetime"
+	endedByIdle     = wire.ExpiredIdle
+	endedByLifetime = wire.ExpiredLifetime
 	endedByEviction = "eviction"
 	endedByShutdown = "shutdown"
 	endedByUpgrade  = "upgrade"
@@ -48,7 +49,7 @@ func (w *Workspace) observe(seen ...container.Process) {
 		}
 		known[i] = store.Process{
 			ID: p.ID, Args: p.Args, StartedAt: p.Started, OutputBytes: p.OutputBytes,
-			Status: string(p.Status), ExitCode: p.ExitCode, Signal: p.Signal, Limit: string(p.Limit), EndedBy: known[i].EndedBy,
+			Status: string(p.Status), ExitCode: p.ExitCode, Signal: p.Signal, Limit: string(p.Limit), EndedBy: cmp.Or(p.EndedBy, known[i].EndedBy),
 		}
 	}
 	for len(known) > maxProcesses { // as in the guest, the oldest that has ended goes first

@@ -47,7 +47,12 @@ type Process struct {
 	Started     int64 // Unix nanoseconds
 	OutputBytes int64
 	Exit        *Exit `cbor:",omitempty"` // nil while it runs
+	// Expired is ExpiredIdle or ExpiredLifetime if the guest ended it with no host.
+	Expired string `cbor:",omitempty"`
 }
+
+// The limits of a [Persist], as a user is told of them.
+const ExpiredIdle, ExpiredLifetime = "idle", "lifetime"
 
 // Persist tells PID 1 not to exit when its host is gone. With no host, it kills
 // every process once none has worked for Idle, or Life from now. Negative is never.
