@@ -95,6 +95,27 @@ func TestAcquireCancelledDuringAStartKeepsItsSlotUsable(t *testing.T) {
 	}
 }
 
+func TestANewContainerThatSaysNothingIsReplaced(t *testing.T) {
+	t.Parallel()
+	proxy := newFaultProxy(t)
+	config := testConfig(t, pool.Config{Engine: proxy.engine})
+	template, err := container.Prepare(t.Context(), config.Engine, config.Spec, container.Options{})
+	check(t, err)
+	defer template.Close()
+
+	proxy.silenced.Store(1)
+	c, err := template.Start(t.Context())
+	check(t, err)
+	defer c.Close()
+	if found := marked(t, config.Spec.Labels[testLabel]); len(found) != 1 {
+		t.Errorf("%d containers, want the second alone", len(found))
+	}
+
+	proxy.silenced.Store(100)
+	_, err = template.Start(t.Context())
+	wantErrorNaming(t, err, "the guest did not answer")
+}
+
 func TestCancelledNewLeavesNothing(t *testing.T) {
 	t.Parallel()
 	for step, request := range startSteps {

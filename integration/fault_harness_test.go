@@ -3,17 +3,20 @@ package integration
 import (
 	"bytes"
 	"context"
+	"fmt"
 	"io"
 	"net"
 	"os/exec"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	dockerapi "github.com/docker/docker/api/types/container"
 
 	"github.com/warmpool/warmpool/container"
 	"github.com/warmpool/warmpool/container/docker"
+	"github.com/warmpool/warmpool/internal/sandbox/wire"
 	"github.com/warmpool/warmpool/pool"
 )
 
@@ -26,6 +29,8 @@ type faultProxy struct {
 	down    bool
 	trigger string
 	action  func()
+	// silenced counts the streams that are yet to end in place of their guest's greeting.
+	silenced atomic.Int32
 }
 
 func newFaultProxy(t *testing.T) *faultProxy {
@@ -66,9 +71,22 @@ func (p *faultProxy) serve(front net.Conn) {
 	}
 	go func() {
 		defer front.Close()
-		_, _ = io.Copy(front, back)
+		_, _ = io.Copy(silencer{front, p}, back)
 	}()
 	_, _ = io.Copy(back, io.TeeReader(front, p))
+}
+
+// silencer passes on the engine's answers.
+type silencer struct {
+	io.Writer
+	proxy *faultProxy
+}
+
+func (s silencer) Write(data []byte) (int, error) {
+	if bytes.HasSuffix(data, fmt.Appendf(nil, "warmpool %d\n", wire.Version)) && s.proxy.silenced.Add(-1) >= 0 {
+		return 0, io.EOF
+	}
+	return s.Writer.Write(data)
 }
 
 // Write sees what is on its way to the engine.

@@ -57,7 +57,18 @@ func (t *Template) Blueprint() *Blueprint { return t.blueprint }
 // left behind on any error. ctx covers only this call.
 func (t *Template) Start(ctx context.Context) (*Container, error) { return t.start(ctx, t.blueprint) }
 
+// start tries a second container if the first one's stream ends without a word. Nothing
+// has run in it, and a fault that lasts shows again.
 func (t *Template) start(ctx context.Context, b *Blueprint) (*Container, error) {
+	c, err := t.startOnce(ctx, b)
+	if errors.Is(err, wire.ErrSilent) && !errors.Is(err, driver.ErrUnavailable) && ctx.Err() == nil {
+		t.logger.Warn().Err(err).Msg("a new container did not answer, so another is started")
+		return t.startOnce(ctx, b)
+	}
+	return c, err
+}
+
+func (t *Template) startOnce(ctx context.Context, b *Blueprint) (*Container, error) {
 	sources, err := statSources(b.Plan.Mounts)
 	if err != nil {
 		return nil, fmt.Errorf("start a container: %w", err)

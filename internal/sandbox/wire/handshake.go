@@ -3,6 +3,7 @@ package wire
 import (
 	"bufio"
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 )
@@ -15,6 +16,9 @@ const (
 	modePlain   = "plain"
 	modeEscaped = "escaped"
 )
+
+// ErrSilent means that a new stream ended without a word.
+var ErrSilent = errors.New("the guest did not answer")
 
 // greetGuest returns the guest's version. An engine that cannot start the
 // guest prints why in its place, so anything else is quoted in the error.
@@ -34,7 +38,7 @@ func greetGuest(r *bufio.Reader, w io.Writer, escape bool) (int, error) {
 	if text := bytes.TrimSpace(line); len(text) > 0 {
 		return 0, fmt.Errorf("the guest did not answer: %.400q", text)
 	}
-	return 0, fmt.Errorf("the guest did not answer: %w", noEOF(err))
+	return 0, fmt.Errorf("%w: %w", ErrSilent, noEOF(err))
 }
 
 // greetHost reports whether the host will escape what it sends.
