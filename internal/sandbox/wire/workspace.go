@@ -52,7 +52,10 @@ type Process struct {
 }
 
 // The limits of a [Persist], as a user is told of them.
-const ExpiredIdle, ExpiredLifetime = "idle", "lifetime"
+const (
+	ExpiredIdle     = "idle"
+	ExpiredLifetime = "lifetime"
+)
 
 // Persist tells PID 1 not to exit when its host is gone. With no host, it kills
 // every process once none has worked for Idle, or Life from now. Negative is never.
