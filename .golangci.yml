@@ -97,6 +97,7 @@ linters:
           files: ["${base-path}/internal/workspace/**", "!$test"]
           allow:
             - github.com/warmpool/warmpool/internal/workspace/store
+            - github.com/warmpool/warmpool/internal/workspace/tarball
             - github.com/warmpool/warmpool/internal/capacity
             - github.com/warmpool/warmpool/container$
             - github.com/warmpool/warmpool/internal/sandbox
