@@ -139,4 +139,5 @@ const (
 	LimitMemory    Limit = "memory"    // a process was killed for memory, and the status is not StatusOOM
 	LimitProcesses Limit = "processes" // Spec.PidsLimit
 	LimitScratch   Limit = "scratch"   // the bytes or files of the workdir, /tmp, HOME or /dev/shm
+	LimitDisk      Limit = "disk"      // the bound on a workdir and HOME on disk: see [Spec.WorkdirSize]
 )

@@ -154,6 +154,8 @@ func (r *Result) fill(exit *wire.Exit) {
 		r.Status = StatusFailed
 	}
 	switch {
+	case exit.DiskFull:
+		r.Limit = LimitDisk
 	case exit.OOM && r.Status != StatusOOM:
 		r.Limit = LimitMemory
 	case exit.PidsFull:

@@ -43,6 +43,8 @@ func (c *Container) fileCall(ctx context.Context, req *wire.Request, ends wire.I
 	switch {
 	case errors.Is(cause, wire.ErrTooLarge):
 		return fail(name, errTooLarge)
+	case errors.Is(cause, syscall.ENOSPC) && strings.HasPrefix(reply.Err.Text, syscall.ENOSPC.Error()+": "):
+		return fail(name, reply.Err) // it goes on to name a limit
 	case cause != nil && !errors.Is(cause, syscall.EAGAIN) && !errors.Is(cause, syscall.EINVAL): // for those, only the text says what is wrong
 		return fail(name, cause) // bare, as os.IsNotExist needs it
 	default:

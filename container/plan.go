@@ -105,6 +105,7 @@ func newBlueprint(s Spec, image driver.Image, engine driver.Info) (*sandbox.Blue
 		Env:         map[string]string{"HOME": home},
 		EnvDefaults: defaultEnv(s.User, cmp.Or(b.Want.CPUs, float64(engine.CPUs))),
 		Reset:       !s.WritableRoot && len(s.CapAdd) == 0,
+		DiskLimit:   s.diskLimit(),
 	}
 	b.Setup.Listen = s.listenPorts()
 	if b.Rules, err = egress.ParseRules(s.AllowHosts); err != nil {

@@ -12,6 +12,7 @@ func TestFullScratchSpaceLeavesTheGuestItsMemory(t *testing.T) {
 	for _, s := range []Spec{
 		{Memory: minMemory}, {Memory: DefaultMemory}, {Memory: 64 << 30},
 		{Memory: DefaultMemory, WorkdirSize: 400 << 20}, {Memory: DefaultMemory, TmpSize: 1, Storage: StorageDisk},
+		{Memory: DefaultMemory, WorkdirSize: 1 << 40, Storage: StorageDisk},
 	} {
 		scratch, err := planScratch(s, DefaultWorkdir, homeDir)
 		if err != nil {
@@ -48,7 +49,6 @@ func TestABadSpecNamesItsCause(t *testing.T) {
 		"would hide":     {Workdir: "/"},
 		"user":           {User: "a:b:c"},
 		"label":          {Labels: map[string]string{"warmpool.owner": "me"}},
-		"no size limit":  {Storage: StorageDisk, WorkdirSize: 1 << 20},
 		"given twice":    {Mounts: []Mount{{Source: dir, Target: "/a"}, {Source: dir, Target: "/a/"}}},
 		"could replace":  {Mounts: []Mount{{Source: filepath.Dir(dir), Target: "/a", Writable: true}, {Source: dir, Target: "/b"}}},
 		"/.warmpool":     {Mounts: []Mount{{Source: dir, Target: "/.warmpool/guest"}}},

@@ -1,6 +1,7 @@
 package container
 
 import (
+	"cmp"
 	"fmt"
 	"path"
 	"slices"
@@ -31,10 +32,13 @@ type area struct {
 // planScratch lays out the scratch space. It leaves out the workdir or HOME
 // when given "", and whatever a mount of the user's replaces.
 func planScratch(s Spec, workdir, home string) ([]driver.Scratch, error) {
-	disk := s.Storage == StorageDisk
+	disk, workdirSize := s.Storage == StorageDisk, s.WorkdirSize
+	if disk {
+		workdirSize = 0 // a volume has no size: see diskLimit
+	}
 	var areas []area
 	for _, a := range []area{
-		{workdir, 0o755, disk, s.WorkdirSize, 8},
+		{workdir, 0o755, disk, workdirSize, 8},
 		{"/tmp", 0o1777, false, s.TmpSize, 4},
 		{home, 0o755, disk, 0, 3},
 		{"/dev/shm", 0o1777, false, 0, 1},
@@ -85,6 +89,14 @@ func planScratch(s Spec, workdir, home string) ([]driver.Scratch, error) {
 		scratch = append(scratch, next)
 	}
 	return scratch, nil
+}
+
+// diskLimit is the bound that the guest keeps the workdir and HOME within, or 0.
+func (s Spec) diskLimit() int64 {
+	if s.Storage != StorageDisk {
+		return 0
+	}
+	return max(cmp.Or(s.WorkdirSize, DefaultDiskSize), 0)
 }
 
 // mounted reports whether dir lies in one of the user's mounts.

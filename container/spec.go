@@ -13,6 +13,7 @@ const (
 	DefaultCPUs      = 1
 	DefaultPidsLimit = 256
 	DefaultWorkdir   = "/workspace"
+	DefaultDiskSize  = 8 << 30 // Spec.WorkdirSize with StorageDisk
 )
 
 // Spec describes a container. The zero value is a hardened [DefaultImage] with
@@ -60,7 +61,11 @@ type Spec struct {
 	// Storage holds the workdir and HOME. Empty means [StorageMemory].
 	Storage Storage
 	// WorkdirSize and TmpSize are the sizes in bytes of the workdir and /tmp.
-	// Zero means a share of Memory. WorkdirSize needs StorageMemory.
+	// Zero means a share of Memory.
+	//
+	// With StorageDisk, WorkdirSize bounds the workdir and HOME together, and zero
+	// means [DefaultDiskSize]. A file call that would pass it fails with ENOSPC. A
+	// command that goes on writing beyond it is killed, a little late, with [LimitDisk].
 	WorkdirSize, TmpSize int64
 	// Scratch lists further folders, such as "/var/tmp", that are like /tmp: empty,
 	// writable, held in memory and wiped by a reset.
@@ -105,7 +110,7 @@ type Storage string
 // The values of [Spec.Storage].
 const (
 	StorageMemory Storage = "memory" // counts towards Spec.Memory
-	StorageDisk   Storage = "disk"   // a volume with no size limit, removed with the container
+	StorageDisk   Storage = "disk"   // a volume, removed with the container
 )
 
 // Mount shows a file or folder of the host inside a container.

@@ -2,7 +2,6 @@ package container
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"maps"
 	"math"
@@ -86,8 +85,6 @@ func (s Spec) checkLimits() error {
 		return fmt.Errorf("cpus %v: want at least %v", s.CPUs, minCPUs)
 	case s.CPUShares < 0 || s.CPUShares == 1:
 		return fmt.Errorf("cpu shares %d: want 2 or more", s.CPUShares)
-	case s.Storage == StorageDisk && s.WorkdirSize > 0:
-		return errors.New("a workdir on disk has no size limit: drop --workdir-size, or use --storage memory")
 	}
 	return nil
 }

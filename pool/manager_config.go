@@ -43,6 +43,7 @@ type ManagerConfig struct {
 	// not. The default is 1,000.
 	MaxWorkspaces int
 	// MaxSavedBytes bounds each one's files, before compression. The default is 8 GiB.
+	// It is also the default WorkdirSize of a pool with disk storage.
 	MaxSavedBytes int64
 	// Retention removes a stopped workspace that was not used for so long.
 	// The default is no limit.
@@ -80,7 +81,7 @@ type WorkspaceOptions struct {
 
 func (c ManagerConfig) withDefaults() (ManagerConfig, error) {
 	c.MaxWorkspaces = cmp.Or(c.MaxWorkspaces, 1000)
-	c.MaxSavedBytes = cmp.Or(c.MaxSavedBytes, 8<<30)
+	c.MaxSavedBytes = cmp.Or(c.MaxSavedBytes, container.DefaultDiskSize)
 	c.IdleTimeout = cmp.Or(c.IdleTimeout, 15*time.Minute)
 	c.MaxLifetime = cmp.Or(c.MaxLifetime, 24*time.Hour)
 	c.QuietTime = cmp.Or(c.QuietTime, 5*time.Second)
@@ -96,6 +97,9 @@ func (c ManagerConfig) withDefaults() (ManagerConfig, error) {
 			config.Spec.Storage = cmp.Or(config.Spec.Storage, container.StorageDisk)
 			config.Spec.Memory = cmp.Or(config.Spec.Memory, 2<<30)
 			config.Policy.DenyMounts = append([]string{c.StateDir}, config.Policy.DenyMounts...)
+		}
+		if config.Spec.Storage == container.StorageDisk && c.MaxSavedBytes != container.DefaultDiskSize {
+			config.Spec.WorkdirSize = cmp.Or(config.Spec.WorkdirSize, c.MaxSavedBytes)
 		}
 		pools[name] = config
 	}

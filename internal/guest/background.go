@@ -77,6 +77,8 @@ func (g *guest) start(cmd *wire.Exec) *wire.Reply {
 	}
 
 	j := &job{id: g.jobs.lastID + 1, args: shorten(cmd.Args), begun: time.Now(), output: newHistory(), done: make(chan struct{})}
+	loan := g.unlockForCommand(cmd)
+	defer loan.Return() // not kept for the hours that it may run
 	run, err := g.launch(cmd, func() (streams *stdio, err error) {
 		streams = g.newStdio()
 		streams.input, streams.child[0], err = newPipe(true)

@@ -45,8 +45,9 @@ type process struct {
 	status unix.WaitStatus
 	wall   time.Duration
 	// Under children.mu.
-	cpu    time.Duration
-	maxRSS int64
+	cpu     time.Duration
+	maxRSS  int64
+	written int64 // bytes of files
 }
 
 func newChildren() *children {
@@ -118,6 +119,7 @@ func (c *children) reapLocked() bool {
 			continue
 		}
 		p.cpu += time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+		p.written += usage.Oublock * 512
 		p.maxRSS = max(p.maxRSS, usage.Maxrss<<10)
 		if pid == p.pid && !p.exited() {
 			p.status, p.wall = status, time.Since(p.begun)

@@ -26,6 +26,8 @@ func (g *guest) exec(ctx context.Context, cmd *wire.Exec, ends wire.IO) *wire.Re
 	if cmd.Merge || cmd.Terminal != nil {
 		stderr = nil
 	}
+	loan := g.unlockForCommand(cmd)
+	defer loan.Return()
 	run, err := g.launch(cmd, func() (*stdio, error) {
 		if cmd.Terminal != nil {
 			return g.openTerminal(cmd.Terminal, ends.In, stdout)
@@ -75,6 +77,7 @@ func (r *running) wait(ctx context.Context, stderr io.Writer) *wire.Exit {
 	if !exit.TimedOut {
 		r.streams.drain(ctx, r.first)
 	}
+	exit.DiskFull = g.hitDiskLimit(r.first)
 	exit.CPU, exit.MaxRSS = g.children.settle(r.first)
 	r.streams.finish()
 

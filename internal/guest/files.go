@@ -23,6 +23,7 @@ var errSpecial = errors.New("not a regular file")
 
 // fileOp holds one of the blocking slots, except while it waits for the host.
 func (g *guest) fileOp(ctx context.Context, req *wire.Request, ends wire.IO) *wire.Reply {
+	defer g.suspendBound(req.Op)()
 	select {
 	case g.blocking <- struct{}{}:
 	case <-ctx.Done():
@@ -33,7 +34,9 @@ func (g *guest) fileOp(ctx context.Context, req *wire.Request, ends wire.IO) *wi
 		ends.In = bytes.NewReader(nil)
 	}
 	host := &hostIO{ctx, ends, g.blocking}
-	name, mode := g.resolve(req.Path), fs.FileMode(req.Mode)
+	name, loan := g.unlockForFile(req)
+	defer loan.Return()
+	mode := fs.FileMode(req.Mode)
 
 	reply := new(wire.Reply)
 	var err error
@@ -41,13 +44,13 @@ func (g *guest) fileOp(ctx context.Context, req *wire.Request, ends wire.IO) *wi
 	case wire.OpRead:
 		reply.Stdout, err = readFile(host, name, req.Limit)
 	case wire.OpWrite:
-		err = g.writeFile(name, mode, host)
+		err = g.disk.Write(followLinks(name), host, func(r io.Reader) error { return g.writeFile(name, mode, r) })
 	case wire.OpStat:
 		reply.Files, err = stat(name)
 	case wire.OpList:
 		reply.Files, err = list(ctx, name)
 	case wire.OpMkdir:
-		err = os.MkdirAll(name, mode)
+		err = g.disk.Write(name, nil, func(io.Reader) error { return os.MkdirAll(name, mode) })
 	case wire.OpRemove:
 		err = os.Remove(name)
 	case wire.OpRemoveAll:
@@ -67,7 +70,7 @@ func (g *guest) fileOp(ctx context.Context, req *wire.Request, ends wire.IO) *wi
 	case wire.OpFingerprint:
 		reply.Fingerprint, err = g.fingerprint(ctx)
 	case wire.OpUnpack:
-		err = g.unpack(name, host)
+		err = g.disk.Write(name, host, func(r io.Reader) error { return g.unpack(name, r) })
 	default:
 		err = fmt.Errorf("unknown operation %q", req.Op)
 	}

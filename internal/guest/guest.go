@@ -17,6 +17,7 @@ import (
 	"github.com/moby/sys/mountinfo"
 
 	"github.com/warmpool/warmpool/internal/guest/cgroup"
+	"github.com/warmpool/warmpool/internal/guest/disk"
 	"github.com/warmpool/warmpool/internal/guest/reset"
 	"github.com/warmpool/warmpool/internal/sandbox/wire"
 )
@@ -44,6 +45,9 @@ type guest struct {
 	trees    []savedTree
 	cgroup   *cgroup.Group
 	baseline *reset.Baseline // nil if the container is not to be reused
+
+	disk       *disk.Bound
+	ownWorkdir string // with no link in it; empty if it lies in a mount of the user's
 }
 
 func newGuest() (*guest, error) {
@@ -51,6 +55,7 @@ func newGuest() (*guest, error) {
 	g := &guest{program: wire.GuestPath, children: newChildren(), footprint: newFootprint(), blocking: make(chan struct{}, maxBlocking)}
 	g.tunnels.accepted = make(chan arrival)
 	g.activity.at = time.Now()
+	g.boundDisk(0, nil)
 	return g, harden()
 }
 
@@ -107,6 +112,9 @@ func (g *guest) shared(ctx context.Context, req *wire.Request, ends wire.IO) *wi
 	case wire.OpPersist:
 		g.persist.Store(newPersistence(req.Persist))
 		return &wire.Reply{}
+	case wire.OpLimitDisk:
+		g.disk.Lower(req.Limit)
+		return &wire.Reply{}
 	case wire.OpMeasure:
 		return g.report(nil)
 	default:
@@ -142,7 +150,7 @@ func (g *guest) setup(setup *wire.Setup) *wire.Reply {
 	}
 	var found []wire.MountReport
 	if os.Getpid() == 1 { // another user's guest owns no scratch space
-		if err := checkScratch(setup.Scratch); err != nil {
+		if err := checkScratch(setup.Scratch, setup.Claimed); err != nil {
 			return wire.Fail(err)
 		}
 		found = examineMounts(setup, mounts)
@@ -157,6 +165,7 @@ func (g *guest) setup(setup *wire.Setup) *wire.Reply {
 		return wire.Fail(err)
 	}
 	g.trees = savedTrees(g.workdir, cmp.Or(setup.Home, os.Getenv("HOME")), setup.Scratch, setup.Mounts, mounts)
+	g.boundDisk(setup.DiskLimit, mounts)
 	return g.report(found)
 }
 
@@ -176,5 +185,6 @@ func (g *guest) reset() *wire.Reply {
 	g.jobs.forget()
 	g.persist.Store(nil)
 	g.footprint.trim()
-	return wire.Fail(g.tunnels.without(func() error { return g.baseline.Restore(g.children.waitNone) }))
+	restore := func() error { return g.baseline.Restore(g.children.waitNone) }
+	return wire.Fail(g.tunnels.without(func() error { return g.disk.Reset(restore) }))
 }

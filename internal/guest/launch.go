@@ -40,6 +40,7 @@ func (g *guest) launch(cmd *wire.Exec, open func() (*stdio, error)) (*running, e
 		return nil, fmt.Errorf("open the command's streams: %w", err)
 	}
 	g.footprint.trim()
+	g.disk.Starting()
 	run := &running{guest: g, cmd: cmd, streams: streams, before: g.cgroup.Events(), wasFull: g.fullScratch()}
 	args := cmd.Args
 	if cmd.State != nil {

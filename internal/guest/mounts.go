@@ -18,14 +18,15 @@ import (
 
 // checkScratch fails unless each folder is the user's and writable. Engines
 // differ in how a mount gets its owner, and none says when it did not.
-func checkScratch(dirs []string) error {
+// If they are claimed, their modes are the user's own.
+func checkScratch(dirs []string, claimed bool) error {
 	for _, dir := range dirs {
 		var stat unix.Stat_t
 		err := unix.Stat(dir, &stat)
 		if err == nil && int(stat.Uid) != os.Geteuid() {
 			err = fmt.Errorf("it belongs to uid %d, not to %d", stat.Uid, os.Geteuid())
 		}
-		if err == nil {
+		if err == nil && (!claimed || stat.Mode&unix.S_IRWXU == unix.S_IRWXU) {
 			err = unix.Access(dir, unix.R_OK|unix.W_OK|unix.X_OK)
 		}
 		if err != nil {

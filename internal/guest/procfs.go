@@ -36,6 +36,7 @@ type procStat struct {
 	working bool // it runs, or waits for a processor or a disk
 	parent  int
 	cpu     time.Duration // its own, and that of the children that it has waited for
+	system  time.Duration // the part of cpu that was spent in the kernel
 }
 
 // clockTick is the unit of the times in /proc, USER_HZ.
@@ -53,9 +54,12 @@ func readStatIn(dir string) (procStat, bool) {
 		return procStat{}, false
 	}
 	stat := procStat{working: bytes.ContainsAny(fields[state], "RD")}
-	for _, field := range fields[firstTime : lastTime+1] {
+	for i, field := range fields[firstTime : lastTime+1] {
 		ticks, _ := strconv.Atoi(string(field))
 		stat.cpu += time.Duration(ticks) * clockTick
+		if i%2 == 1 { // user and system times alternate
+			stat.system += time.Duration(ticks) * clockTick
+		}
 	}
 	stat.parent, err = strconv.Atoi(string(fields[parent]))
 	return stat, err == nil

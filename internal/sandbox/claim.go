@@ -60,7 +60,7 @@ func (b *Blueprint) on(claim driver.Claim) (*Blueprint, error) {
 	}
 
 	next := *b
-	next.Plan.Claim = &claim
+	next.Plan.Claim, next.Setup.Claimed = &claim, true
 	next.Plan.UID, next.Plan.GID, next.Plan.KeepID = claim.UID, claim.GID, claim.KeepID
 	next.Want.UID, next.Want.GID = claim.UID, claim.GID
 	next.Plan.Scratch, next.Setup.Scratch = slices.Clone(b.Plan.Scratch), slices.Clone(b.Setup.Scratch)

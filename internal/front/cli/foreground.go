@@ -113,5 +113,7 @@ func (a *app) explain(outcome api.Outcome, spec container.Spec, timeout api.Dura
 		a.say("the command reached the limit of %s (see --pids-limit)", processes)
 	case container.LimitScratch:
 		a.say("the command ran out of scratch space (see --workdir-size, --tmp-size and --storage)")
+	case container.LimitDisk:
+		a.say("the workdir and HOME passed their limit on disk, so a command that adds to them is killed: delete files (see --workdir-size and --max-saved-size)")
 	}
 }

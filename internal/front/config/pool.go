@@ -61,7 +61,7 @@ func (s *Pool) addSpecFlags(cmd *cobra.Command, storage container.Storage, shown
 		f.Var(cpuLimit(&spec.CPUs, strconv.Itoa(container.DefaultCPUs)), "cpus", "processor time in cores, or none")
 		f.Var(AtLeast(&spec.CPUShares, 2, ""), "cpu-shares", "weight against other containers (default: the engine's)")
 		f.Var(countLimit(&spec.PidsLimit, strconv.Itoa(container.DefaultPidsLimit)), "pids-limit", "processes and threads, or none")
-		f.Var(sizeLimit(&spec.WorkdirSize, ""), "workdir-size", "size of the workdir, or none (default: a share of --memory)")
+		f.Var(sizeLimit(&spec.WorkdirSize, ""), "workdir-size", "size of the workdir, on disk with HOME, or none (default: a share of --memory; on disk 8g)")
 		f.Var(sizeLimit(&spec.TmpSize, ""), "tmp-size", "size of /tmp, or none (default: a share of --memory)")
 	})
 	AddGroup(cmd, "Security", func(f *pflag.FlagSet) {

@@ -46,7 +46,7 @@ func (s *Server) AddTo(cmd *cobra.Command) {
 	AddGroup(cmd, "Access", s.Access.define)
 	AddGroup(cmd, "Workspace", func(f *pflag.FlagSet) {
 		f.Var(countLimit(&m.MaxWorkspaces, "1000"), "max-workspaces", "most workspaces and snapshots, running or not, or none")
-		f.Var(sizeLimit(&m.MaxSavedBytes, "8g"), "max-saved-size", "most bytes that a workspace can save, or none")
+		f.Var(sizeLimit(&m.MaxSavedBytes, "8g"), "max-saved-size", "most bytes that a workspace can hold and save, or none")
 		f.Var(TimeLimit(&m.IdleTimeout, "15m"), "workspace-idle-timeout", "save and stop a workspace that has had no call, or none")
 		f.Var(TimeLimit(&m.MaxLifetime, "24h"), "workspace-max-lifetime", "save and stop a workspace so long after its start, or none")
 		f.Var(TimeLimit(&m.QuietTime, "5s"), "checkpoint-quiet", "save a changed workspace so long after its last call, or none")

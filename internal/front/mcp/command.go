@@ -49,6 +49,7 @@ func (w *workspace) runCommand(ctx context.Context, in runArgs) (sdk.Content, er
 var limits = map[container.Limit]string{
 	container.LimitProcesses: "; the sandbox reached its limit on processes",
 	container.LimitScratch:   "; the sandbox ran out of space for files",
+	container.LimitDisk:      "; the sandbox's files passed their limit on disk, so a command that adds to them is killed: delete some",
 	container.LimitMemory:    "; a process was killed because the sandbox ran out of memory",
 }
 

@@ -23,6 +23,7 @@ const (
 	OpRemoveAll Op = "removeall" // Path
 	OpPack      Op = "pack"      // Path → a tar as output
 	OpUnpack    Op = "unpack"    // Path, a tar as input
+	OpLimitDisk Op = "limitdisk" // Limit: lowers Setup.DiskLimit
 )
 
 // Request starts a call.
@@ -108,6 +109,8 @@ type Exit struct {
 	OOM         bool `cbor:",omitempty"`
 	PidsFull    bool `cbor:",omitempty"`
 	ScratchFull bool `cbor:",omitempty"`
+	// DiskFull means that it was ended for [Setup.DiskLimit], or that the files passed that while it ran.
+	DiskFull bool `cbor:",omitempty"`
 
 	StdoutDropped int64 `cbor:",omitempty"`
 	StderrDropped int64 `cbor:",omitempty"`

@@ -14,6 +14,10 @@ type Setup struct {
 	// Scratch lists the mounts that the host made for jobs to write in, and
 	// Mounts those of the user, which a reset must never enter.
 	Scratch, Mounts []string
+	// Claimed means that scratch space holds an earlier container's files.
+	Claimed bool `cbor:",omitempty"`
+	// DiskLimit bounds the bytes of the workdir and HOME together. Zero is no limit.
+	DiskLimit int64 `cbor:",omitempty"`
 	// Listen lists the ports of the loopback whose connections go to the host.
 	Listen []int `cbor:",omitempty"`
 }

@@ -110,7 +110,11 @@ _ERRNOS = {
 def from_problem(problem: Mapping[str, Any]) -> Exception:
     code = problem["code"]
     if code in _ERRNOS and "path" in problem:
-        return OSError(_ERRNOS[code], os.strerror(_ERRNOS[code]), problem["path"])
+        text = os.strerror(_ERRNOS[code])
+        _, found, limit = problem["detail"].rpartition("no space left on device: ")
+        if code == "no_space" and found:
+            text += f": {limit}"
+        return OSError(_ERRNOS[code], text, problem["path"])
     kind = problem.get("error_kind")
     error = _CLASSES.get(code, InvalidError if kind == "invalid" else Error)(problem["detail"])
     error.code, error.kind = code, kind

@@ -31,7 +31,7 @@ class Result:
     stderr_truncated: bool = False
     signal: str | None = None
     limit: str | None = None
-    """A limit that the command ran into: "memory", "processes" or "scratch". It can come with the status "ok"."""
+    """A limit that the command ran into: "memory", "processes", "scratch" or "disk", even with the status "ok"."""
     duration_ms: float = 0
     cpu_ms: float = 0
     max_rss_bytes: int = 0
