@@ -13,8 +13,6 @@ import (
 	"testing"
 
 	"github.com/warmpool/warmpool/container"
-	"github.com/warmpool/warmpool/container/docker"
-	"github.com/warmpool/warmpool/internal/sandbox"
 	"github.com/warmpool/warmpool/pool"
 )
 
@@ -155,30 +153,4 @@ func TestFolderWhoseNameIsNotUTF8(t *testing.T) {
 	check(t, errors.Join(err, w.RemoveAll(ctx, name), w.Remove(ctx, "copy/"+name)))
 	wantText(t, "the copy", string(data), "text")
 	wantText(t, "what is left", wsh(t, w, "find . -mindepth 1"), "./copy")
-}
-
-func TestFolderWhoseNameIsNotUTF8IsSavedOnlyWhenChanged(t *testing.T) {
-	notOnCluster(t, "a container with no pool")
-	t.Parallel()
-	config, ctx := testConfig(t, pool.Config{}), t.Context()
-	template, err := container.Prepare(ctx, docker.Engine{}, config.Spec, container.Options{})
-	check(t, err)
-	defer template.Close()
-	c, err := template.Start(ctx)
-	check(t, err)
-	defer c.Close()
-	fingerprint := func() uint64 {
-		sum, err := (*sandbox.Container)(c).Fingerprint(ctx)
-		check(t, err)
-		return sum
-	}
-	check(t, c.WriteFile(ctx, "caf\xe9/file", nil, 0))
-	before := fingerprint()
-	if fingerprint() != before {
-		t.Error("it would be saved again with no change")
-	}
-	check(t, c.WriteFile(ctx, "caf\xe9/file", []byte("more"), 0))
-	if fingerprint() == before {
-		t.Error("a change in it would not be saved")
-	}
 }

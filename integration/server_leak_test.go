@@ -56,14 +56,14 @@ func TestStateFolderFaultsHaveOwnCodesAndNoHostPath(t *testing.T) {
 	check(t, os.Mkdir(temp, 0o700))
 
 	s.cli("stop", "w")
-	save := onlyMatch(t, s.state, "workspaces/*/files.tar.zst")
+	save := onlyMatch(t, s.state, "workspaces/*/*.zst")
 	writeHostFile(t, save, "not an archive", 0o600)
 	wantFault(409, `"code":"save_damaged"`, "POST", "w/exec", `{"cmd": "true"}`)
 	check(t, os.Remove(save))
 	wantFault(409, `"code":"save_missing"`, "POST", "w/exec", `{"cmd": "true"}`)
 	wantFault(409, `"code":"save_missing"`, "GET", "w/file?path=f", "")
 	wantFault(409, `"code":"save_missing"`, "POST", "w/fork", `{"name": "copy"}`)
-	check(t, os.Remove(onlyMatch(t, s.state, "snapshots/*/files.tar.zst")))
+	check(t, os.Remove(onlyMatch(t, s.state, "snapshots/*/save.json")))
 	wantFault(409, `"code":"save_missing"`, "PUT", "copy", `{"from": "s"}`)
 	if !t.Failed() {
 		s.process.stderr.await(t, save, 1) // the operator is told where

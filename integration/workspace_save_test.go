@@ -39,7 +39,7 @@ func TestDamagedSaveIsAnErrorNotAnEmptyWorkspace(t *testing.T) {
 	w := takeWorkspace(t, openManager(t, config), "w")
 	wsh(t, w, "head -c 100000 /dev/urandom > f")
 	check(t, w.Stop(t.Context()))
-	saves, err := filepath.Glob(filepath.Join(config.StateDir, "workspaces", "*", "files.tar.zst"))
+	saves, err := filepath.Glob(filepath.Join(config.StateDir, "workspaces", "*", "*.zst"))
 	check(t, err)
 	whole, err := os.ReadFile(saves[0])
 	check(t, err)

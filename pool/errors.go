@@ -3,6 +3,7 @@ package pool
 import (
 	"errors"
 
+	"github.com/warmpool/warmpool/internal/sandbox/wire"
 	"github.com/warmpool/warmpool/internal/workspace"
 	"github.com/warmpool/warmpool/internal/workspace/store"
 )
@@ -33,6 +34,9 @@ var (
 	// ErrUnreachable means that a workspace's container is paused, silent or behind
 	// an outage. Its files are still there. It also matches container.ErrLost.
 	ErrUnreachable = workspace.ErrUnreachable
+	// ErrRestless means that a save found no moment at which the files stood still,
+	// because a process that writes them cannot be paused. The last save is intact.
+	ErrRestless = wire.ErrRestless
 	// ErrInUse means that another process has the state folder, or with
 	// [ManagerConfig.SharedState] that workspace.
 	ErrInUse = store.ErrInUse

@@ -3,6 +3,7 @@ package pool
 import (
 	"cmp"
 	"fmt"
+	"io"
 	"maps"
 	"time"
 
@@ -39,9 +40,10 @@ type ManagerConfig struct {
 	SharedState bool
 	// Ephemeral makes every workspace [WorkspaceOptions.Temporary].
 	Ephemeral bool
-	// MaxWorkspaces bounds the workspaces and snapshots together, running or
-	// not. The default is 1,000.
+	// MaxWorkspaces bounds the workspaces, running or not. The default is 1,000.
 	MaxWorkspaces int
+	// MaxSnapshots bounds the snapshots. The default is 10,000.
+	MaxSnapshots int
 	// MaxSavedBytes bounds each one's files, before compression. The default is 8 GiB.
 	// It is also the default WorkdirSize of a pool with disk storage.
 	MaxSavedBytes int64
@@ -68,6 +70,10 @@ type WorkspaceOptions struct {
 	Pool, Image string
 	// From names a snapshot whose files and environment it starts with.
 	From string
+	// Import is a tar archive whose files it starts with instead: one from
+	// [Workspace.Export], or one of any folder, which becomes the workdir. The
+	// workspace must be new.
+	Import io.Reader
 	// Env is set for its commands, over the pool's. It is stored in the state folder.
 	Env map[string]string
 	// IdleTimeout stops it after so long with no call in progress, and no process
@@ -81,6 +87,7 @@ type WorkspaceOptions struct {
 
 func (c ManagerConfig) withDefaults() (ManagerConfig, error) {
 	c.MaxWorkspaces = cmp.Or(c.MaxWorkspaces, 1000)
+	c.MaxSnapshots = cmp.Or(c.MaxSnapshots, 10_000)
 	c.MaxSavedBytes = cmp.Or(c.MaxSavedBytes, container.DefaultDiskSize)
 	c.IdleTimeout = cmp.Or(c.IdleTimeout, 15*time.Minute)
 	c.MaxLifetime = cmp.Or(c.MaxLifetime, 24*time.Hour)
@@ -111,7 +118,7 @@ func (c ManagerConfig) withDefaults() (ManagerConfig, error) {
 
 func (c ManagerConfig) workspaces() workspace.Config {
 	return workspace.Config{
-		StateDir: c.StateDir, Shared: c.SharedState, MaxWorkspaces: c.MaxWorkspaces, MaxSavedBytes: c.MaxSavedBytes,
+		StateDir: c.StateDir, Shared: c.SharedState, MaxWorkspaces: c.MaxWorkspaces, MaxSnapshots: c.MaxSnapshots, MaxSavedBytes: c.MaxSavedBytes,
 		Retention: c.Retention, IdleTimeout: c.IdleTimeout, MaxLifetime: c.MaxLifetime,
 		QuietTime: c.QuietTime, CheckpointInterval: c.CheckpointInterval, Logger: c.Logger,
 	}

@@ -3,6 +3,7 @@ package pool
 import (
 	"context"
 	"errors"
+	"io"
 	"time"
 
 	"github.com/warmpool/warmpool/internal/workspace"
@@ -53,7 +54,7 @@ func (m *Manager) wrap(life *workspace.Workspace, err error) (*Workspace, error)
 type Snapshot struct {
 	Name, Pool, Image string
 	CreatedAt         time.Time
-	Bytes             int64 // compressed
+	Bytes             int64 // compressed; other snapshots and workspaces may share them
 }
 
 // Snapshots returns them all, sorted by name.
@@ -66,6 +67,14 @@ func (m *Manager) Snapshots() []Snapshot {
 		list = append(list, Snapshot(s))
 	}
 	return list
+}
+
+// ExportSnapshot is like [Workspace.Export], for a snapshot.
+func (m *Manager) ExportSnapshot(ctx context.Context, name string, to io.Writer) error {
+	if m.registry == nil {
+		return errNoState
+	}
+	return m.registry.ExportSnapshot(ctx, name, to)
 }
 
 // DeleteSnapshot removes a snapshot. Workspaces made from it keep their files.

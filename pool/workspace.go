@@ -64,8 +64,9 @@ type WorkspaceInfo struct {
 func (w *Workspace) Name() string { return w.life.Name() }
 
 // Info describes the workspace. It asks no container.
-func (w *Workspace) Info() WorkspaceInfo {
-	info := w.life.Info()
+func (w *Workspace) Info() WorkspaceInfo { return newWorkspaceInfo(w.life.Info()) }
+
+func newWorkspaceInfo(info workspace.Info) WorkspaceInfo {
 	return WorkspaceInfo{
 		Name: info.Name, State: State(info.State), Pool: info.Pool, Image: info.Image, ContainerID: info.Container,
 		IdleTimeout: info.IdleTimeout, MaxLifetime: info.MaxLifetime, Temporary: info.Temporary,
@@ -81,12 +82,9 @@ func (w *Workspace) Notice() string { return w.life.Notice() }
 // puts off its idle timeout.
 func (w *Workspace) KeepAlive(ctx context.Context) error { return w.life.KeepAlive(ctx) }
 
-// Checkpoint saves a running workspace now, and leaves it running.
-func (w *Workspace) Checkpoint(ctx context.Context) error { return w.life.Checkpoint(ctx) }
-
-// Stop saves the workspace and destroys its container, after a SIGTERM to its
-// processes. Calls in progress end with [ErrStopped]. If the save fails, the
-// container stays.
+// Stop saves the workspace, ends its processes, saves what they last wrote, and
+// destroys its container. Calls in progress end with [ErrStopped]. If the first save
+// fails, the processes stay, and if either does, the container.
 func (w *Workspace) Stop(ctx context.Context) error { return w.life.Stop(ctx) }
 
 // Resume starts the workspace. It unpauses a paused container, and if the workspace
@@ -102,25 +100,3 @@ func (w *Workspace) ForceResume(ctx context.Context) error { return w.life.Resum
 // Delete destroys the workspace's container and its files, for good. If it fails,
 // nothing is removed, now or later.
 func (w *Workspace) Delete(ctx context.Context) error { return w.life.Delete(ctx) }
-
-// Snapshot saves the workspace, and stores those files under a name of their own
-// for [WorkspaceOptions.From]. It leaves out the variables and the shell state,
-// which may hold secrets. It refuses a name that is taken, and a mounted workdir.
-func (w *Workspace) Snapshot(ctx context.Context, name string) (Snapshot, error) {
-	made, err := w.life.Snapshot(ctx, name, false)
-	return Snapshot(made), err
-}
-
-// SnapshotWithEnv is like Snapshot, but every workspace that is made from it also
-// gets this one's variables and shell state.
-func (w *Workspace) SnapshotWithEnv(ctx context.Context, name string) (Snapshot, error) {
-	made, err := w.life.Snapshot(ctx, name, true)
-	return Snapshot(made), err
-}
-
-// Fork returns a new workspace, running, with a copy of this one's files, settings,
-// variables and shell state. It refuses a name that is taken, and a mounted
-// workdir. If the copy cannot start, it is removed again.
-func (w *Workspace) Fork(ctx context.Context, name string) (*Workspace, error) {
-	return w.manager.wrap(w.life.Fork(ctx, name, w.manager.config.Ephemeral))
-}

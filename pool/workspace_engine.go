@@ -78,6 +78,9 @@ func (p workspacePool) Take(ctx context.Context) (c workspace.Container, slot *c
 		taken, slot, err = p.transfer(ctx)
 		return (*sandbox.Container)(taken), err
 	})
+	if errors.Is(err, ErrExhausted) {
+		err = &workspace.NoSlotError{Err: err}
+	}
 	return c, slot, err
 }
 

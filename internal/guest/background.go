@@ -183,6 +183,8 @@ func (g *guest) jobOp(ctx context.Context, req *wire.Request, in io.Reader) *wir
 		case sig == unix.SIGKILL:
 			g.children.kill(j.first)
 		default:
+			g.writers.enter() // or the end of a pause would undo a SIGSTOP
+			defer g.writers.leave()
 			g.children.signal(j.first, sig)
 		}
 		return &wire.Reply{}

@@ -10,15 +10,16 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/warmpool/warmpool/internal/guest/disk"
-	"github.com/warmpool/warmpool/internal/sandbox/wire"
+	"github.com/warmpool/warmpool/internal/guest/save"
+	"github.com/warmpool/warmpool/internal/sandbox/layer"
 )
 
 // boundDisk limits the folders that a save covers.
-func (g *guest) boundDisk(limit int64, mounts []*mountinfo.Info) {
+func (g *guest) boundDisk(limit int64, trees []save.Tree, mounts []*mountinfo.Info) {
 	var folders disk.Folders
-	for _, tree := range g.trees {
+	for _, tree := range trees {
 		folders.Roots = append(folders.Roots, tree.Dir)
-		if tree.Name == "workdir" {
+		if tree.Name == layer.Workdir {
 			g.ownWorkdir = tree.Dir
 		}
 	}
@@ -27,22 +28,6 @@ func (g *guest) boundDisk(limit int64, mounts []*mountinfo.Info) {
 	}
 	g.disk = disk.New(diskGuest{g.children, g.blocking}, folders)
 	g.disk.Lower(limit)
-}
-
-// suspendBound keeps the limit from disturbing a save or a restore, until resume is called.
-func (g *guest) suspendBound(op wire.Op) (resume func()) {
-	switch op {
-	case wire.OpSave:
-		return g.disk.KeepModes()
-	case wire.OpRestore:
-		release := g.disk.KeepModes()
-		return func() {
-			release()
-			g.disk.Forget()
-		}
-	default:
-		return func() {}
-	}
 }
 
 // hitDiskLimit reports whether a command that is not yet settled has run into the limit.

@@ -4,14 +4,13 @@ package main
 
 import (
 	"bufio"
-	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
+	"slices"
 
 	"golang.org/x/sys/unix"
 
@@ -21,19 +20,12 @@ import (
 
 var errSpecial = errors.New("not a regular file")
 
-// fileOp holds one of the blocking slots, except while it waits for the host.
 func (g *guest) fileOp(ctx context.Context, req *wire.Request, ends wire.IO) *wire.Reply {
-	defer g.suspendBound(req.Op)()
-	select {
-	case g.blocking <- struct{}{}:
-	case <-ctx.Done():
-		return wire.Fail(ctx.Err())
-	}
-	defer func() { <-g.blocking }()
-	if ends.In == nil {
-		ends.In = bytes.NewReader(nil)
-	}
-	host := &hostIO{ctx, ends, g.blocking}
+	writes := !slices.Contains([]wire.Op{wire.OpRead, wire.OpStat, wire.OpList, wire.OpPack}, req.Op)
+	return g.inSlot(ctx, ends, writes, func(host io.ReadWriter) (*wire.Reply, error) { return g.doFileOp(ctx, req, host) })
+}
+
+func (g *guest) doFileOp(ctx context.Context, req *wire.Request, host io.ReadWriter) (*wire.Reply, error) {
 	name, loan := g.unlockForFile(req)
 	defer loan.Return()
 	mode := fs.FileMode(req.Mode)
@@ -60,45 +52,12 @@ func (g *guest) fileOp(ctx context.Context, req *wire.Request, ends wire.IO) *wi
 		if err = archive.Pack(w, name, archive.Options{}); err == nil {
 			err = w.Flush()
 		}
-	case wire.OpSave:
-		w := bufio.NewWriterSize(host, wire.ChunkSize)
-		if err = g.save(ctx, w); err == nil {
-			err = w.Flush()
-		}
-	case wire.OpRestore:
-		err = g.restore(ctx, host)
-	case wire.OpFingerprint:
-		reply.Fingerprint, err = g.fingerprint(ctx)
 	case wire.OpUnpack:
 		err = g.disk.Write(name, host, func(r io.Reader) error { return g.unpack(name, r) })
 	default:
 		err = fmt.Errorf("unknown operation %q", req.Op)
 	}
-	if err != nil {
-		return wire.Fail(err)
-	}
-	return reply
-}
-
-// hostIO reads a call's input and writes its output with the blocking slot
-// given up, so that a slow host stalls no other file operation.
-type hostIO struct {
-	ctx   context.Context
-	ends  wire.IO
-	slots chan struct{}
-}
-
-func (h *hostIO) Read(p []byte) (int, error)  { return h.yield(h.ends.In.Read, p) }
-func (h *hostIO) Write(p []byte) (int, error) { return h.yield(h.ends.Stdout.Write, p) }
-
-func (h *hostIO) yield(transfer func([]byte) (int, error), p []byte) (int, error) {
-	if err := h.ctx.Err(); err != nil {
-		return 0, err
-	}
-	<-h.slots
-	n, err := transfer(p)
-	h.slots <- struct{}{}
-	return n, cmp.Or(h.ctx.Err(), err) // so that a cancelled write does not take effect
+	return reply, err
 }
 
 // openRegular refuses a FIFO or a device, and never waits for one.

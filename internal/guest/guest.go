@@ -19,6 +19,7 @@ import (
 	"github.com/warmpool/warmpool/internal/guest/cgroup"
 	"github.com/warmpool/warmpool/internal/guest/disk"
 	"github.com/warmpool/warmpool/internal/guest/reset"
+	"github.com/warmpool/warmpool/internal/guest/save"
 	"github.com/warmpool/warmpool/internal/sandbox/wire"
 )
 
@@ -28,13 +29,14 @@ type guest struct {
 	blocking  chan struct{} // a slot for each file operation in a system call
 	program   string        // the guest's own path, for a job to run
 
-	jobs       jobs
-	tunnels    tunnels
-	terminals  sync.Map // their master *pipe by id
-	persist    atomic.Pointer[persistence]
-	printed    atomic.Int64 // reads of a command's output
-	activity   activity     // as the host last saw it
-	unreadable atomic.Int64 // see fingerprint
+	jobs      jobs
+	tunnels   tunnels
+	terminals sync.Map // their master *pipe by id
+	persist   atomic.Pointer[persistence]
+	printed   atomic.Int64 // reads of a command's output
+	activity  activity     // as the host last saw it
+	writers   writers
+	saving    chan struct{} // held by a save or a restore
 
 	// calls is held for writing by a setup or a reset, and for reading by
 	// every other call.
@@ -42,7 +44,7 @@ type guest struct {
 	workdir  string
 	env      map[string]string
 	scratch  []string
-	trees    []savedTree
+	saver    *save.Saver
 	cgroup   *cgroup.Group
 	baseline *reset.Baseline // nil if the container is not to be reused
 
@@ -55,7 +57,8 @@ func newGuest() (*guest, error) {
 	g := &guest{program: wire.GuestPath, children: newChildren(), footprint: newFootprint(), blocking: make(chan struct{}, maxBlocking)}
 	g.tunnels.accepted = make(chan arrival)
 	g.activity.at = time.Now()
-	g.boundDisk(0, nil)
+	g.boundDisk(0, nil, nil)
+	g.writers.children, g.saving = g.children, make(chan struct{}, 1)
 	return g, harden()
 }
 
@@ -115,6 +118,8 @@ func (g *guest) shared(ctx context.Context, req *wire.Request, ends wire.IO) *wi
 	case wire.OpLimitDisk:
 		g.disk.Lower(req.Limit)
 		return &wire.Reply{}
+	case wire.OpSaveLayers, wire.OpRestore:
+		return g.saveOp(ctx, req, ends)
 	case wire.OpMeasure:
 		return g.report(nil)
 	default:
@@ -164,8 +169,9 @@ func (g *guest) setup(setup *wire.Setup) *wire.Reply {
 	if err := g.tunnels.listen(); err != nil {
 		return wire.Fail(err)
 	}
-	g.trees = savedTrees(g.workdir, cmp.Or(setup.Home, os.Getenv("HOME")), setup.Scratch, setup.Mounts, mounts)
-	g.boundDisk(setup.DiskLimit, mounts)
+	trees := savedTrees(g.workdir, cmp.Or(setup.Home, os.Getenv("HOME")), setup.Scratch, setup.Mounts, mounts)
+	g.saver = save.New(trees, &g.writers)
+	g.boundDisk(setup.DiskLimit, trees, mounts)
 	return g.report(found)
 }
 

@@ -33,6 +33,8 @@ func (g *guest) launch(cmd *wire.Exec, open func() (*stdio, error)) (*running, e
 	if err := g.checkShellDir(cmd); err != nil {
 		return nil, err
 	}
+	g.writers.enter()
+	defer g.writers.leave()
 	g.children.launching.Lock()
 	defer g.children.launching.Unlock()
 	streams, err := open()

@@ -40,14 +40,8 @@ func (g *guest) unlockForCommand(cmd *wire.Exec) *modes.Loan {
 // unlockForFile is unlockWorkdir for a file call. It also returns the name to use.
 func (g *guest) unlockForFile(req *wire.Request) (string, *modes.Loan) {
 	name := g.resolve(req.Path)
-	switch req.Op {
-	case wire.OpStat:
-		if req.Path == "." || strings.TrimRight(name, "/") == g.workdir {
-			return path.Clean(name), nil // so it shows the user's own mode
-		}
-	case wire.OpRead, wire.OpWrite, wire.OpList, wire.OpMkdir, wire.OpRemove, wire.OpRemoveAll, wire.OpPack, wire.OpUnpack:
-	default:
-		return name, nil
+	if req.Op == wire.OpStat && (req.Path == "." || strings.TrimRight(name, "/") == g.workdir) {
+		return path.Clean(name), nil // so it shows the user's own mode
 	}
 	return name, g.unlockWorkdir(name)
 }

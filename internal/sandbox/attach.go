@@ -29,14 +29,14 @@ func (t *Template) Attach(ctx context.Context, id string) (*Container, error) {
 		}
 		return nil, err
 	}
-	c.outdated = client.Version() != wire.Version
+	c.version = client.Version()
 	c.link.Store(newLink(client))
 	c.supervisor.Go(c.supervise)
-	if err := c.remeasure(ctx); err != nil && (!c.outdated || c.Err() != nil) {
+	if err := c.remeasure(ctx); err != nil && (!c.Outdated() || c.Err() != nil) {
 		c.Detach()
 		return nil, err
 	}
-	if !c.outdated {
+	if !c.Outdated() {
 		c.startTunnels()
 	}
 	return c, nil
@@ -61,7 +61,7 @@ func (c *Container) remeasure(ctx context.Context) error {
 
 // Outdated reports whether the guest has another [wire.Version]. Its files can
 // still be saved, and its processes listed, read and ended.
-func (c *Container) Outdated() bool { return c.outdated }
+func (c *Container) Outdated() bool { return c.version != wire.Version }
 
 // Detach lets go of the container without removing it, and fails the calls in progress.
 func (c *Container) Detach() {

@@ -31,7 +31,7 @@ var (
 type Container struct {
 	template  *Template
 	blueprint *Blueprint // the template's, unless it was started on a claim
-	outdated  bool
+	version   int        // its guest's
 	id        string
 	boundary  security.Boundary
 	remedies  map[string]string // the engine's own, by the name of a gap
@@ -55,7 +55,7 @@ type Container struct {
 }
 
 func newContainer(t *Template, b *Blueprint, id string) *Container {
-	c := &Container{template: t, blueprint: b, id: id, busy: make(chan struct{}, 1), others: map[User]*wire.Client{}}
+	c := &Container{template: t, blueprint: b, id: id, version: wire.Version, busy: make(chan struct{}, 1), others: map[User]*wire.Client{}}
 	c.life, c.end = context.WithCancelCause(context.Background())
 	c.close = sync.OnceValue(c.remove)
 	return c

@@ -2,42 +2,10 @@ package sandbox
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"io"
 	"time"
 
 	"github.com/warmpool/warmpool/internal/sandbox/wire"
 )
-
-// Save writes the workdir and HOME to w as one tar archive, under "workdir/" and
-// "home/". It leaves out mounts, sockets and FIFOs. Commands may go on meanwhile.
-func (c *Container) Save(ctx context.Context, w io.Writer) error {
-	return c.moveFiles(ctx, wire.OpSave, wire.IO{Stdout: w})
-}
-
-// Restore replaces the workdir and HOME by an archive from Save. It never writes
-// into a mount.
-func (c *Container) Restore(ctx context.Context, r io.Reader) error {
-	return c.moveFiles(ctx, wire.OpRestore, wire.IO{In: r})
-}
-
-func (c *Container) moveFiles(ctx context.Context, op wire.Op, ends wire.IO) error {
-	_, err := c.Ask(ctx, &wire.Request{Op: op}, ends)
-	if guestErr, ok := errors.AsType[*wire.Error](err); ok && guestErr.Path != "" {
-		return fmt.Errorf("%s: %w", guestErr.Path, err)
-	}
-	return err
-}
-
-// Fingerprint returns a number that changes when what Save would write does.
-func (c *Container) Fingerprint(ctx context.Context) (uint64, error) {
-	reply, err := c.Ask(ctx, &wire.Request{Op: wire.OpFingerprint}, wire.IO{})
-	if err != nil {
-		return 0, err
-	}
-	return reply.Fingerprint, nil
-}
 
 // Busy reports whether any process of the container's user is running.
 func (c *Container) Busy(ctx context.Context) (bool, error) {
@@ -66,11 +34,30 @@ func (c *Container) Persist(ctx context.Context, idle, life time.Duration) error
 }
 
 // EndProcesses sends SIGTERM to every process of the container's user, and SIGKILL
-// to those that are left after grace. An outdated guest sends only the first.
+// to those that are left after grace.
 func (c *Container) EndProcesses(ctx context.Context, grace time.Duration) error {
 	reply, err := c.Call(ctx, &wire.Request{Op: wire.OpStop, Grace: grace, Flag: true}, wire.IO{}, max(grace, 0)+wire.KillGrace)
-	if err == nil && reply.Err != nil {
+	switch {
+	case err != nil:
+		return err
+	case reply.Err != nil:
 		return reply.Err
+	case c.Outdated():
+		return c.killBackground(ctx)
 	}
-	return err
+	return nil
+}
+
+// killBackground does for the background processes what the first release's OpStop does not.
+func (c *Container) killBackground(ctx context.Context) error {
+	reply, err := c.Ask(ctx, &wire.Request{Op: wire.OpProcesses}, wire.IO{})
+	if err != nil {
+		return err
+	}
+	for _, p := range reply.Processes {
+		if _, err := c.Ask(ctx, &wire.Request{Op: wire.OpSignal, Process: p.ID, Signal: "KILL"}, wire.IO{}); err != nil {
+			return err
+		}
+	}
+	return nil
 }

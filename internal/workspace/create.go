@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"maps"
 	"regexp"
@@ -19,10 +20,13 @@ import (
 type Options struct {
 	Pool, Image              string
 	From                     string
+	Import                   io.Reader
 	Env                      map[string]string
 	IdleTimeout, MaxLifetime time.Duration
 	Temporary                bool
 }
+
+const maxName = 128
 
 var validName = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.@+=-]{0,127}$`)
 
@@ -43,7 +47,7 @@ func (r *Registry) Get(ctx context.Context, name string, o Options) (*Workspace,
 	for {
 		w, err := r.Lookup(name)
 		if errors.Is(err, ErrNotFound) {
-			if w, err = r.create(ctx, name, o); errors.Is(err, ErrExists) && ctx.Err() == nil && (r.config.Shared || r.indexed(name) != nil) {
+			if w, err = r.create(ctx, name, o); errors.Is(err, ErrExists) && o.Import == nil && ctx.Err() == nil && (r.config.Shared || r.indexed(name) != nil) {
 				continue // another caller was first
 			}
 			return w, err
@@ -62,13 +66,18 @@ func (r *Registry) create(ctx context.Context, name string, o Options) (*Workspa
 	if o.Pool != "" && o.Image != "" {
 		return nil, fmt.Errorf("%w: workspace %s: give a pool or an image, not both", ErrInvalid, name)
 	}
+	if o.From != "" && o.Import != nil {
+		return nil, fmt.Errorf("%w: workspace %s: give a snapshot or an archive, not both", ErrInvalid, name)
+	}
 	var record store.Record
+	var files *store.Draft
+	defer func() { files.Discard() }()
 	if o.From != "" {
-		snapshot, err := r.snapshot(o.From)
+		snapshot, copied, err := r.copySnapshot(ctx, o.From)
 		if err != nil {
 			return nil, err
 		}
-		record = copyOf(snapshot, name)
+		record, files = copyOf(snapshot, name), copied
 		record.From, record.FromTakenAt = o.From, snapshot.CreatedAt
 	}
 	if o.From == "" || o.Pool != "" || o.Image != "" {
@@ -78,12 +87,21 @@ func (r *Registry) create(ctx context.Context, name string, o Options) (*Workspa
 		}
 		record.Name, record.Pool, record.Image = name, p.Name(), p.Image()
 	}
-	if record.Saved && r.pools.WorkdirIsMounted(record.Pool) {
-		return nil, fmt.Errorf("%w: workspace %s: a snapshot cannot be put on a mounted workdir", ErrInvalid, name)
+	if (files != nil || o.Import != nil) && r.pools.WorkdirIsMounted(record.Pool) {
+		return nil, fmt.Errorf("%w: workspace %s: a snapshot or an archive cannot be put on a mounted workdir", ErrInvalid, name)
+	}
+	if o.Import != nil {
+		err := r.checkLimit(store.Workspaces) // before the archive is read
+		if err == nil {
+			files, err = r.importTar(o.Import)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("import workspace %s: %w", name, err)
+		}
 	}
 	record.IdleTimeout, record.MaxLifetime, record.Temporary = r.config.IdleTimeout, r.config.MaxLifetime, o.Temporary
 	o.applyTo(&record, true)
-	w, err := r.add(record, r.store.Entry(store.Snapshots, o.From))
+	w, err := r.add(record, files)
 	if err != nil {
 		return nil, err
 	}
@@ -114,7 +132,7 @@ func (o Options) applyTo(r *store.Record, overShell bool) {
 }
 
 // add enters a new workspace, which is stopped, and returns it with its changing held.
-func (r *Registry) add(record store.Record, from store.Entry) (w *Workspace, err error) {
+func (r *Registry) add(record store.Record, files *store.Draft) (w *Workspace, err error) {
 	r.indexing.Lock()
 	defer r.indexing.Unlock()
 	if r.indexed(record.Name) != nil {
@@ -126,7 +144,7 @@ func (r *Registry) add(record store.Record, from store.Entry) (w *Workspace, err
 			return nil, w.about(err)
 		}
 	}
-	if err := r.createEntry(store.Workspaces, &w.record, from); err != nil {
+	if err := r.createEntry(store.Workspaces, &w.record, files); err != nil {
 		if w.unlock != nil {
 			w.unlock()
 		}
@@ -141,19 +159,30 @@ func (r *Registry) add(record store.Record, from store.Entry) (w *Workspace, err
 }
 
 // createEntry needs r.indexing.
-func (r *Registry) createEntry(kind store.Kind, record *store.Record, from store.Entry) error {
-	if r.open.Err() != nil {
-		return ErrClosed
+func (r *Registry) createEntry(kind store.Kind, record *store.Record, files *store.Draft) error {
+	if err := cmp.Or(r.closed(), r.checkLimit(kind)); err != nil {
+		return err
 	}
-	if limit := r.config.MaxWorkspaces; limit > 0 && len(r.workspaces)+len(r.snapshots) >= limit {
-		return fmt.Errorf("%w: there are %d workspaces and snapshots; remove one", ErrLimit, limit)
-	}
-	record.CreatedAt, record.UsedAt = time.Now(), time.Now()
-	err := r.store.Entry(kind, record.Name).Create(*record, from)
+	record.CreatedAt, record.UsedAt, record.Saved = time.Now(), time.Now(), files != nil
+	err := r.store.Entry(kind, record.Name).Create(*record, files)
 	if errors.Is(err, fs.ErrExist) {
 		return ErrExists
 	}
 	return err
+}
+
+// checkLimit fails if there may be no further entry of that kind.
+func (r *Registry) checkLimit(kind store.Kind) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	count, limit := len(r.workspaces), r.config.MaxWorkspaces
+	if kind == store.Snapshots {
+		count, limit = len(r.snapshots), r.config.MaxSnapshots
+	}
+	if limit > 0 && count >= limit {
+		return fmt.Errorf("%w: there are %d %s; remove one, or raise --max-%s", ErrLimit, count, kind, kind)
+	}
+	return nil
 }
 
 // firstStart follows add. A workspace that cannot start is removed again.
@@ -197,6 +226,8 @@ func (w *Workspace) matches(o Options) error {
 	pool, image := cmp.Or(record.Pool, record.Image), cmp.Or(record.RunsIn, record.Image)
 	snapshot, snapshotErr := w.registry.snapshot(record.From)
 	switch {
+	case o.Import != nil:
+		return fmt.Errorf("workspace %s: %w, and an import makes a new one: remove it first, or choose another name", w.name, ErrExists)
 	case cmp.Or(o.Pool, pool) != pool, o.Image != "" && o.Image != record.Image && o.Image != image:
 		return fmt.Errorf("workspace %s: %w, with the pool %s and the image %s", w.name, ErrExists, pool, image)
 	case o.Temporary && !record.Temporary:

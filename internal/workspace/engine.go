@@ -2,12 +2,13 @@ package workspace
 
 import (
 	"context"
-	"io"
 	"time"
 
 	"github.com/warmpool/warmpool/container"
 	"github.com/warmpool/warmpool/internal/capacity"
 	"github.com/warmpool/warmpool/internal/sandbox/driver"
+	"github.com/warmpool/warmpool/internal/sandbox/layer"
+	"github.com/warmpool/warmpool/internal/sandbox/wire"
 )
 
 // Pools is where workspaces get their containers. A pool's name is empty for one on demand.
@@ -26,7 +27,7 @@ type Pool interface {
 	Name() string
 	Image() string
 	// Take waits for a warm container, and takes it out of the pool with its slot.
-	// ctx ends once the container has been filled.
+	// ctx ends once the container has been filled. It may fail with a *[NoSlotError].
 	Take(ctx context.Context) (Container, *capacity.Slot, error)
 	// Reserve waits as long for a slot alone.
 	Reserve(ctx context.Context) (*capacity.Slot, error)
@@ -59,9 +60,8 @@ type Container interface {
 	// Attachable means that it can outlive this process.
 	Attachable() bool
 
-	Save(ctx context.Context, w io.Writer) error
-	Restore(ctx context.Context, r io.Reader) error
-	Fingerprint(ctx context.Context) (uint64, error)
+	Save(ctx context.Context, req wire.Save, add func(layer.Source) error) (wire.Saved, error)
+	Restore(ctx context.Context, id string, files layer.Source) error
 	Claim(ctx context.Context) (driver.Claim, error)
 	Persist(ctx context.Context, idle, life time.Duration) error
 

@@ -26,6 +26,12 @@ type ImageError struct{ Err error }
 func (e *ImageError) Error() string { return e.Err.Error() }
 func (e *ImageError) Unwrap() error { return e.Err }
 
+// NoSlotError means that a wait for a container ran out.
+type NoSlotError struct{ Err error }
+
+func (e *NoSlotError) Error() string { return e.Err.Error() }
+func (e *NoSlotError) Unwrap() error { return e.Err }
+
 // LostError means that the files which changed after a workspace's last save are gone.
 type LostError struct {
 	Name    string

@@ -1,13 +1,13 @@
 package workspace
 
 import (
+	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
+	"path"
 	"slices"
 	"strings"
 	"sync"
@@ -16,6 +16,8 @@ import (
 	"github.com/warmpool/warmpool/container"
 	"github.com/warmpool/warmpool/internal/capacity"
 	"github.com/warmpool/warmpool/internal/sandbox/driver"
+	"github.com/warmpool/warmpool/internal/sandbox/layer"
+	"github.com/warmpool/warmpool/internal/sandbox/wire"
 )
 
 // fakeEngine has containers and volumes, and every fault that can befall them. Each
@@ -37,6 +39,8 @@ type files map[string]string
 type fakeContainer struct {
 	id, image, volume string
 	files             files
+	saves             map[string]files // by their ids
+	restless          bool             // while it is busy
 	paused, silent    bool
 	outdated, working bool
 	persists          bool // or else it ends with its host
@@ -258,6 +262,9 @@ func (p fakePool) Reserve(ctx context.Context) (*capacity.Slot, error) {
 
 func (p fakePool) Take(ctx context.Context) (Container, *capacity.Slot, error) {
 	slot, err := p.Reserve(ctx)
+	if errors.Is(err, capacity.ErrTimeout) {
+		err = &NoSlotError{err}
+	}
 	if err != nil {
 		return nil, nil, err
 	}
@@ -338,36 +345,56 @@ func (c *fakeConn) Remove(ctx context.Context) error {
 	return c.host.Remove(ctx, c.c.id)
 }
 
-func (c *fakeConn) Save(ctx context.Context, w io.Writer) error {
-	var copied files
-	var slow bool
-	if err := c.call(ctx, func(c2 *fakeContainer) { copied, slow = maps.Clone(c2.files), c.host.slowSaves }); err != nil {
-		return err
-	}
-	if slow {
-		if err := pause(ctx, time.Second); err != nil {
-			return err
-		}
-	}
-	return json.NewEncoder(w).Encode(copied)
-}
-
-func (c *fakeConn) Restore(ctx context.Context, r io.Reader) error {
-	var saved files
-	if err := json.NewDecoder(r).Decode(&saved); err != nil {
-		return err
-	}
-	return c.call(ctx, func(c *fakeContainer) { maps.Copy(c.files, saved) })
-}
-
-func (c *fakeConn) Fingerprint(ctx context.Context) (sum uint64, err error) {
-	err = c.call(ctx, func(c *fakeContainer) {
-		sum = 1
-		for _, b := range []byte(fmt.Sprint(c.files)) {
-			sum = sum*31 + uint64(b)
-		}
+// Save sends the files that differ from the save Since. None is ever deleted.
+func (c *fakeConn) Save(ctx context.Context, req wire.Save, add func(layer.Source) error) (saved wire.Saved, err error) {
+	var now, since files
+	var slow, restless bool
+	err = c.call(ctx, func(f *fakeContainer) {
+		now, since, slow, restless = maps.Clone(f.files), f.saves[req.Since], c.host.slowSaves, f.restless && f.busy()
+		f.saves = map[string]files{req.Since: since, req.ID: now}
 	})
-	return sum, err
+	if err == nil && slow {
+		err = pause(ctx, time.Second)
+	}
+	if err == nil && restless {
+		err = wire.ErrRestless
+	}
+	if err != nil {
+		return saved, err
+	}
+	saved.Whole = since == nil
+	var buf bytes.Buffer
+	out := layer.NewWriter(&buf)
+	err = out.Entry(layer.Entry{Path: layer.Workdir, Kind: layer.Dir, Patch: !saved.Whole})
+	for _, name := range slices.Sorted(maps.Keys(now)) {
+		size := int64(len(now[name]))
+		saved.Size += size
+		if text, had := since[name]; !had || text != now[name] {
+			err = errors.Join(err, out.Entry(layer.Entry{Path: layer.Workdir + "/" + name, Kind: layer.File, Size: size}),
+				out.Run(layer.Run{Kind: layer.Data, Len: size, Data: []byte(now[name])}))
+		}
+	}
+	if err = errors.Join(err, out.Close()); err != nil || !saved.Whole && maps.Equal(now, since) {
+		return saved, err
+	}
+	return saved, add(layer.NewReader(layer.Buffer(&buf)))
+}
+
+func (c *fakeConn) Restore(ctx context.Context, id string, src layer.Source) error {
+	saved := files{}
+	err := layer.EachEntry(src, func(e layer.Entry) error {
+		return layer.EachRun(src, e, func(run layer.Run) error {
+			saved[path.Base(e.Path)] += string(run.Data)
+			return nil
+		})
+	})
+	if err != nil {
+		return err
+	}
+	return c.call(ctx, func(c *fakeContainer) {
+		maps.Copy(c.files, saved)
+		c.saves = map[string]files{id: saved}
+	})
 }
 
 func (c *fakeConn) Claim(ctx context.Context) (claim driver.Claim, err error) {
@@ -435,10 +462,10 @@ func read(ctx context.Context, w *Workspace, name string) (text string, err erro
 	return text, err
 }
 
-const maxSaved = 1000
+const maxSaved = 10_000
 
 // tooLarge is the text of a file that no save can hold.
-var tooLarge = strings.Repeat("x", maxSaved)
+var tooLarge = strings.Repeat("x", maxSaved+1)
 
 func startProcess(ctx context.Context, w *Workspace, working bool) (id int, err error) {
 	err = w.Use(ctx, func(ctx context.Context, c Container) error {

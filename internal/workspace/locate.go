@@ -104,7 +104,6 @@ func (w *Workspace) reconnect(ctx context.Context, c Container) error {
 		}
 	}
 	w.log.Info().Str("container", c.ID()).Msg("workspace reconnected")
-	w.fingerprint = 0
 	if c.Outdated() {
 		return w.replaceOutdated(ctx, c)
 	}

@@ -210,8 +210,6 @@ func (w *Workspace) choreDone(err error) {
 
 // autosave also mends the claim, whose anchor a prune of the engine's own removes.
 func (w *Workspace) autosave(ctx context.Context) error {
-	var failed bool
-	w.locked(func() { failed = w.saveErr != nil })
 	_, record, s := w.current()
 	if _, err := w.listProcesses(ctx, s); err != nil {
 		return err
@@ -219,7 +217,7 @@ func (w *Workspace) autosave(ctx context.Context) error {
 	if err := w.retain(ctx, record.Claim); err != nil && ctx.Err() == nil {
 		w.log.Warn().Err(err).Msg(claimFailed)
 	}
-	return w.checkpoint(ctx, s, failed)
+	return w.checkpoint(ctx, s, unasked)
 }
 
 // stopIfIdle counts processes that compute or print as a use.

@@ -25,11 +25,12 @@ const modelLimit = 2
 // model knows what each workspace must hold, whatever befalls the engine and the
 // server. Each has one file, a counter.
 type model struct {
-	engine *fakeEngine
-	server *server
-	config Config
-	images int
-	want   map[string]*expected
+	engine    *fakeEngine
+	server    *server
+	config    Config
+	images    int
+	want      map[string]*expected
+	snapshots []snapshotted
 	// faults are those that are set off during the present step.
 	faults sync.WaitGroup
 }
@@ -40,6 +41,11 @@ type expected struct {
 	saved                   int // by a call that said so
 	image                   string
 	lastProcess             int
+}
+
+type snapshotted struct {
+	name string
+	expected
 }
 
 func TestNoAcknowledgedWriteIsLost(t *testing.T) {
@@ -63,6 +69,7 @@ func TestNoAcknowledgedWriteIsLost(t *testing.T) {
 			t.Repeat(map[string]func(*rapid.T){
 				"":       m.check,
 				"create": m.create, "fork": m.fork, "delete": m.delete, "resume": m.resume, "save": m.save,
+				"snapshot": m.snapshot, "restore": m.restore,
 				"write": m.write, "write again": m.write, "read": m.read, "start": m.start, "grow": m.grow,
 				"fault": func(t *rapid.T) { m.fault(t)() }, "heal": func(*rapid.T) { m.heal() },
 				"wait": m.wait, "restart": m.restart, "copy": m.copy,
@@ -162,6 +169,33 @@ func (m *model) fork(t *rapid.T) {
 		want.saved = want.acknowledged
 		m.want[name] = &expected{acknowledged: want.acknowledged, attempted: want.attempted, saved: want.saved, image: want.image}
 	}
+}
+
+func (m *model) snapshot(t *rapid.T) {
+	w, want := m.pick(t)
+	name := fmt.Sprint("s", len(m.snapshots))
+	if _, err := w.Snapshot(m.context(t), name, false); err == nil {
+		want.saved = want.acknowledged
+		m.snapshots = append(m.snapshots, snapshotted{name, *want})
+	}
+}
+
+// restore is whole, or has not happened. What it replaces can be restored in turn.
+func (m *model) restore(t *rapid.T) {
+	w, want := m.pick(t)
+	if len(m.snapshots) == 0 {
+		t.Skip("there is no snapshot")
+	}
+	from := rapid.SampledFrom(m.snapshots).Draw(t, "snapshot")
+	undo, err := w.Restore(m.context(t), from.name)
+	if err != nil {
+		return
+	}
+	if !m.engine.durable { // it may have been lost
+		want.acknowledged = want.saved
+	}
+	m.snapshots = append(m.snapshots, snapshotted{undo.Name, *want})
+	want.acknowledged, want.attempted, want.saved = from.acknowledged, from.attempted, from.acknowledged
 }
 
 func (m *model) delete(t *rapid.T) {

@@ -19,6 +19,7 @@ const (
 	endedByEviction = "eviction"
 	endedByShutdown = "shutdown"
 	endedByUpgrade  = "upgrade"
+	endedByRestore  = "restore"
 	endedByResume   = "resume"
 	endedByLoss     = "container_lost"
 )

@@ -22,6 +22,7 @@ type Config struct {
 	StateDir      string
 	Shared        bool
 	MaxWorkspaces int
+	MaxSnapshots  int
 	MaxSavedBytes int64
 
 	Retention, IdleTimeout, MaxLifetime, QuietTime, CheckpointInterval time.Duration
@@ -34,7 +35,8 @@ type Registry struct {
 	config Config
 	pools  Pools
 	queue  *capacity.Queue
-	chores chan struct{}
+	// chores and merges have a place for each that may run at once.
+	chores, merges chan struct{}
 
 	// open ends when Close begins, and removing when Close has waited long enough for the engine.
 	open, removing        context.Context
@@ -54,7 +56,7 @@ type Registry struct {
 // It opens the folder, unless that is shared, in which case its first use does.
 func New(config Config) (*Registry, error) {
 	r := &Registry{
-		config: config, chores: make(chan struct{}, maxChores),
+		config: config, chores: make(chan struct{}, maxChores), merges: make(chan struct{}, maxMerges),
 		workspaces: map[string]*Workspace{}, snapshots: map[string]store.Record{},
 	}
 	r.open, r.stop = context.WithCancel(context.Background())
@@ -87,6 +89,13 @@ func (r *Registry) spawn(maintain func()) {
 	if r.open.Err() == nil {
 		r.maintainers.Go(maintain)
 	}
+}
+
+func (r *Registry) closed() error {
+	if r.open.Err() != nil {
+		return ErrClosed
+	}
+	return nil
 }
 
 // Lookup returns an existing workspace, and does not start it.

@@ -5,10 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
+	"slices"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/warmpool/warmpool/internal/sandbox/driver"
 	"github.com/warmpool/warmpool/internal/workspace/store"
@@ -35,13 +33,14 @@ func (w *Workspace) ensureRunning(ctx context.Context) error {
 	return w.start(ctx, ctx, w.startNotice())
 }
 
+const notSurvived = "; processes, /tmp and changes to the rest of the file system did not survive"
+
 func (w *Workspace) startNotice() string {
-	const rest = "; processes, /tmp and changes to the rest of the file system did not survive"
 	switch savedAt, _ := w.entry.Stat(); {
 	case w.is(onVolumes):
-		return "the workspace runs in a new container: the workdir and HOME are intact" + rest
+		return "the workspace runs in a new container: the workdir and HOME are intact" + notSurvived
 	case !savedAt.IsZero():
-		return "the workspace was restored from its save of " + timestamp(savedAt) + ": the workdir and HOME are as they were then" + rest
+		return "the workspace was restored from its save of " + timestamp(savedAt) + ": the workdir and HOME are as they were then" + notSurvived
 	case w.is(lost):
 		return "the workspace was never saved, so it has started again empty"
 	}
@@ -51,88 +50,56 @@ func (w *Workspace) startNotice() string {
 // start is for a workspace with no container. It waits for its pool and a slot no
 // longer than waiting lasts. No call enters before all is ready, the notice too.
 func (w *Workspace) start(ctx, waiting context.Context, notice string) error {
-	record := w.Record()
-	p, imageErr := w.registry.pools.Pool(waiting, record.Pool, record.Image)
-	runsIn, err := "", imageErr
-	if _, ok := errors.AsType[*ImageError](imageErr); ok {
-		if p, err = w.registry.pools.Pool(waiting, record.Pool, ""); err == nil {
-			runsIn = p.Image()
-		}
-	}
-	if err != nil {
-		return w.about(err)
-	}
-
-	var c Container
-	if w.is(onVolumes) {
-		c, err = w.startOnVolumes(ctx, waiting, p, runsIn)
-	} else {
-		c, err = w.restore(ctx, p, runsIn)
-	}
+	from, err := w.choosePool(waiting)
 	if err != nil {
 		return err
 	}
-	if notice != "" {
-		w.notify("%s", notice)
+	if from.notices = slices.Insert(from.notices, 0, notice); w.is(onVolumes) {
+		c, err := w.startOnVolumes(ctx, waiting, from, from.runsIn)
+		if err == nil {
+			w.started(c, from)
+		}
+		return err
 	}
-	if runsIn != "" {
-		w.notify("it runs in %s and not in its own %s, which cannot be had (%v)", runsIn, record.Image, imageErr)
+	next, err := w.fill(ctx, from, 0, w.entry.Open)
+	if err != nil {
+		return err
+	}
+	return w.adopt(ctx, next)
+}
+
+// chosenPool is where a workspace's next container comes from.
+type chosenPool struct {
+	Pool
+	runsIn  string   // its image, if that is not the workspace's own
+	notices []string // for when the container has started
+}
+
+func (w *Workspace) choosePool(ctx context.Context) (from chosenPool, err error) {
+	record := w.Record()
+	from.Pool, err = w.registry.pools.Pool(ctx, record.Pool, record.Image)
+	if imageErr, ok := errors.AsType[*ImageError](err); ok {
+		if from.Pool, err = w.registry.pools.Pool(ctx, record.Pool, ""); err == nil {
+			from.runsIn = from.Image()
+			from.notices = []string{fmt.Sprintf("it runs in %s and not in its own %s, which cannot be had (%v)", from.runsIn, record.Image, imageErr)}
+		}
 	} else if record.RunsIn != "" {
-		w.notify("it runs in its own image %s again", record.Image)
+		from.notices = []string{"it runs in its own image " + record.Image + " again"}
+	}
+	if err != nil {
+		return from, w.about(err)
+	}
+	return from, nil
+}
+
+func (w *Workspace) started(c Container, from chosenPool) {
+	for _, notice := range from.notices {
+		if notice != "" {
+			w.notify("%s", notice)
+		}
 	}
 	w.log.Info().Str("container", c.ID()).Msg("workspace started")
 	w.connect(c)
-	return nil
-}
-
-// restore fills a warm container from the save. That container is a leftover until
-// it has all the files, so that no crash can take a part of them for the newest.
-// What a lost workspace still has on the engine then takes its place as one.
-func (w *Workspace) restore(ctx context.Context, p Pool, runsIn string) (Container, error) {
-	c, slot, err := p.Take(ctx)
-	if err != nil {
-		return nil, err
-	}
-	held, givenUp := store.Holding{Container: c.ID()}, w.Record().Holding
-	var steps errgroup.Group
-	steps.Go(func() (err error) {
-		if held.Claim, err = c.Claim(ctx); err != nil {
-			return err
-		}
-		if err := w.update(func(r *store.Record) { addLeftover(r, held) }); err != nil {
-			return err
-		}
-		return w.retain(ctx, held.Claim)
-	})
-	steps.Go(func() (err error) {
-		if savedAt, _ := w.entry.Stat(); w.Record().Saved || !savedAt.IsZero() {
-			if err := w.entry.Load(func(archive io.Reader) error { return c.Restore(ctx, archive) }); err != nil {
-				return err
-			}
-		}
-		w.fingerprint, err = c.Fingerprint(ctx)
-		return err
-	})
-	if err = steps.Wait(); err == nil {
-		err = w.prepareGuest(ctx, c, time.Now())
-	}
-	if now := time.Now(); err == nil {
-		err = w.update(func(r *store.Record) {
-			if dropLeftover(r, held); givenUp.Container != "" {
-				addLeftover(r, givenUp)
-			}
-			archiveProcesses(r, endedByLoss)
-			r.Holding, r.StartedAt, r.RunsIn = held, now, runsIn
-		})
-	}
-	if err != nil {
-		awaitRemoval(ctx, w.discard(held, c, slot))
-		return nil, fmt.Errorf("restore workspace %s: %w", w.name, err)
-	}
-	if w.slot = slot; givenUp.Container != "" {
-		w.discard(givenUp, nil, nil)
-	}
-	return c, nil
 }
 
 // startOnVolumes puts a new container on the files that outlived the last one.
@@ -155,7 +122,7 @@ func (w *Workspace) startOnVolumes(ctx, waiting context.Context, p Pool, runsIn 
 		awaitRemoval(ctx, w.discard(store.Holding{Container: c.ID()}, c, slot))
 		return nil, w.about(err)
 	}
-	w.slot, w.fingerprint = slot, 0
+	w.slot = slot
 	if err := w.prepareGuest(context.WithoutCancel(ctx), c, now); err != nil {
 		c.Detach()
 		w.locked(func() { w.move(disconnected) })

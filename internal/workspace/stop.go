@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/warmpool/warmpool/internal/sandbox/wire"
 	"github.com/warmpool/warmpool/internal/workspace/store"
 )
 
@@ -98,13 +99,17 @@ func (w *Workspace) finishStop(ctx context.Context, s *session, why string) (<-c
 	// The first save comes before any signal, so that one that fails costs no process.
 	busy, err := s.Busy(ctx)
 	if err == nil {
-		err = w.checkpoint(ctx, s, true)
+		err = w.checkpoint(ctx, s, beforeStop)
+	}
+	last := onRequest
+	if errors.Is(err, wire.ErrRestless) { // only their end lets a save succeed
+		busy, last, err = true, beforeStop, nil
 	}
 	if err == nil {
 		err = w.endProcesses(ctx, s, why)
 	}
 	if err == nil && busy {
-		err = w.checkpoint(ctx, s, true)
+		err = w.checkpoint(ctx, s, last)
 	}
 	if err != nil {
 		return nil, err
@@ -236,7 +241,7 @@ func (w *Workspace) close() (err error) {
 		err = w.forceStop(ctx, endedByShutdown, always)
 	default:
 		w.beginStop(always)
-		err = w.checkpoint(ctx, s, true)
+		err = w.checkpoint(ctx, s, onRequest)
 	}
 	if _, _, s := w.current(); s != nil {
 		w.disconnect()

@@ -28,9 +28,10 @@ type Workspace struct {
 	// channel, so that a wait for it can be given up.
 	changing chan struct{}
 	// Under changing:
-	slot        *capacity.Slot // held while a container may exist
-	fingerprint uint64         // of the files last saved or restored; 0 if unknown
-	unlock      func()
+	slot       *capacity.Slot // held while a container may exist
+	merging    bool
+	unreadable bool // a merge has found the save damaged
+	unlock     func()
 
 	// writing is held while the record goes to the disk.
 	writing sync.Mutex

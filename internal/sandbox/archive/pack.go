@@ -67,11 +67,10 @@ type inode struct {
 
 type packer struct {
 	budget
-	dir    string
-	tar    *tar.Writer
-	buf    []byte
-	links  map[inode]string // the first name of each file that has several
-	saving bool             // see PackTrees
+	dir   string
+	tar   *tar.Writer
+	buf   []byte
+	links map[inode]string // the first name of each file that has several
 }
 
 func (p *packer) fail(rel string, err error) error { return pathError("pack", p.dir, rel, err) }
@@ -107,13 +106,6 @@ func (p *packer) pack(parent *os.Root, name, rel string) error {
 	if len(rel) > maxPath {
 		return p.fail(rel, syscall.ENAMETOOLONG)
 	}
-	var locked fs.FileMode
-	var unlocked bool
-	if p.saving {
-		if locked, unlocked = unlockEntry(parent, name); unlocked {
-			defer parent.Chmod(name, locked) //nolint:errcheck // it fails only if the file is gone
-		}
-	}
 	e, err := openEntry(parent, name)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
@@ -126,9 +118,6 @@ func (p *packer) pack(parent *os.Root, name, rel string) error {
 		Name:    rel,
 		Mode:    int64(e.info.Mode().Perm()),
 		ModTime: e.info.ModTime(),
-	}
-	if unlocked {
-		hdr.Mode = int64(locked.Perm())
 	}
 	if e.info.Mode()&fs.ModeSticky != 0 {
 		hdr.Mode |= 0o1000
@@ -191,7 +180,7 @@ func (p *packer) packFile(hdr *tar.Header, e entry) error {
 		if chunk, n, err = p.readChunk(e.file, left); err != nil {
 			return err
 		}
-		if n < len(chunk) && !p.saving {
+		if n < len(chunk) {
 			return errShrank
 		}
 	}

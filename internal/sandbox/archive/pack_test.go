@@ -176,7 +176,7 @@ func TestPackSurvivesAFileThatGrowsOrVanishes(t *testing.T) {
 	wantTree(t, dst, map[string]string{"big": big, "last": "x"})
 }
 
-func TestFileThatShrinksFailsACopyButNotASave(t *testing.T) {
+func TestFileThatShrinksFailsACopy(t *testing.T) {
 	big, dst := strings.Repeat("x", 4*bufferSize), t.TempDir()
 	half := len(big) / 2
 	write(t, dst+"/big", "good")
@@ -185,10 +185,6 @@ func TestFileThatShrinksFailsACopyButNotASave(t *testing.T) {
 		t.Errorf("got %v, want an error at both ends", err)
 	}
 	wantTree(t, dst, map[string]string{"big": "good"})
-
-	src, out = changingTree(t, big, half)
-	must(t, PackTrees(out, []Tree{{Name: "t", Dir: src}}), UnpackTrees(out, func(string) (Tree, error) { return Tree{Dir: dst}, nil }))
-	wantTree(t, dst, map[string]string{"big": big[:half] + strings.Repeat("\x00", half), "last": "x"})
 }
 
 // swapRepeatedly puts one kind of thing after another at path until the test

@@ -38,6 +38,7 @@
 //
 // A later host stops an older guest's workspace, and saves its files. So these
 // never change their meaning: the handshake, the frames, [OpPing], [OpCancel],
-// [OpSave], [OpFingerprint], [OpBusy], [OpStop], [OpProcesses] and [OpOutput].
+// [OpSaveLayers], [OpSaveTar], [OpFingerprint], [OpBusy], [OpStop], [OpSignal],
+// [OpProcesses] and [OpOutput].
 // Before version 3, OpStop ignores its Flag.
 package wire

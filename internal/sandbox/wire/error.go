@@ -24,6 +24,9 @@ var ErrNoProcess = errors.New("no such background process")
 // ErrDirGone is the cause when the folder of [Exec.State] cannot be entered.
 var ErrDirGone = errors.New("the shell's working directory is gone")
 
+// ErrRestless is the cause when a save has found no moment at which the files stood still.
+var ErrRestless = errors.New("the files kept changing under a process that cannot be paused, so nothing was saved: end that process")
+
 var causes = map[string]error{
 	"EACCES": syscall.EACCES, "EAGAIN": syscall.EAGAIN, "E2BIG": syscall.E2BIG,
 	"EBUSY": syscall.EBUSY, "EEXIST": syscall.EEXIST, "EINVAL": syscall.EINVAL,
@@ -31,6 +34,7 @@ var causes = map[string]error{
 	"ENOENT": syscall.ENOENT, "ENOSPC": syscall.ENOSPC, "ENOTDIR": syscall.ENOTDIR,
 	"ENOTEMPTY": syscall.ENOTEMPTY, "EPERM": syscall.EPERM, "EROFS": syscall.EROFS,
 	"ECONNREFUSED": syscall.ECONNREFUSED, "limit": ErrTooLarge, "process": ErrNoProcess, "dir": ErrDirGone,
+	"restless": ErrRestless,
 }
 
 // Fail returns the reply for a call that ended with err, which may be nil.

@@ -49,6 +49,7 @@ type Request struct {
 	Port     int       `cbor:",omitempty"`
 	Terminal *Terminal `cbor:",omitempty"`
 	Persist  *Persist  `cbor:",omitempty"`
+	Save     *Save     `cbor:",omitempty"`
 }
 
 // Reply ends a call.
@@ -70,6 +71,7 @@ type Reply struct {
 	Offset      int64     `cbor:",omitempty"`
 	Flag        bool      `cbor:",omitempty"`
 	Fingerprint uint64    `cbor:",omitempty"`
+	Saved       *Saved    `cbor:",omitempty"`
 }
 
 // Exec describes a command.

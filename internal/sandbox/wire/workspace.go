@@ -17,15 +17,40 @@ const (
 	// stderr come the port in two bytes, and then one byte when the job's side has ended.
 	OpTunnel Op = "tunnel" // input → output
 
-	OpSave        Op = "save"        // → a tar as output
-	OpRestore     Op = "restore"     // a tar as input
-	OpFingerprint Op = "fingerprint" // → Fingerprint
-	OpBusy        Op = "busy"        // → Flag: a process is running
-	OpWorked      Op = "worked"      // → Flag: processes have computed or printed since the last such call
-	OpSkipIDs     Op = "skipids"     // Process: later background processes get higher ids
-	OpPersist     Op = "persist"     // Persist
-	OpMeasure     Op = "measure"     // → Report
+	OpSaveLayers Op = "layers"  // Save → at most MaxPasses layers as output, Saved
+	OpRestore    Op = "restore" // Save.ID, a whole layer as input
+	OpBusy       Op = "busy"    // → Flag: a process is running
+	OpWorked     Op = "worked"  // → Flag: processes have computed or printed since the last such call
+	OpSkipIDs    Op = "skipids" // Process: later background processes get higher ids
+	OpPersist    Op = "persist" // Persist
+	OpMeasure    Op = "measure" // → Report
 )
+
+// LayersSince is the first [Version] with [OpSaveLayers]. Earlier guests have these instead.
+const (
+	LayersSince = 4
+
+	OpSaveTar     Op = "save"        // → a tar as output
+	OpFingerprint Op = "fingerprint" // → Fingerprint, which changes with the files' change times
+)
+
+// MaxPasses is how often a guest looks at the files for one save.
+const MaxPasses = 6
+
+// Save asks for what has changed after the save Since, and names the result ID. If
+// nothing has, no layer is sent and the files keep the id Since.
+type Save struct {
+	Since, ID string
+	Limit     int64 // on [Saved.Size], if it is positive
+}
+
+// Saved describes the layers that were sent.
+type Saved struct {
+	// Whole means that they build on nothing, because the guest does not know [Save.Since].
+	Whole bool
+	// Size is that of all the files, as a layer counts it.
+	Size int64
+}
 
 // Terminal names a command's terminal, and gives its size.
 type Terminal struct {

@@ -7,22 +7,30 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+
+	"github.com/google/uuid"
 )
 
 // replace gives name what write writes, or leaves it as it was.
 func (s *Store) replace(name string, write func(io.Writer) error) error {
-	temp, err := os.CreateTemp(filepath.Join(s.dir, tempDir), "")
+	temp := filepath.Join(TempDir(s.dir), uuid.NewString())
+	defer os.Remove(temp)
+	if err := s.writeNew(temp, write); err != nil {
+		return err
+	}
+	return s.failed(rename(temp, name))
+}
+
+// writeNew returns once the file's content is on the disk.
+func (s *Store) writeNew(name string, write func(io.Writer) error) error {
+	file, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return s.failed(err)
 	}
-	defer os.Remove(temp.Name())
-	if err = write(reportingWriter{temp, s}); err == nil {
-		err = s.failed(temp.Sync())
+	if err = write(reportingWriter{file, s}); err == nil {
+		err = s.failed(file.Sync())
 	}
-	if err := cmp.Or(err, s.failed(temp.Close())); err != nil {
-		return err
-	}
-	return s.failed(rename(temp.Name(), name))
+	return cmp.Or(err, s.failed(file.Close()))
 }
 
 func (s *Store) writeJSON(name string, value any) error {

@@ -5,19 +5,15 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"time"
 
 	"github.com/google/uuid"
-	"github.com/klauspost/compress/zstd"
 )
 
 const (
 	recordFile = "record.json"
-	filesFile  = "files.tar.zst"
 	outputDir  = "output"
 )
 
@@ -95,17 +91,16 @@ func (e Entry) Read() (Record, bool, error) {
 	return r, err == nil, e.store.failed(err)
 }
 
-// Create makes the entry, whole or not at all. If r.Saved, it starts with from's
-// files. If the entry exists, the error is [fs.ErrExist].
-func (e Entry) Create(r Record, from Entry) error {
+// Create makes the entry, whole or not at all, with the draft as its save unless
+// that is nil. If the entry exists, the error is [fs.ErrExist].
+func (e Entry) Create(r Record, files *Draft) error {
 	temp := Entry{e.store, filepath.Join(e.store.dir, tempDir, uuid.NewString())}
 	if err := errors.Join(os.Mkdir(temp.dir, 0o700), os.MkdirAll(filepath.Dir(e.dir), 0o700)); err != nil {
 		return e.store.failed(err)
 	}
 	defer os.RemoveAll(temp.dir)
-	// A save is never changed in place, so two entries can share one.
-	if r.Saved && os.Link(from.files(), temp.files()) != nil {
-		if err := temp.copyFiles(from); err != nil {
+	if files != nil {
+		if err := temp.Commit(files); err != nil {
 			return err
 		}
 	}
@@ -119,85 +114,9 @@ func (e Entry) Create(r Record, from Entry) error {
 	return e.store.failed(err)
 }
 
-func (e Entry) copyFiles(from Entry) error {
-	source, err := os.Open(from.files())
-	if err != nil {
-		return e.store.unreadable(err)
-	}
-	defer source.Close()
-	return e.store.replace(e.files(), func(w io.Writer) error {
-		_, err := io.Copy(w, source)
-		if err != nil && !errors.Is(err, ErrFailed) {
-			return e.store.failed(err) // the source's
-		}
-		return err
-	})
-}
-
-func (e Entry) files() string { return filepath.Join(e.dir, filesFile) }
-
 // Write replaces the record.
 func (e Entry) Write(r Record) error {
 	return e.store.writeJSON(filepath.Join(e.dir, recordFile), newRecordJSON(r))
-}
-
-// Save replaces the saved files by the archive that write writes.
-func (e Entry) Save(write func(io.Writer) error) error {
-	return e.store.replace(e.files(), func(w io.Writer) error {
-		compressor, err := zstd.NewWriter(w, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1))
-		if err != nil {
-			return err
-		}
-		if err := write(compressor); err != nil {
-			return err
-		}
-		return compressor.Close()
-	})
-}
-
-// Load passes the saved archive to read, and verifies its checksum.
-func (e Entry) Load(read func(io.Reader) error) error {
-	file, err := os.Open(e.files())
-	if err != nil {
-		return e.store.unreadable(err)
-	}
-	defer file.Close()
-	decompressor, err := zstd.NewReader(file, zstd.WithDecoderConcurrency(1))
-	if err != nil {
-		return e.store.failed(err)
-	}
-	defer decompressor.Close()
-
-	// A tar ends before its checksum does, and read may leave a Read in progress.
-	r, w := io.Pipe()
-	defer r.Close()
-	copied := make(chan error, 1)
-	go func() {
-		n, err := io.Copy(w, decompressor)
-		if n == 0 && err == nil {
-			err = errors.New("it is empty")
-		}
-		w.CloseWithError(err)
-		copied <- err
-	}()
-	readErr := read(r)
-	if readErr == nil {
-		_, _ = io.Copy(io.Discard, r) // its error is the copy's
-	}
-	r.Close()
-	if err := <-copied; err != nil && !errors.Is(err, io.ErrClosedPipe) {
-		return e.store.report(ErrSaveDamaged, fmt.Errorf("%s: %w", e.files(), err))
-	}
-	return readErr
-}
-
-// Stat returns the time and the compressed size of the last save, or zeros.
-func (e Entry) Stat() (time.Time, int64) {
-	info, err := os.Stat(e.files())
-	if err != nil {
-		return time.Time{}, 0
-	}
-	return info.ModTime(), info.Size()
 }
 
 // Delete removes the entry, whole or not at all. One that is gone is no error.
@@ -221,6 +140,6 @@ func (e Entry) Tombstone() (Entry, error) {
 	}
 	_ = e.store.failed(errors.Join( // it is logged, and Delete gets what is left
 		syncDir(filepath.Dir(tombstone.dir)), syncDir(filepath.Dir(e.dir)),
-		os.RemoveAll(tombstone.files()), os.RemoveAll(filepath.Join(tombstone.dir, outputDir))))
+		tombstone.sweep(Save{}), os.RemoveAll(filepath.Join(tombstone.dir, outputDir))))
 	return tombstone, nil
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"path/filepath"
 	"syscall"
 )
 
@@ -21,9 +22,27 @@ var (
 func (s *Store) report(class, cause error) error {
 	s.Log.Error().Err(cause).Msg(class.Error())
 	if errno, ok := errors.AsType[syscall.Errno](cause); ok && errors.Is(class, ErrFailed) {
-		return fmt.Errorf("%w: %s", class, errno.Error())
+		class = fmt.Errorf("%w: %s", class, errno.Error())
 	}
-	return class
+	return &reported{class, cause}
+}
+
+// reported keeps its cause for [Store.Check] alone.
+type reported struct{ class, cause error }
+
+func (r *reported) Error() string { return r.class.Error() }
+func (r *reported) Unwrap() error { return r.class }
+
+func (s *Store) damaged(name string, cause error) error {
+	return s.report(ErrSaveDamaged, fmt.Errorf("%s: %w", name, cause))
+}
+
+// Failed reports an error of a file from [Store.TempFile], and passes on any other.
+func (s *Store) Failed(err error) error {
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok && filepath.Dir(pathErr.Path) == TempDir(s.dir) {
+		return s.failed(err)
+	}
+	return err
 }
 
 // failed reports an error of the file system, if there is one.

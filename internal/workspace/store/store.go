@@ -20,7 +20,7 @@ import (
 )
 
 // Version is the format that this release writes, and the newest that it reads.
-const Version = 1
+const Version = 2
 
 const (
 	formatFile = "format.json"
@@ -57,6 +57,17 @@ func Open(dir string) (*Store, error) { return open(dir, (*Store).take) }
 // the same. Each must then [Store.Lock] a workspace before it changes it.
 func OpenShared(dir string) (*Store, error) { return open(dir, (*Store).share) }
 
+// OpenReadOnly takes no lock and changes nothing, so any process may be using dir.
+func OpenReadOnly(dir string) (*Store, error) {
+	return open(dir, func(s *Store) error {
+		version, err := s.checkFormat()
+		if err == nil && version == 0 {
+			return fmt.Errorf("it has no %s: %w", formatFile, fs.ErrNotExist)
+		}
+		return err
+	})
+}
+
 func open(dir string, lock func(*Store) error) (*Store, error) {
 	s := &Store{dir: dir, lock: flock.New(filepath.Join(dir, lockFile))}
 	if err := lock(s); err != nil {
@@ -71,7 +82,7 @@ func (s *Store) take() error {
 	if err := os.MkdirAll(s.dir, 0o700); err != nil {
 		return err
 	}
-	isNew, err := s.checkFormat()
+	version, err := s.checkFormat()
 	if err != nil {
 		return err
 	}
@@ -82,9 +93,10 @@ func (s *Store) take() error {
 	}
 	temp := filepath.Join(s.dir, tempDir)
 	err = errors.Join(os.RemoveAll(temp), os.Mkdir(temp, 0o700), os.MkdirAll(filepath.Join(s.dir, string(Removed)), 0o700))
-	if err != nil || !isNew {
+	if err != nil || version == Version {
 		return err
 	}
+	// This is the whole migration from version 1, whose saves are read as they are.
 	return s.writeJSON(filepath.Join(s.dir, formatFile), format{Version})
 }
 
@@ -100,26 +112,33 @@ func (s *Store) share() error {
 	return err
 }
 
-func (s *Store) checkFormat() (isNew bool, err error) {
+// checkFormat returns the folder's version, or 0 for a new one.
+func (s *Store) checkFormat() (int, error) {
 	var found format
 	switch err := readJSON(filepath.Join(s.dir, formatFile), &found); {
 	case errors.Is(err, fs.ErrNotExist):
 		// Opening empties tmp, so a folder that is someone else's must not pass for new.
 		if left, _ := os.ReadDir(filepath.Join(s.dir, tempDir)); len(left) > 0 && !fileExists(s.lock.Path()) {
-			return false, fmt.Errorf("it has no %s, and files that are not warmpool's: choose an empty folder", formatFile)
+			return 0, fmt.Errorf("it has no %s, and files that are not warmpool's: choose an empty folder", formatFile)
 		}
-		return true, nil
+		return 0, nil
 	case err != nil:
-		return false, err
+		return 0, err
 	case found.Version < 1 || found.Version > Version:
-		return false, fmt.Errorf("it has format version %d, and this release reads up to %d: upgrade warmpool", found.Version, Version)
+		return 0, fmt.Errorf("it has format version %d, and this release reads up to %d: upgrade warmpool", found.Version, Version)
 	}
-	return false, nil
+	return found.Version, nil
 }
 
 func fileExists(name string) bool {
 	_, err := os.Stat(name)
 	return err == nil
+}
+
+// TempFile returns a file in the folder, for the caller to close and remove.
+func (s *Store) TempFile() (*os.File, error) {
+	file, err := os.CreateTemp(TempDir(s.dir), "")
+	return file, s.failed(err)
 }
 
 // Close lets another process have the folder.

@@ -2,7 +2,6 @@ package store
 
 import (
 	"errors"
-	"io"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -25,20 +24,6 @@ func openStore(t *testing.T, dir string) *Store {
 	return s
 }
 
-func save(e Entry, text string, outcome error) error {
-	return e.Save(func(w io.Writer) error {
-		_, err := io.WriteString(w, text)
-		return errors.Join(err, outcome)
-	})
-}
-
-func load(t *testing.T, e Entry) string {
-	t.Helper()
-	var text strings.Builder
-	must(t, e.Load(func(r io.Reader) error { _, err := io.Copy(&text, r); return err }))
-	return text.String()
-}
-
 func TestOneOwnerAtATime(t *testing.T) {
 	dir := t.TempDir()
 	first := openStore(t, dir)
@@ -49,34 +34,9 @@ func TestOneOwnerAtATime(t *testing.T) {
 	openStore(t, dir)
 }
 
-func TestSaveThatFailsChangesNothing(t *testing.T) {
-	s := openStore(t, t.TempDir())
-	e := s.Entry(Workspaces, "w")
-	must(t, errors.Join(e.Create(Record{Name: "w"}, Entry{}), save(e, "whole", nil)))
-	if err := save(e, "hal", io.ErrUnexpectedEOF); !errors.Is(err, io.ErrUnexpectedEOF) {
-		t.Fatalf("got %v", err)
-	}
-	if left, _ := os.ReadDir(filepath.Join(s.dir, tempDir)); load(t, e) != "whole" || len(left) > 0 {
-		t.Errorf("the save is %q, and %v is left over", load(t, e), left)
-	}
-}
-
-func TestCopyOutlivesItsOrigin(t *testing.T) {
-	s := openStore(t, t.TempDir())
-	origin, snapshot := s.Entry(Workspaces, "w"), s.Entry(Snapshots, "w")
-	must(t, errors.Join(
-		origin.Create(Record{Name: "w"}, Entry{}), save(origin, "then", nil),
-		snapshot.Create(Record{Name: "w", Saved: true}, origin),
-		save(origin, "now", nil), origin.Delete(),
-	))
-	if got := load(t, snapshot); got != "then" {
-		t.Errorf("got %q", got)
-	}
-}
-
 func TestFolderThatCannotBeTrustedIsRefusedUntouched(t *testing.T) {
 	for _, c := range []struct{ file, text, want string }{
-		{"format.json", `{"version": 2}`, "upgrade warmpool"},
+		{"format.json", `{"version": 3}`, "upgrade warmpool"},
 		{"format.json", `{`, "format.json is damaged"},
 		{"tmp/thesis.tex", "mine", "not warmpool's"},
 		{"workspaces/0/record.json", `{"name": `, "record.json is damaged"},
@@ -104,7 +64,7 @@ func TestRecordKeepsBytesThatAreNotUTF8(t *testing.T) {
 		Name: "w", Env: map[string]string{"A": "\xff", "B": "é"},
 		Shell: Shell{Dir: "/workspace/caf\xe9", Env: map[string]string{"C": "caf\xe8", "D": ""}},
 	}
-	must(t, s.Entry(Workspaces, "w").Create(want, Entry{}))
+	must(t, s.Entry(Workspaces, "w").Create(want, nil))
 	got, _, err := s.Entry(Workspaces, "w").Read()
 	if must(t, err); !reflect.DeepEqual(got, want) {
 		t.Errorf("got %#v", got)
