@@ -41,11 +41,11 @@ func FindHoles(r io.Reader, size int64, buf []byte) func(limit int64) (Run, erro
 			if size == 0 {
 				return Run{}, io.EOF
 			}
-			unread = buf[:min(size, int64(len(buf)))]
-			if _, err := io.ReadFull(r, unread); err != nil {
+			n, err := io.ReadFull(r, buf[:min(size, int64(len(buf)))])
+			if err != nil {
 				return Run{}, noEOF(err)
 			}
-			size -= int64(len(unread))
+			unread, size = buf[:n], size-int64(n)
 		}
 		if run.Len == 0 {
 			run = FirstRun(unread)

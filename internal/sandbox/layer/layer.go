@@ -166,6 +166,8 @@ func (o *order) check(e Entry) error {
 	parent, name := Split(e.Path)
 	tree, _, _ := strings.Cut(e.Path, "/")
 	switch {
+	case e.Kind != Dir && e.Kind != File && (e.Patch || e.Kind != Symlink && e.Kind != Link && e.Kind != Deleted):
+		return invalid("the kind of %.200q", e.Path)
 	case tree != Workdir && tree != Home, !validName(name), len(e.Path) > MaxPath:
 		return invalid("the path %.200q", e.Path)
 	case parent == "" && e.Kind != Dir && e.Kind != Deleted:
@@ -182,6 +184,11 @@ func (o *order) check(e Entry) error {
 	}
 	o.last = e
 	return nil
+}
+
+// validRun reports whether the last entry can have a run of this kind.
+func (o *order) validRun(kind RunKind) bool {
+	return kind == Data || kind == Hole || kind == Keep && o.last.Patch
 }
 
 func validName(name string) bool {

@@ -4,12 +4,20 @@ import "io"
 
 // Overlay returns the one layer that has the effect of these, the lowest first.
 func Overlay(layers ...Source) Source {
-	if len(layers) == 1 {
+	switch len(layers) {
+	case 0:
+		return empty{}
+	case 1:
 		return layers[0]
 	}
 	// The lowest is by far the largest, so its entries take the shortest way.
 	return &overlay{lower: cursor{src: layers[0]}, upper: cursor{src: Overlay(layers[1:]...)}}
 }
+
+type empty struct{}
+
+func (empty) Next() (Entry, error)   { return Entry{}, io.EOF }
+func (empty) Run(int64) (Run, error) { return Run{}, io.EOF }
 
 // cursor looks one entry ahead. It moves on only when asked, so that the runs of
 // an entry that has been taken can still be read.

@@ -45,14 +45,10 @@ func (r *Reader) Next() (e Entry, _ error) {
 		e.Mode, e.ModTime = uint32(r.number(0o7777)), r.time()
 	case e.Kind == File:
 		e.Mode, e.ModTime, e.Size = uint32(r.number(0o7777)), r.time(), r.number(math.MaxInt64)
-	case e.Patch:
-		r.fail(invalid("an entry of kind %q", kind))
 	case e.Kind == Symlink:
 		e.ModTime, e.Target = r.time(), r.text(int(r.number(MaxPath)))
 	case e.Kind == Link:
 		e.Target = r.text(int(r.number(MaxPath)))
-	case e.Kind != Deleted:
-		r.fail(invalid("an entry of kind %q", kind))
 	}
 	if r.err == nil {
 		r.err, r.left = r.order.check(e), e.Size
@@ -67,7 +63,7 @@ func (r *Reader) Run(limit int64) (Run, error) {
 	}
 	if r.run.Len == 0 {
 		r.run = Run{Kind: RunKind(r.byte()), Len: r.number(r.left)}
-		if kind := r.run.Kind; r.run.Len == 0 || kind != Data && kind != Hole && (kind != Keep || !r.order.last.Patch) {
+		if r.run.Len == 0 || !r.order.validRun(r.run.Kind) {
 			r.fail(invalid("a run of %.200q", r.order.last.Path))
 		}
 	}
@@ -101,13 +97,21 @@ func (r *Reader) byte() (b byte) {
 	return b
 }
 
+// byteReader records a failure to read first, so any other error of package binary is the layer's.
+type byteReader struct{ r *Reader }
+
+func (b byteReader) ReadByte() (byte, error) {
+	c := b.r.byte()
+	return c, b.r.err
+}
+
 func (r *Reader) number(limit int64) int64 {
 	if r.err != nil {
 		return 0
 	}
-	n, err := binary.ReadUvarint(r.in)
-	if r.fail(err); n > uint64(limit) {
-		r.fail(invalid("the number %d is above %d", n, limit))
+	n, err := binary.ReadUvarint(byteReader{r})
+	if err != nil || n > uint64(limit) {
+		r.fail(invalid("a number is above %d", limit))
 		return 0
 	}
 	return int64(n)
@@ -117,8 +121,10 @@ func (r *Reader) time() time.Time {
 	if r.err != nil {
 		return time.Time{}
 	}
-	seconds, err := binary.ReadVarint(r.in)
-	r.fail(err)
+	seconds, err := binary.ReadVarint(byteReader{r})
+	if err != nil {
+		r.fail(invalid("a time is out of range"))
+	}
 	return time.Unix(seconds, r.number(1e9-1))
 }
 

@@ -12,10 +12,12 @@ import (
 // without them, so pages of zeros become holes. Nor do they have the trees' own
 // times, which become savedAt.
 func FromTar(r io.Reader, savedAt time.Time) Source {
-	return &tarSource{tar: tar.NewReader(neverEnds{r}), savedAt: savedAt, buf: make([]byte, BlockSize)}
+	in := &neverEnds{r: r}
+	return &tarSource{in: in, tar: tar.NewReader(in), savedAt: savedAt, buf: make([]byte, BlockSize)}
 }
 
 type tarSource struct {
+	in      *neverEnds
 	tar     *tar.Reader
 	savedAt time.Time
 	order   order
@@ -24,18 +26,25 @@ type tarSource struct {
 }
 
 // neverEnds keeps package tar, which stops at the end marker, from accepting a cut between entries.
-type neverEnds struct{ r io.Reader }
+type neverEnds struct {
+	r   io.Reader
+	err error // the last that Read returned
+}
 
-func (n neverEnds) Read(p []byte) (int, error) {
+func (n *neverEnds) Read(p []byte) (int, error) {
 	read, err := n.r.Read(p)
 	if read > 0 {
 		return read, nil // the next read has the error too
 	}
-	return 0, noEOF(err)
+	n.err = noEOF(err)
+	return 0, n.err
 }
 
 func (t *tarSource) Next() (Entry, error) {
 	hdr, err := t.tar.Next()
+	if t.in.err == nil && err != nil && err != io.EOF { //nolint:errorlint // only a bare one is the end
+		err = invalid("%v", err)
+	}
 	if err != nil {
 		return Entry{}, err
 	}

@@ -73,7 +73,8 @@ func (w *Writer) Run(run Run) error {
 	switch {
 	case run.Len == 0:
 		return nil
-	case run.Len < 0 || run.Len > w.left || run.Kind == Keep && !w.order.last.Patch:
+	case run.Len < 0 || run.Len > w.left || !w.order.validRun(run.Kind),
+		run.Kind == Data && int64(len(run.Data)) != run.Len, run.Kind != Data && len(run.Data) > 0:
 		return invalid("a run of %.200q", w.order.last.Path)
 	case w.pending.Len > 0 && w.pending.Kind != run.Kind:
 		if err := w.flush(); err != nil {
