@@ -37,12 +37,17 @@ func DefaultSocket(getenv func(string) string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	dir := filepath.Join(state, "run")
+	dir := filepath.Join(state, socketDir)
 	if err = os.MkdirAll(dir, 0o700); err == nil {
 		err = checkPrivate(dir)
 	}
 	if err != nil {
 		return "", fmt.Errorf("the default socket's folder: %w; mend that, or set WARMPOOL_STATE_DIR to a folder of your own", err)
 	}
-	return UnixScheme + filepath.Join(dir, "api.sock"), nil
+	return SocketIn(state), nil
 }
+
+const socketDir = "run"
+
+// SocketIn returns the address of the default socket within a state folder.
+func SocketIn(state string) string { return UnixScheme + filepath.Join(state, socketDir, "api.sock") }

@@ -36,7 +36,7 @@ func Choices(f *pflag.Flag) []string {
 }
 
 // pathFlags take a path of the host.
-var pathFlags = []string{"output", "env-file", "volume", "allow-mount", "config", "state-dir", "token-file", "tls-cert", "tls-key", "kubeconfig"}
+var pathFlags = []string{"output", "import", "env-file", "volume", "allow-mount", "config", "state-dir", "token-file", "tls-cert", "tls-key", "kubeconfig"}
 
 // IsPath reports whether a shell should offer the names of files for a flag.
 func IsPath(f *pflag.Flag) bool { return slices.Contains(pathFlags, f.Name) }

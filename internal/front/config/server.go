@@ -45,7 +45,8 @@ func (s *Server) AddTo(cmd *cobra.Command) {
 	})
 	AddGroup(cmd, "Access", s.Access.define)
 	AddGroup(cmd, "Workspace", func(f *pflag.FlagSet) {
-		f.Var(countLimit(&m.MaxWorkspaces, "1000"), "max-workspaces", "most workspaces and snapshots, running or not, or none")
+		f.Var(countLimit(&m.MaxWorkspaces, "1000"), "max-workspaces", "most workspaces, running or not, or none")
+		f.Var(countLimit(&m.MaxSnapshots, "10000"), "max-snapshots", "most snapshots, those that undo a restore included, or none")
 		f.Var(sizeLimit(&m.MaxSavedBytes, "8g"), "max-saved-size", "most bytes that a workspace can hold and save, or none")
 		f.Var(TimeLimit(&m.IdleTimeout, "15m"), "workspace-idle-timeout", "save and stop a workspace that has had no call, or none")
 		f.Var(TimeLimit(&m.MaxLifetime, "24h"), "workspace-max-lifetime", "save and stop a workspace so long after its start, or none")

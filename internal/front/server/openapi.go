@@ -75,6 +75,9 @@ func (rt route) operation(schemas huma.Registry) *huma.Operation {
 			Required:    rt.takes[api.MediaJSON] != nil && !rt.mayBeEmpty,
 			Content:     rt.takes.describe(schemas),
 		}
+		if rt.limit == savedSizeLimit {
+			op.RequestBody.Description, op.RequestBody.Required = "Files of at most the server's --max-saved-size.", true
+		}
 	}
 	switch {
 	case rt.socket != nil:

@@ -13,7 +13,10 @@ import (
 	"github.com/warmpool/warmpool/internal/service/api"
 )
 
-const schemaPrefix = "#/components/schemas/"
+const (
+	schemaPrefix    = "#/components/schemas/"
+	durationPattern = `^(none|\+?[0-9.][0-9A-Za-zµμ._+-]*)$`
+)
 
 // newSchemas returns a registry that knows the types with a JSON form of their
 // own. They are described here so that package api need not link huma.
@@ -34,7 +37,7 @@ func newSchemas() huma.Registry {
 	define[api.Collected](r, "A file's contents, or why it could not be read.",
 		anyOf(text, object("base64", base64, nil), object("error", text, nil)))
 	define[api.Duration](r, `A duration above zero such as "1m30s", a number of seconds, or "none".`,
-		anyOf(matching(`^(none|\+?[0-9.][0-9A-Za-zµμ._+-]*)$`), &huma.Schema{Type: huma.TypeNumber, ExclusiveMinimum: new(0.0)}))
+		anyOf(matching(durationPattern), &huma.Schema{Type: huma.TypeNumber, ExclusiveMinimum: new(0.0)}))
 	define[api.Size](r, `A number of bytes, a size such as "64k" in powers of 1024, or "none".`,
 		anyOf(matching(`^(none|\+?[0-9.][0-9A-Za-z ._+-]*)$`), &huma.Schema{Type: huma.TypeInteger, Minimum: new(1.0)}))
 	define[demux.Keep](r, "Which part of too long an output is kept.", enum("head", "tail", "both"))
@@ -73,6 +76,7 @@ func refine(r huma.Registry, requests []reflect.Type) {
 	}
 	r.Map()["NewName"].Properties["name"].Pattern = namePattern
 	r.Map()["SnapshotOptions"].Properties["name"].Pattern = namePattern
+	r.Map()["RestoreOptions"].Properties["snapshot"].Pattern = namePattern
 }
 
 // define makes schema a component, under the name of T.

@@ -10,6 +10,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"math"
 	"net/http"
 	"path"
 	"slices"
@@ -32,6 +33,9 @@ const (
 	maxLargeBody = api.MaxJobBytes // a job, a command, or input for one
 	maxUpload    = 8 << 30         // a file or an archive
 	maxCapture   = 64 << 20        // a stream that the server holds for a result
+	// savedSizeLimit leaves an archive to the service's limit on saved files, so
+	// that whatever was exported can be imported.
+	savedSizeLimit = math.MaxInt64
 
 	pingTimeout = 5 * time.Second // for Options.Ping
 
@@ -78,7 +82,7 @@ func newHandler(svc api.Workspaces, leases api.Leases, options Options, stall ti
 	s.budget = spool.NewBudget(cmp.Or(options.MaxBuffered, defaultMaxBuffered), options.SpillDir)
 	mux := http.NewServeMux()
 	routes := slices.Concat(s.serviceRoutes(), s.jobRoutes(), s.scriptRoutes(),
-		s.workspaceRoutes(), s.sandboxRoutes(&sandboxes{Sandboxes: svc, path: workspacePath}),
+		s.workspaceRoutes(), s.saveRoutes(), s.sandboxRoutes(&sandboxes{Sandboxes: svc, path: workspacePath}),
 		leaseRoutes(leases), s.sandboxRoutes(&sandboxes{Sandboxes: leases, path: leasePath, suffix: "InLease"}))
 	s.document = sync.OnceValues(func() ([]byte, error) { return json.Marshal(describe(routes, s.Token != "")) })
 

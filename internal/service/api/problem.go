@@ -76,6 +76,7 @@ var Classes = []Class{
 	{"workspace_unreachable", http.StatusServiceUnavailable, pool.ErrUnreachable},
 	{"save_missing", http.StatusConflict, pool.ErrSaveMissing},
 	{"save_damaged", http.StatusConflict, pool.ErrSaveDamaged},
+	{"restless", http.StatusConflict, pool.ErrRestless},
 	{"state_folder", http.StatusInternalServerError, pool.ErrStateFolder},
 	{"stopped", http.StatusConflict, pool.ErrStopped},
 	{"expired", http.StatusConflict, pool.ErrExpired},

@@ -59,7 +59,7 @@ func TestTheManualListsEachCodeUnderItsStatus(t *testing.T) {
 
 // A new code fails this test until Python maps it, or it is listed here.
 func TestPythonKnowsEachCode(t *testing.T) {
-	plainErrors := strings.Fields(`cross_origin no_route method_not_allowed stalled over_limit save_damaged state_folder stopped
+	plainErrors := strings.Fields(`cross_origin no_route method_not_allowed stalled over_limit state_folder stopped
 		unknown_outcome connection_refused arguments_too_long rejected not_run internal`)
 	source := readSource(t, "clients/python/src/warmpool/*.py")
 	mapped := map[string]bool{}

@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"io"
 	"time"
 
 	"github.com/warmpool/warmpool/container"
@@ -17,6 +18,7 @@ type Workspaces interface {
 	Service
 	Scripts // in a clean container
 	Sandboxes
+	Saves
 
 	Status(ctx context.Context) (Status, error)
 	// Settings describes the pool that a job with this pool or image would run in, and starts it if need be.
@@ -25,6 +27,8 @@ type Workspaces interface {
 	Get(ctx context.Context, name string) (Workspace, error)
 	// Create returns the workspace of that name, and makes it if there is none.
 	Create(ctx context.Context, name string, options WorkspaceOptions) (Workspace, error)
+	// Import makes a workspace from a tar archive. It refuses a name that is taken.
+	Import(ctx context.Context, name string, options WorkspaceOptions, archive io.Reader) (Workspace, error)
 	KeepAlive(ctx context.Context, name string) (Workspace, error)
 	Checkpoint(ctx context.Context, name string) (Workspace, error)
 	Stop(ctx context.Context, name string) (Workspace, error)
@@ -37,6 +41,10 @@ type Workspaces interface {
 	Snapshot(ctx context.Context, name string, options SnapshotOptions) (Snapshot, error)
 	Snapshots(ctx context.Context) ([]Snapshot, error)
 	DeleteSnapshot(ctx context.Context, snapshot string) error
+	// Diff saves the workspace, and lists what has changed since the snapshot.
+	Diff(ctx context.Context, name, snapshot string) ([]Change, error)
+	// Restore ends the workspace's processes, and puts the snapshot's files back.
+	Restore(ctx context.Context, name, snapshot string) (Restored, error)
 }
 
 // WorkspaceOptions describe a workspace. A zero field means the default, or for
@@ -70,7 +78,7 @@ type Workspace struct {
 	SavedBytes  int64     `json:"saved_bytes"`
 	// SaveError is why the last save failed, if it did.
 	SaveError string `json:"save_error,omitzero"`
-	// Notice says, once, what did not survive a restore. Create, Resume and Fork set it.
+	// Notice says, once, what did not survive a restore. Create, Import, Resume, Restore and Fork set it.
 	Notice string `json:"notice,omitzero"`
 }
 

@@ -71,13 +71,18 @@ func New(host, token string) (*Client, error) {
 // Close drops the connections that are not in use.
 func (c *Client) Close() { c.http.CloseIdleConnections() }
 
+// ErrNoServer means that no connection could be made.
+var ErrNoServer = errors.New("no server")
+
 // dialError means that nothing was sent.
 type dialError struct{ error }
 
 // awayError matches [api.ErrUnavailable], whose own text speaks of an engine.
 type awayError struct{ error }
 
-func (e awayError) Is(target error) bool { return target == api.ErrUnavailable }
+func (e awayError) Is(target error) bool {
+	return target == api.ErrUnavailable || target == ErrNoServer && errors.Is(e.error, ErrNoServer)
+}
 
 // gatewayError is the failure of something in front of the server, such as a proxy.
 type gatewayError struct{ error }
@@ -88,7 +93,7 @@ func (c *Client) broken(ctx context.Context, err error) error {
 		return ctx.Err()
 	}
 	if e, ok := errors.AsType[dialError](err); ok {
-		return &api.Error{Kind: api.KindNotRun, Err: awayError{fmt.Errorf("no server at %s: %w; start one with `warmpool serve`", c.host, e.error)}}
+		return &api.Error{Kind: api.KindNotRun, Err: awayError{fmt.Errorf("%w at %s: %w; start one with `warmpool serve`", ErrNoServer, c.host, e.error)}}
 	}
 	if e, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		return &api.Error{Kind: api.KindNotRun, Err: fmt.Errorf("the server at %s: %w; name its authority's certificate in SSL_CERT_FILE", c.host, e)}
@@ -202,6 +207,11 @@ func (c *Client) exchange(ctx context.Context, method string, r route, in, out a
 	if err != nil {
 		return err
 	}
+	return c.receive(ctx, response, out)
+}
+
+// receive reads an answer into out, which may be nil.
+func (c *Client) receive(ctx context.Context, response *http.Response, out any) error {
 	defer response.Body.Close()
 	text, err := io.ReadAll(response.Body)
 	if err != nil {

@@ -48,7 +48,7 @@ func (s sandbox) Do(ctx context.Context, r api.Request) error {
 	}
 	switch {
 	case r.Upload != nil:
-		return s.client.upload(ctx, method, to, r.Media, *r.Upload)
+		return s.client.upload(ctx, method, to, r.Media, *r.Upload, r.Out)
 	case r.Download != nil:
 		return s.client.download(ctx, method, to, *r.Download)
 	}
@@ -59,13 +59,13 @@ func (s sandbox) Do(ctx context.Context, r api.Request) error {
 	return err
 }
 
-func (c *Client) upload(ctx context.Context, method string, to route, media string, r io.Reader) error {
+func (c *Client) upload(ctx context.Context, method string, to route, media string, r io.Reader, out any) error {
 	source := &watchedReader{r: r}
 	response, err := c.send(ctx, method, to, media, api.MediaJSON, source)
 	if err != nil {
 		return source.blame(err)
 	}
-	return response.Body.Close()
+	return c.receive(ctx, response, out)
 }
 
 func (c *Client) download(ctx context.Context, method string, from route, w io.Writer) error {

@@ -32,6 +32,16 @@ func describeSnapshot(s pool.Snapshot) api.Snapshot {
 	return api.Snapshot{Name: s.Name, Pool: s.Pool, Image: s.Image, CreatedAt: s.CreatedAt.UTC(), Bytes: s.Bytes}
 }
 
+func describeChange(c pool.Change) api.Change {
+	return api.Change{Kind: c.Kind, Path: api.EscapeName(c.Path)}
+}
+
+func describeCheck(r pool.CheckReport) api.CheckReport {
+	return api.CheckReport{Workspaces: r.Workspaces, Snapshots: r.Snapshots, Damaged: describeAll(r.Damaged, func(d pool.Damage) api.Damage {
+		return api.Damage{Name: api.EscapeName(d.Name), Snapshot: d.Snapshot, Error: api.EscapeName(errorText(d.Err))}
+	})}
+}
+
 func describePool(name string, p *pool.Pool) api.PoolStatus {
 	stats := p.Stats()
 	destroyed := make(map[string]int64, len(stats.Destroyed))

@@ -25,7 +25,7 @@ type workspaces struct {
 func NewWorkspaces(m *pool.Manager) api.Workspaces { return NewSharedWorkspaces(m, "") }
 
 // NewSharedWorkspaces is NewWorkspaces for a manager that makes its state folder
-// dir at the first use. Neither a listing nor the status counts as that use.
+// dir at the first use. A listing, a check and the status do not count as that use.
 func NewSharedWorkspaces(m *pool.Manager, dir string) api.Workspaces {
 	s := &workspaces{manager: m, sharedDir: dir}
 	s.acquire = func(ctx context.Context, job api.Job) (lease, error) {
@@ -38,12 +38,19 @@ func NewSharedWorkspaces(m *pool.Manager, dir string) api.Workspaces {
 	return s
 }
 
-// stored returns what list does, unless the state folder is yet to be made.
+// lacksFolder reports whether the state folder is yet to be made.
+func (s *workspaces) lacksFolder() bool {
+	if s.sharedDir == "" {
+		return false
+	}
+	_, err := os.Stat(s.sharedDir)
+	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
+}
+
+// stored returns what list does, if there is a state folder.
 func stored[T any](s *workspaces, list func() []T) []T {
-	if s.sharedDir != "" {
-		if _, err := os.Stat(s.sharedDir); errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
-			return nil
-		}
+	if s.lacksFolder() {
+		return nil
 	}
 	return list()
 }
@@ -89,10 +96,14 @@ func (s *workspaces) Get(ctx context.Context, name string) (api.Workspace, error
 }
 
 func (s *workspaces) Create(ctx context.Context, name string, o api.WorkspaceOptions) (api.Workspace, error) {
-	return withNotice(s.manager.Workspace(ctx, name, pool.WorkspaceOptions{
+	return withNotice(s.manager.Workspace(ctx, name, poolOptions(o)))
+}
+
+func poolOptions(o api.WorkspaceOptions) pool.WorkspaceOptions {
+	return pool.WorkspaceOptions{
 		Pool: o.Pool, Image: o.Image, From: o.From, Env: o.Env,
 		IdleTimeout: time.Duration(o.IdleTimeout), MaxLifetime: time.Duration(o.MaxLifetime), Temporary: o.Temporary,
-	}))
+	}
 }
 
 func (s *workspaces) KeepAlive(ctx context.Context, name string) (api.Workspace, error) {

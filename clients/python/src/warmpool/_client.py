@@ -3,16 +3,16 @@
 import os
 from collections import deque
 from collections.abc import AsyncGenerator, Iterable, Mapping
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, suppress
 from functools import partial
-from typing import Any, ClassVar, Self, Unpack
+from typing import IO, Any, ClassVar, Self, Unpack
 
 from ._errors import Error, ExhaustedError, ExistsError, InvalidError, UnavailableError
-from ._http import Connection, segment, workspace_path
+from ._http import Connection, snapshot_path, workspace_path
 from ._lease import AsyncLease, borrow
 from ._private import Private, Server
-from ._requests import Cmd, Job, JobOptions, PooledScriptOptions, Sink, Source, WorkspaceOptions
-from ._results import Result, ScriptResult, Snapshot, parse, parse_result
+from ._requests import Cmd, Job, JobOptions, PooledScriptOptions, Sink, Source, WorkspaceOptions, as_body, as_query
+from ._results import CheckReport, Damage, Result, ScriptResult, Snapshot, parse, parse_result
 from ._runtime import Asyncio, Pending, Runtime
 from ._scripts import run_script
 from ._temporary import TemporaryWorkspaces
@@ -46,6 +46,8 @@ class AsyncClient:
     async def close(self) -> None:
         """Closes the connections, and deletes the temporary workspaces. A private server saves the others, and ends."""
         with self._runtime.shield():
+            if self._temporaries.end_with_server:
+                await self._temporaries.delete_all_undos(self._connection)
             await self._connection.close()
             if isinstance(self._connection.server, Server):
                 await self._runtime.block(self._connection.server.close)
@@ -100,18 +102,27 @@ class AsyncClient:
         return borrow(self._connection, self._with_image(source))
 
     async def workspace(
-        self, name: str | None = None, *, snapshot: str | None = None, **options: Unpack[WorkspaceOptions]
+        self,
+        name: str | None = None,
+        *,
+        snapshot: str | None = None,
+        archive: bytes | IO[bytes] | None = None,
+        **options: Unpack[WorkspaceOptions],
     ) -> AsyncWorkspace:
         """Gets a workspace, or makes it. With a name it lasts until it is deleted; with none, until the client ends.
 
         One that exists takes the given `env` and timeouts. Another `image`, `pool` or `snapshot` raises `ExistsError`.
+        So does any `archive`, which is a tar archive to start from: one that `export` wrote, or that of any folder.
         """
+        if archive is not None and snapshot is not None:
+            raise InvalidError("give a snapshot or an archive, not both")
+        make = self._put_workspace if archive is None else partial(self._import_workspace, archive)
         request: dict[str, Any] = {**options, "from": snapshot}
         if name is not None:
-            return await self._put_workspace(name, request)
+            return await make(name, request)
         name = self._temporaries.add()
         try:
-            return await self._put_workspace(name, request | {"temporary": self._temporaries.end_with_server})
+            return await make(name, request | {"temporary": self._temporaries.end_with_server})
         except Error as error:
             if error.kind != "unknown":
                 self._temporaries.discard(name)
@@ -128,7 +139,16 @@ class AsyncClient:
 
     async def delete_snapshot(self, name: str) -> None:
         """Removes a snapshot."""
-        await self._connection.call("DELETE", f"/v1/snapshots/{segment(name)}")
+        await self._connection.call("DELETE", snapshot_path(name))
+
+    async def export_snapshot(self, name: str, file: IO[bytes]) -> None:
+        """Copies a snapshot's files into an open file, as a workspace's `export` does."""
+        await self._connection.download(f"{snapshot_path(name)}/export", None, file.write)
+
+    async def check(self) -> CheckReport:
+        """Reads every save, and names each workspace or snapshot that is damaged."""
+        answer = await self._connection.call("POST", "/v1/check")
+        return parse(CheckReport, answer, damaged=tuple(parse(Damage, each) for each in answer["damaged"]))
 
     async def status(self) -> dict[str, Any]:
         """Describes the engine and the pools, as `GET /v1/status` does."""
@@ -143,6 +163,26 @@ class AsyncClient:
             if as_new == request:
                 raise
             answer = await put(request)  # the client's image is for new workspaces: this one has its own
+        return self._adopt(name, answer)
+
+    async def _import_workspace(
+        self, archive: bytes | IO[bytes], name: str, request: Mapping[str, Any]
+    ) -> AsyncWorkspace:
+        if isinstance(archive, str):
+            raise TypeError('archive takes bytes or a file opened with "rb", and not the name of one')
+        path, query = workspace_path(name), as_query(self._with_image(request))
+        query.pop("env", None)  # a URL is no place for secrets
+        answer = await self._connection.upload(f"{path}/import", query, as_body(archive), "POST")
+        if request.get("env"):
+            try:
+                answer = await self._connection.call("PUT", path, {"env": request["env"]})
+            except BaseException:
+                with self._runtime.shield(), suppress(Error):
+                    await self._runtime.surely(partial(self._connection.call, "DELETE", path))
+                raise
+        return self._adopt(name, answer)
+
+    def _adopt(self, name: str, answer: Mapping[str, Any]) -> AsyncWorkspace:
         if answer.get("temporary") and self._temporaries.end_with_server and name not in self._temporaries:
             raise InvalidError(f"workspace {name} could not last, as there is no home folder: set WARMPOOL_STATE_DIR")
         return AsyncWorkspace(self._connection, self._temporaries, answer)

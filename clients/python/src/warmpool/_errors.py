@@ -65,6 +65,14 @@ class SaveMissingError(Error):
     """The saved files of a workspace or a snapshot are not in the server's state folder."""
 
 
+class SaveDamagedError(Error):
+    """The saved files of a workspace or a snapshot are cut short, or fail their checksum."""
+
+
+class RestlessError(Error):
+    """The files kept changing under processes that could not be held still, so nothing was saved."""
+
+
 class OutputGapError(Error):
     """Raised by `Process.follow` where output was dropped before it was read."""
 
@@ -86,6 +94,8 @@ _CLASSES: dict[str, type[Error]] = {
     "exhausted": ExhaustedError,
     "directory_gone": DirectoryGoneError,
     "save_missing": SaveMissingError,
+    "save_damaged": SaveDamagedError,
+    "restless": RestlessError,
 }
 
 _ERRNOS = {

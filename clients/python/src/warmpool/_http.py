@@ -35,6 +35,10 @@ def workspace_path(name: str) -> str:
     return f"/v1/workspaces/{segment(name)}"
 
 
+def snapshot_path(name: str) -> str:
+    return f"/v1/snapshots/{segment(name)}"
+
+
 @contextmanager
 def running_a_command() -> Iterator[None]:
     """Has the error of a lost connection say that the command may have run."""
@@ -88,10 +92,9 @@ class Connection:
         async with self._open(method, path, query, None if body is None else encode(body)) as chunks:
             return json.loads(b"".join([chunk async for chunk in chunks]) or b"null")
 
-    async def upload(self, path: str, query: Query, content: bytes | Iterable[bytes]) -> None:
-        async with self._open("PUT", path, query, content, {"Content-Type": "application/octet-stream"}) as chunks:
-            async for _ in chunks:  # a connection is reused only once its answer has been read
-                pass
+    async def upload(self, path: str, query: Query, content: bytes | Iterable[bytes], method: str = "PUT") -> Any:
+        async with self._open(method, path, query, content, {"Content-Type": "application/octet-stream"}) as chunks:
+            return json.loads(b"".join([chunk async for chunk in chunks]) or b"null")
 
     async def download(self, path: str, query: Query, write: Callable[[bytes], object]) -> None:
         async with self._open("GET", path, query, None, {"Accept": "application/vnd.warmpool.frames"}) as chunks:

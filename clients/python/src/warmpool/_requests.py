@@ -1,16 +1,20 @@
 """What callers pass, and its JSON. The keys are those of the HTTP API."""
 
 import base64
+import io
 import json
 import math
 import os
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from datetime import timedelta
-from typing import Any, Literal, Required, TypedDict
+from functools import partial
+from typing import IO, Any, Literal, Required, TypedDict
 
 from ._errors import InvalidError
 from ._names import escape
 from ._results import Usage
+
+_CHUNK = 256 * 1024
 
 Cmd = str | Sequence[str]
 """A line for `sh -c`, or a program and its arguments."""
@@ -92,6 +96,21 @@ def encode(request: Mapping[str, Any]) -> bytes:
         return json.dumps(_prepare(request), default=_convert, ensure_ascii=False, allow_nan=False).encode()
     except ValueError as error:  # NaN, a cycle, or half a surrogate pair
         raise InvalidError(f"the request has no JSON form: {error}") from None
+
+
+def as_body(contents: str | bytes | IO[bytes]) -> bytes | Iterable[bytes]:
+    if isinstance(contents, str):
+        return contents.encode()
+    if isinstance(contents, bytes | bytearray | memoryview):
+        return bytes(contents)
+    if isinstance(contents, io.TextIOBase) or not hasattr(contents, "read"):
+        raise TypeError(f'want str, bytes or a file opened with "rb", not {contents!r:.80}')
+    return iter(partial(contents.read, _CHUNK), b"")
+
+
+def as_query(request: Mapping[str, Any]) -> dict[str, str | int | bool]:
+    """Spells each value as `encode` would."""
+    return dict(json.loads(encode(request)))
 
 
 def _prepare(request: Mapping[str, Any]) -> dict[str, Any]:

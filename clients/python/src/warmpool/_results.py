@@ -200,6 +200,39 @@ class Snapshot:
     bytes: int
 
 
+@dataclass(frozen=True, kw_only=True)
+class Change:
+    """A path that differs between a snapshot and a workspace."""
+
+    kind: Literal["A", "M", "D"]
+    """Added, modified or deleted since the snapshot."""
+    path: str
+    """Relative to the workdir, or after "~/" to HOME. A folder's ends in "/". Odd bytes are as in `listdir`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Damage:
+    """A workspace or a snapshot that cannot be restored."""
+
+    name: str
+    """That of its folder, if its record is unreadable."""
+    snapshot: bool
+    error: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class CheckReport:
+    """How many workspaces and snapshots were checked, and which are damaged."""
+
+    workspaces: int
+    snapshots: int
+    damaged: tuple[Damage, ...]
+
+    @property
+    def ok(self) -> bool:
+        return not self.damaged
+
+
 def parse(cls: type[T], answer: Mapping[str, Any], **converted: Any) -> T:
     """Makes a dataclass of an answer, without the keys that a newer server may have added."""
     names = {each.name for each in dataclasses.fields(cls)}  # type: ignore[arg-type]

@@ -3,18 +3,14 @@
 import errno
 import io
 import os
-from collections.abc import Iterable
-from functools import partial
 from typing import IO, Unpack
 
 from ._http import Connection, running_a_command
 from ._names import escape
 from ._process import AsyncProcess, list_processes
-from ._requests import Cmd, ExecOptions, Path, ScriptOptions, Sink
+from ._requests import Cmd, ExecOptions, Path, ScriptOptions, Sink, as_body
 from ._results import FileInfo, ProcessInfo, Result, ScriptResult, parse, parse_file, parse_result
 from ._scripts import run_script
-
-_CHUNK = 256 * 1024
 
 
 class AsyncSandbox:
@@ -64,7 +60,7 @@ class AsyncSandbox:
     async def write(self, path: Path, contents: str | bytes | IO[bytes], *, mode: int | None = None) -> None:
         """Writes a file, and makes the folders above it. A failure leaves the file as it was."""
         query = _at(path) if mode is None else _at(path) | {"mode": f"{mode:03o}"}
-        await self._connection.upload(f"{self._path}/file", query, _content(contents))
+        await self._connection.upload(f"{self._path}/file", query, as_body(contents))
 
     async def stat(self, path: Path) -> FileInfo:
         """Describes a file."""
@@ -85,18 +81,8 @@ class AsyncSandbox:
 
     async def write_tar(self, path: Path, archive: bytes | IO[bytes]) -> None:
         """Unpacks a tar archive into a folder."""
-        await self._connection.upload(f"{self._path}/tar", _at(path), _content(archive))
+        await self._connection.upload(f"{self._path}/tar", _at(path), as_body(archive))
 
 
 def _at(path: Path) -> dict[str, str]:
     return {"path": escape(path)}
-
-
-def _content(contents: str | bytes | IO[bytes]) -> bytes | Iterable[bytes]:
-    if isinstance(contents, str):
-        return contents.encode()
-    if isinstance(contents, bytes | bytearray | memoryview):
-        return bytes(contents)
-    if isinstance(contents, io.TextIOBase) or not hasattr(contents, "read"):
-        raise TypeError(f'want str, bytes or a file opened with "rb", not {contents!r:.80}')
-    return iter(partial(contents.read, _CHUNK), b"")

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import AsyncGenerator, Callable, Coroutine, Generator, Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
+from typing import IO, Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
 
 from ._client import AsyncClient
 from ._lease import AsyncLease
@@ -126,6 +126,9 @@ class Workspace(Sandbox):
     stop = _blocking(AsyncWorkspace.stop)
     resume = _blocking(AsyncWorkspace.resume)
     snapshot = _blocking(AsyncWorkspace.snapshot)
+    diff = _blocking(AsyncWorkspace.diff)
+    restore = _blocking(AsyncWorkspace.restore)
+    export = _blocking(AsyncWorkspace.export)
     delete = _blocking(AsyncWorkspace.delete)
 
     @_documented_as(AsyncWorkspace.fork)
@@ -161,6 +164,8 @@ class Client:
     run_script = _blocking(AsyncClient.run_script)
     snapshots = _blocking(AsyncClient.snapshots)
     delete_snapshot = _blocking(AsyncClient.delete_snapshot)
+    export_snapshot = _blocking(AsyncClient.export_snapshot)
+    check = _blocking(AsyncClient.check)
     status = _blocking(AsyncClient.status)
 
     @_documented_as(AsyncClient.map)
@@ -179,9 +184,14 @@ class Client:
 
     @_documented_as(AsyncClient.workspace)
     def workspace(
-        self, name: str | None = None, *, snapshot: str | None = None, **options: Unpack[WorkspaceOptions]
+        self,
+        name: str | None = None,
+        *,
+        snapshot: str | None = None,
+        archive: bytes | IO[bytes] | None = None,
+        **options: Unpack[WorkspaceOptions],
     ) -> Workspace:
-        return Workspace(finish(self._twin.workspace(name, snapshot=snapshot, **options)))
+        return Workspace(finish(self._twin.workspace(name, snapshot=snapshot, archive=archive, **options)))
 
     @_documented_as(AsyncClient.workspaces)
     def workspaces(self) -> list[Workspace]:

@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any, Self
+from typing import IO, Any, Self
 
 from ._errors import NotFoundError
 from ._http import Connection, workspace_path
-from ._results import Snapshot, WorkspaceInfo, parse
+from ._results import Change, Snapshot, WorkspaceInfo, parse
 from ._sandbox import AsyncSandbox
 from ._temporary import TemporaryWorkspaces
 
@@ -68,9 +68,33 @@ class AsyncWorkspace(AsyncSandbox):
         answer = await self._connection.call("POST", f"{self._path}/snapshot", {"name": name, "with_env": with_env})
         return parse(Snapshot, answer)
 
+    async def diff(self, snapshot: str) -> list[Change]:
+        """Saves its files, and lists what has changed since a snapshot."""
+        answer = await self._connection.call("GET", f"{self._path}/diff", query={"snapshot": snapshot})
+        return [parse(Change, each) for each in answer["changes"]]
+
+    async def restore(self, snapshot: str) -> Snapshot:
+        """Ends its processes, and puts a snapshot's files back. It keeps its variables.
+
+        Returns a new snapshot of the files that it had, whose restore undoes this one. That of a temporary
+        workspace is deleted with it.
+        """
+        answer = await self._connection.call("POST", f"{self._path}/restore", {"snapshot": snapshot})
+        self.info, undo = self._parse(answer["workspace"]), parse(Snapshot, answer["undo"])
+        self._temporaries.add_undo(self.info.name, undo.name)
+        return undo
+
+    async def export(self, file: IO[bytes]) -> None:
+        """Saves its files, and copies them into an open file as a tar archive, below workdir/ and home/.
+
+        After an error, what was written is not whole. Unpack it as you would a stranger's.
+        """
+        await self._connection.download(f"{self._path}/export", None, file.write)
+
     async def delete(self) -> None:
         """Removes it with its files."""
         await self._connection.call("DELETE", self._path)
+        await self._temporaries.delete_undos(self._connection, self.info.name)
         self._temporaries.discard(self.info.name)
 
     async def _update(self, method: str, action: str, body: Mapping[str, Any] | None = None) -> WorkspaceInfo:
