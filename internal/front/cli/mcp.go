@@ -161,7 +161,7 @@ func (a *app) mcpManagerConfig(flags *mcpFlags, name string) (pool.ManagerConfig
 	}, err
 }
 
-// endWorkspace stops or removes the workspace, if a tool has made it. It goes on
+// endWorkspace stops the workspace, or removes it with its snapshots. It goes on
 // after a signal, which is how many clients end a server.
 func (a *app) endWorkspace(ctx context.Context, service api.Workspaces, name string, remove bool) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), mcpExitTimeout)
@@ -169,6 +169,9 @@ func (a *app) endWorkspace(ctx context.Context, service api.Workspaces, name str
 	var err error
 	if remove {
 		err = service.Delete(ctx, name)
+		if err := mcp.DeleteSnapshots(ctx, service, name); err != nil {
+			a.say("removing the snapshots of workspace %s: %v", name, err)
+		}
 	} else {
 		_, err = service.Stop(ctx, name)
 	}

@@ -67,6 +67,29 @@ func addTools(server *sdk.Server, s *session) {
 		Name:        "stop_process",
 		Description: "End a background process and all that it started: SIGTERM, then SIGKILL. Its output can still be read.",
 	})
+	addTool(server, s, existing((*workspace).snapshot), &sdk.Tool{
+		Name: "snapshot", Annotations: &sdk.ToolAnnotations{DestructiveHint: new(false)},
+		Description: "Keep the files of the sandbox's working directory and HOME as they are now, for diff and restore, and return the snapshot's name. " +
+			"It stores only what has changed and processes go on, so take one after each step that works, and before a risky one.",
+	})
+	addTool(server, s, existing((*workspace).diff), &sdk.Tool{
+		Name: "diff", Annotations: readOnly,
+		Description: "List the paths that were added (A), modified (M) or deleted (D) since a snapshot, without their contents. " +
+			"Those in HOME start with ~/, and a folder ends in /. In a long list, a new or deleted folder stands for all that is in it.",
+	})
+	addTool(server, s, existing((*workspace).restore), &sdk.Tool{
+		Name: "restore",
+		Description: "Put all files of the working directory and HOME back as a snapshot has them. It ends every process and empties /tmp; exported variables stay. " +
+			"The present files are first kept as another snapshot, whose name is returned, so a restore can be undone.",
+	})
+	addTool(server, s, (*workspace).listSnapshots, &sdk.Tool{
+		Name: "list_snapshots", Annotations: readOnly,
+		Description: "List the sandbox's snapshots, the oldest first, those of earlier sessions too.",
+	})
+	addTool(server, s, (*workspace).deleteSnapshots, &sdk.Tool{
+		Name:        "delete_snapshots",
+		Description: "Delete snapshots for good, to make room for more. The sandbox's files and its other snapshots stay as they are.",
+	})
 	addTool(server, s, (*workspace).resume, &sdk.Tool{
 		Name: "resume_workspace",
 		Description: "Get the sandbox going again, when another tool tells you to. It unpauses a paused one, which loses nothing, " +
@@ -89,6 +112,16 @@ func running[In any](h handler[In]) handler[In] {
 			return nil, err
 		}
 		return h(w, ctx, in)
+	}
+}
+
+// existing makes h wait until the workspace has been made. It need not run.
+func existing[In any](h handler[In]) handler[In] {
+	return func(w *workspace, ctx context.Context, in In) (sdk.Content, error) {
+		if w.seen.Load() {
+			return h(w, ctx, in)
+		}
+		return running(h)(w, ctx, in)
 	}
 }
 

@@ -26,6 +26,9 @@ type workspace struct {
 	seen    atomic.Bool // it has existed, so it must not be made again in silence
 	editing sync.Mutex  // held while a file is written, so that no edit undoes another
 
+	numbering  sync.Mutex // held while a snapshot gets its number
+	lastNumber uint64
+
 	mu        sync.Mutex
 	container string // the last one that the model knows of
 	notices   []string
@@ -131,6 +134,8 @@ func (w *workspace) explain(err error) string {
 		return "The sandbox was removed, with its files. Call resume_workspace to start an empty one."
 	case errors.Is(err, container.ErrDirGone):
 		return err.Error() + "\nNothing was run. Before you repeat the command, cd to the folder that it is meant for."
+	case errors.Is(err, pool.ErrRestless):
+		return err.Error() + "\nWait for what is writing files to end, or end it with stop_process. Then try again."
 	case errors.Is(err, container.ErrNoProcess):
 		return err.Error() + "; list_processes shows the ids"
 	case errors.Is(err, api.ErrUnavailable):
