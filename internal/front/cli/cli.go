@@ -22,7 +22,7 @@ import (
 
 // The exit codes that are not a command's own.
 const (
-	exitIncomplete = 1 // a job has no verdict, or the boundary has a gap
+	exitIncomplete = 1 // a job has no verdict, the boundary has a gap, or a save is damaged
 	exitTimeout    = 124
 	exitFailure    = 125 // warmpool itself failed
 )

@@ -190,13 +190,7 @@ func saveFile(name string, info api.FileInfo, write func(*os.File) error) error 
 	if err := os.MkdirAll(filepath.Dir(name), 0o777); err != nil {
 		return err
 	}
-	f, err := os.CreateTemp(filepath.Dir(name), ".warmpool-*")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(f.Name())
-	if err := cmp.Or(write(f), f.Chmod(fs.FileMode(mode)), f.Sync(), f.Close(), os.Chtimes(f.Name(), info.ModTime, info.ModTime)); err != nil {
-		return err
-	}
-	return os.Rename(f.Name(), name)
+	return writeWhole(name, func(f *os.File) error {
+		return cmp.Or(write(f), f.Chmod(fs.FileMode(mode)), os.Chtimes(f.Name(), info.ModTime, info.ModTime))
+	})
 }

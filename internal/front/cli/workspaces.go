@@ -48,18 +48,6 @@ func (a *app) serverCommand(use, short string, do action) *cobra.Command {
 	}
 }
 
-func (a *app) completeWorkspace(cmd *cobra.Command, _ []string, _ string) (names []string, _ cobra.ShellCompDirective) {
-	if server, err := a.connect(); err == nil {
-		ctx, cancel := context.WithTimeout(cmd.Context(), time.Second)
-		defer cancel()
-		list, _ := server.List(ctx) // with no server there is nothing to offer
-		for _, w := range list {
-			names = append(names, w.Name)
-		}
-	}
-	return names, cobra.ShellCompDirectiveNoFileComp
-}
-
 func (a *app) workspaceCommands() []*cobra.Command {
 	return []*cobra.Command{
 		a.createCommand(),
@@ -75,6 +63,10 @@ func (a *app) workspaceCommands() []*cobra.Command {
 			return a.noticed(s.Fork(ctx, args[0], args[1]))
 		}),
 		a.snapshotCommand(),
+		a.diffCommand(),
+		a.restoreCommand(),
+		a.exportCommand(),
+		a.checkCommand(),
 	}
 }
 
@@ -102,9 +94,14 @@ func (a *app) snapshotCommand() *cobra.Command {
 
 func (a *app) createCommand() *cobra.Command {
 	var o api.WorkspaceOptions
-	cmd := a.serverCommand("create NAME", "Make a workspace, or start the one of that name", func(ctx context.Context, s api.Workspaces, args []string) error {
+	var archive string
+	var cmd *cobra.Command
+	cmd = a.serverCommand("create NAME", "Make a workspace, or start the one of that name", func(ctx context.Context, s api.Workspaces, args []string) error {
 		if o.Pool != "" && o.Image != "" {
 			return errPoolAndImage
+		}
+		if cmd.Flags().Changed("import") {
+			return a.noticed(a.importWorkspace(ctx, s, args[0], archive, o))
 		}
 		return a.noticed(api.CreateWithDefault(ctx, s, args[0], o, a.getenv("WARMPOOL_IMAGE")))
 	})
@@ -112,6 +109,7 @@ func (a *app) createCommand() *cobra.Command {
 		f.StringVar(&o.Pool, "pool", "", "take its containers from the pool of this `NAME`")
 		f.StringVar(&o.Image, "image", "", "an `IMAGE` that the server allows (default for a new workspace: $WARMPOOL_IMAGE, or the server's)")
 		f.StringVar(&o.From, "from", "", "start with the files of this `SNAPSHOT`")
+		f.StringVar(&archive, "import", "", "start with the files of this tar `FILE`, or - for stdin; the name must be new")
 		config.DefineEnvFlags(f, &o.Env, "for all its commands")
 		f.Var(config.TimeLimit((*time.Duration)(&o.IdleTimeout), ""), "idle-timeout", "stop it when unused for so long, or none (default: the server's)")
 		f.Var(config.TimeLimit((*time.Duration)(&o.MaxLifetime), ""), "max-lifetime", "stop it so long after each start, or none (default: the server's)")
