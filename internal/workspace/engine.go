@@ -63,6 +63,7 @@ type Container interface {
 	Save(ctx context.Context, req wire.Save, add func(layer.Source) error) (wire.Saved, error)
 	Restore(ctx context.Context, id string, files layer.Source) error
 	Claim(ctx context.Context) (driver.Claim, error)
+	LimitDisk(ctx context.Context, bytes int64) error
 	Persist(ctx context.Context, idle, life time.Duration) error
 
 	Busy(ctx context.Context) (bool, error)

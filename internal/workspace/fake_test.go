@@ -433,6 +433,10 @@ func (c *fakeConn) Output(ctx context.Context, _ int, _ int64, _ bool) (containe
 	return container.Output{Data: []byte(fakeOutput)}, c.Ping(ctx)
 }
 
+func (c *fakeConn) LimitDisk(ctx context.Context, _ int64) error {
+	return c.call(ctx, func(*fakeContainer) {})
+}
+
 func (c *fakeConn) SkipProcessIDs(ctx context.Context, last int) error {
 	return c.call(ctx, func(c *fakeContainer) { c.lastProcess = max(c.lastProcess, last) })
 }

@@ -143,6 +143,9 @@ func (w *Workspace) connect(c Container) {
 // does not persist, so its container ends with this process.
 func (w *Workspace) prepareGuest(ctx context.Context, c Container, startedAt time.Time) error {
 	record := w.Record()
+	if err := c.LimitDisk(ctx, w.registry.config.MaxSavedBytes); err != nil {
+		return err
+	}
 	if err := c.SkipProcessIDs(ctx, record.LastProcess); err != nil || record.Temporary {
 		return err
 	}
