@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"iter"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -21,24 +22,36 @@ import (
 // fileInArchive returns the contents of one file of a tar archive.
 func fileInArchive(t *testing.T, archive, name string) string {
 	t.Helper()
-	for r := tar.NewReader(strings.NewReader(archive)); ; {
-		header, err := r.Next()
-		if err != nil {
-			t.Fatalf("looking for %s in the archive: %v", name, err)
-		}
+	for header, content := range archiveEntries(t, archive) {
 		if header.Name == name {
-			text, err := io.ReadAll(r)
+			text, err := io.ReadAll(content)
 			check(t, err)
 			return string(text)
 		}
 	}
+	t.Fatalf("the archive has no %s", name)
+	return ""
 }
 
-// largestSavedFile returns the largest file of a state folder's only workspace or snapshot.
-func largestSavedFile(t *testing.T, state, kind string) (name string, size int64) {
+func archiveEntries(t *testing.T, archive string) iter.Seq2[*tar.Header, io.Reader] {
+	return func(yield func(*tar.Header, io.Reader) bool) {
+		for r := tar.NewReader(strings.NewReader(archive)); ; {
+			header, err := r.Next()
+			if errors.Is(err, io.EOF) {
+				return
+			}
+			if check(t, err); !yield(header, r) {
+				return
+			}
+		}
+	}
+}
+
+// largestLayer returns the largest layer of a state folder's only workspace or snapshot.
+func largestLayer(t *testing.T, state, kind string) (name string, size int64) {
 	t.Helper()
 	check(t, filepath.Walk(onlyMatch(t, state, kind+"/*"), func(path string, info fs.FileInfo, err error) error {
-		if err == nil && info.Mode().IsRegular() && filepath.Base(path) != "record.json" && info.Size() > size {
+		if err == nil && filepath.Ext(path) == ".zst" && info.Size() > size {
 			name, size = path, info.Size()
 		}
 		return err
@@ -106,7 +119,7 @@ func TestCLIExportsAndChecksWithNoServerOrEngine(t *testing.T) {
 	stdout, _ := offline(0, "check")
 	wantText(t, "a sound folder", stdout, "checked 1 workspace and 1 snapshot: no damage\n")
 
-	shared, size := largestSavedFile(t, s.state, "snapshots")
+	shared, size := largestLayer(t, s.state, "snapshots")
 	whole := readHostFile(t, shared)
 	check(t, os.Truncate(shared, size/2))
 	stdout, _ = offline(1, "check")
@@ -150,7 +163,7 @@ func TestHTTPMovesAndChecksSaves(t *testing.T) {
 
 	check(t, s.DeleteSnapshot(t.Context(), restored.Undo.Name))
 	s.cli("rm", "w", "copy")
-	save, size := largestSavedFile(t, s.state, "snapshots")
+	save, size := largestLayer(t, s.state, "snapshots")
 	check(t, os.Truncate(save, size-1000))
 	_, text = s.fetch(200, "POST", "/v1/check", "")
 	wantCLIText(t, text, `"workspaces":0,"snapshots":1,"damaged":[{"name":"base","snapshot":true,"error":"`)

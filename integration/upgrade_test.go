@@ -3,6 +3,7 @@ package integration
 import (
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -13,13 +14,33 @@ import (
 	"github.com/warmpool/warmpool/pool"
 )
 
-// testdata/state-v1 is what a release wrote. It must never be changed, and every
-// later release must pass this test.
+// The folders testdata/state-v* are what releases wrote. They must never be changed,
+// and every later release must pass these tests.
+
 func TestStateFolderOfVersion1Opens(t *testing.T) {
 	t.Parallel()
+	openStoredFolder(t, "state-v1")
+}
+
+// It is state-v1, after work in "agent" and the making of "layered" and "plain".
+func TestStateFolderOfVersion2Opens(t *testing.T) {
+	t.Parallel()
+	m := openStoredFolder(t, "state-v2")
+	for _, w := range []*pool.Workspace{lookupWorkspace(t, m, "agent"), workspaceWith(t, m, "copy", pool.WorkspaceOptions{From: "layered"})} {
+		wantText(t, "the layers of "+w.Name(), wsh(t, w, "echo *; cksum < patched; stat -c %a shared; stat -c %Y soft; wc -c < sparse; tail -c 3 sparse"),
+			"hard later patched shared soft sparse src\n899926919 600000\n2775\n1100000000\n1073741827\nend")
+	}
+	wantText(t, "a save with no archive of version 1", wsh(t, takeWorkspace(t, m, "plain"), "cat f"), "one\ntwo")
+}
+
+// openStoredFolder checks what every one of them has.
+func openStoredFolder(t *testing.T, name string) *pool.Manager {
 	config := managerConfig(t, pool.ManagerConfig{AllowImages: []string{busybox}})
-	check(t, os.CopyFS(config.StateDir, os.DirFS("testdata/state-v1")))
+	check(t, os.CopyFS(config.StateDir, os.DirFS(filepath.Join("testdata", name))))
 	m := openManager(t, config)
+	if report, err := m.Check(t.Context()); err != nil || len(report.Damaged) > 0 {
+		t.Errorf("the check: %+v, %v", report, err)
+	}
 
 	w := takeWorkspace(t, m, "agent")
 	if info := w.Info(); info.IdleTimeout != time.Hour || info.MaxLifetime >= 0 {
@@ -35,9 +56,27 @@ func TestStateFolderOfVersion1Opens(t *testing.T) {
 	w, err = m.Workspace(t.Context(), "new", pool.WorkspaceOptions{From: "base"})
 	check(t, err)
 	wantText(t, "the snapshot", wsh(t, w, "ls"), "hard\nsoft\nsrc")
+	return m
 }
 
 var firstRelease = tool("released", "39824192420101d575f13f68194d5f3b2cfcd151")
+
+func TestTheFirstReleaseRefusesAFolderOfVersion2(t *testing.T) {
+	onlyOn(t, "docker")
+	t.Parallel()
+	state := copyOfState(t, "state-v2")
+	list := func() string {
+		out, err := exec.Command("find", state, "-type", "f", "-printf", "%p %s %C@\n").Output()
+		check(t, err)
+		return string(out)
+	}
+	before := list()
+	serve := exec.CommandContext(t.Context(), firstRelease(t), "serve", "--state-dir", state, "--pull", "never", "--image", busybox,
+		"--listen", "unix://"+filepath.Join(newStateDir(t), "api.sock"))
+	_, stderr := cliOutput(t, serve, "", 125)
+	wantCLIText(t, stderr, "format version 2", "upgrade warmpool")
+	wantText(t, "the folder", list(), before)
+}
 
 // The engine is private, since that release's prune knows nothing of claims. It is the
 // distribution's Docker, since on Docker 28 only root can write to that release's workdir.

@@ -60,6 +60,10 @@ func TestDamagedSaveIsAnErrorNotAnEmptyWorkspace(t *testing.T) {
 		if err := w.KeepAlive(t.Context()); !errors.Is(err, want) || errors.Is(err, os.ErrNotExist) || strings.Contains(err.Error(), config.StateDir) {
 			t.Fatalf("%s: got %v, want %v", name, err, want)
 		}
+		_, err := w.Snapshot(t.Context(), "copy")
+		wantError(t, "a snapshot with "+name, err, want)
+		_, err = w.Fork(t.Context(), "copy")
+		wantError(t, "a fork with "+name, err, want)
 	}
 	check(t, os.WriteFile(saves[0], whole, 0o600))
 	wantText(t, "the mended save", wsh(t, w, "wc -c < f"), "100000")

@@ -81,7 +81,7 @@ func TestLifetimeStopsABusyWorkspace(t *testing.T) {
 
 func TestSnapshotAndForkAreIndependentCopies(t *testing.T) {
 	t.Parallel()
-	config := pool.ManagerConfig{MaxSize: 4, MaxWorkspaces: 4}
+	config := pool.ManagerConfig{MaxSize: 4, MaxWorkspaces: 3, MaxSnapshots: 1}
 	m := newManager(t, config)
 	w := takeWorkspace(t, m, "origin")
 	wsh(t, w, "echo 1 > f; echo 1 > ~/h")
@@ -97,8 +97,10 @@ func TestSnapshotAndForkAreIndependentCopies(t *testing.T) {
 	check(t, w.Stop(t.Context()))
 	restored, err := m.Workspace(t.Context(), "restored", pool.WorkspaceOptions{From: "one"})
 	check(t, err)
-	_, err = w.Fork(t.Context(), "fifth")
+	_, err = w.Fork(t.Context(), "fourth")
 	wantError(t, "past MaxWorkspaces", err, pool.ErrLimit)
+	_, err = w.Snapshot(t.Context(), "two")
+	wantError(t, "past MaxSnapshots", err, pool.ErrLimit)
 
 	check(t, m.DeleteSnapshot("one"))
 	check(t, restored.Stop(t.Context()))

@@ -49,7 +49,7 @@ func (g *guest) doFileOp(ctx context.Context, req *wire.Request, host io.ReadWri
 		err = removeAll(ctx, name)
 	case wire.OpPack:
 		w := bufio.NewWriterSize(host, wire.ChunkSize)
-		if err = archive.Pack(w, name, archive.Options{}); err == nil {
+		if err = archive.Pack(w, name); err == nil {
 			err = w.Flush()
 		}
 	case wire.OpUnpack:

@@ -10,7 +10,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"syscall"
 	"time"
 )
@@ -89,7 +88,7 @@ func (u *unpacker) createSymlink(hdr *tar.Header, names []string) error {
 
 func (u *unpacker) createLink(hdr *tar.Header, names []string) (err error) {
 	target, err := splitName(hdr.Linkname)
-	if err != nil || len(target) == 0 || u.skipsPath(strings.Join(target, "/")) {
+	if err != nil || len(target) == 0 {
 		return errLinkTarget
 	}
 	// A second cursor proves that no symlink leads to the target, and opens up

@@ -24,14 +24,13 @@ import (
 //
 // Every error is a [*fs.PathError]. After one, the archive has no end marker,
 // so [Unpack] cannot mistake it for a whole one.
-func Pack(w io.Writer, dir string, opts Options) error {
+func Pack(w io.Writer, dir string) error {
 	out := bufio.NewWriterSize(sink{w}, bufferSize)
 	p := &packer{
-		budget: budget{Options: opts},
-		dir:    dir,
-		tar:    tar.NewWriter(out),
-		buf:    make([]byte, bufferSize),
-		links:  map[inode]string{},
+		dir:   dir,
+		tar:   tar.NewWriter(out),
+		buf:   make([]byte, bufferSize),
+		links: map[inode]string{},
 	}
 	root, err := openTop(dir)
 	if err != nil {
@@ -66,7 +65,6 @@ type inode struct {
 }
 
 type packer struct {
-	budget
 	dir   string
 	tar   *tar.Writer
 	buf   []byte
@@ -81,10 +79,8 @@ func (p *packer) packChildren(folder *os.Root, rel string) error {
 		return p.fail(rel, err)
 	}
 	for _, name := range names {
-		if child := path.Join(rel, name); !p.skips(child) {
-			if err := p.pack(folder, name, child); err != nil {
-				return err
-			}
+		if err := p.pack(folder, name, path.Join(rel, name)); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -129,32 +125,23 @@ func (p *packer) pack(parent *os.Root, name, rel string) error {
 	case e.folder != nil:
 		defer e.folder.Close()
 		hdr.Typeflag, hdr.Name = tar.TypeDir, rel+"/"
-		if err := p.writeHeader(hdr); err != nil {
+		if err := p.tar.WriteHeader(hdr); err != nil {
 			return p.fail(rel, err)
 		}
 		return p.packChildren(e.folder, rel)
 	case e.target != "":
 		hdr.Typeflag, hdr.Linkname = tar.TypeSymlink, filepath.ToSlash(e.target)
-		return p.fail(rel, p.writeHeader(hdr))
-	case p.SkipSpecial:
-		return nil
+		return p.fail(rel, p.tar.WriteHeader(hdr))
 	default:
 		return p.fail(rel, errSpecial)
 	}
-}
-
-func (p *packer) writeHeader(hdr *tar.Header) error {
-	if err := p.spend(hdr.Size); err != nil {
-		return err
-	}
-	return p.tar.WriteHeader(hdr)
 }
 
 func (p *packer) packFile(hdr *tar.Header, e entry) error {
 	if id, shared := sharedInode(e.info); shared {
 		if first, ok := p.links[id]; ok {
 			hdr.Typeflag, hdr.Linkname = tar.TypeLink, first
-			return p.writeHeader(hdr)
+			return p.tar.WriteHeader(hdr)
 		}
 		p.links[id] = hdr.Name
 	}
@@ -169,7 +156,7 @@ func (p *packer) packFile(hdr *tar.Header, e entry) error {
 	if n < len(chunk) {
 		hdr.Size, chunk = int64(n), chunk[:n]
 	}
-	if err := p.writeHeader(hdr); err != nil {
+	if err := p.tar.WriteHeader(hdr); err != nil {
 		return err
 	}
 	for left := hdr.Size; left > 0; {

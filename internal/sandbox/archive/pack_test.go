@@ -19,17 +19,17 @@ import (
 	"pgregory.net/rapid"
 )
 
-func packed(t tester, src string, opts Options) *bytes.Buffer {
+func packed(t tester, src string) *bytes.Buffer {
 	t.Helper()
 	var buf bytes.Buffer
-	must(t, Pack(&buf, src, opts))
+	must(t, Pack(&buf, src))
 	return &buf
 }
 
-func copied(t *testing.T, src string, opts Options) string {
+func copied(t *testing.T, src string) string {
 	t.Helper()
 	dst := scratch(t) + "/new/parent"
-	must(t, Unpack(dst, packed(t, src, opts), Options{}))
+	must(t, Unpack(dst, packed(t, src), Options{}))
 	return dst
 }
 
@@ -51,17 +51,17 @@ func sampleTree(t *testing.T) string {
 func TestRoundTripKeepsEverything(t *testing.T) {
 	dropRoot(t)
 	src := sampleTree(t)
-	dst := copied(t, src, Options{})
+	dst := copied(t, src)
 	wantSame(t, describe(t, dst, true), describe(t, src, true))
 
-	must(t, Unpack(dst, packed(t, src, Options{}), Options{}))
+	must(t, Unpack(dst, packed(t, src), Options{}))
 	wantSame(t, describe(t, dst, true), describe(t, src, true))
 }
 
 func TestSystemTarAgrees(t *testing.T) {
 	src, theirs, ours := sampleTree(t), scratch(t), scratch(t)
 	extract := exec.CommandContext(t.Context(), "tar", "-xpf", "-", "-C", theirs)
-	extract.Stdin = packed(t, src, Options{})
+	extract.Stdin = packed(t, src)
 	must(t, extract.Run())
 	wantSame(t, describe(t, theirs, true), describe(t, src, true))
 
@@ -98,26 +98,17 @@ func TestAnyTreeSurvivesARoundTrip(t *testing.T) {
 			}
 			must(t, err)
 		}
-		must(t, Unpack(src+".out", packed(t, src, Options{}), Options{}))
+		must(t, Unpack(src+".out", packed(t, src), Options{}))
 		wantSame(t, describe(t, src+".out", true), describe(t, src, true))
 	})
 }
 
-func TestPackRefusesOrSkipsSpecialFiles(t *testing.T) {
+func TestPackRefusesSpecialFiles(t *testing.T) {
 	src := t.TempDir()
 	write(t, src+"/file", "x")
 	must(t, syscall.Mkfifo(src+"/pipe", 0o600))
-	wantPathError(t, Pack(io.Discard, src, Options{}), errSpecial, "/pipe")
-	wantPathError(t, Pack(io.Discard, src+"/pipe", Options{}), syscall.ENOTDIR, "/pipe")
-	wantTree(t, copied(t, src, Options{SkipSpecial: true}), map[string]string{"file": "x"})
-}
-
-func TestPackDoesNotEnterSkippedFolders(t *testing.T) {
-	src := t.TempDir()
-	write(t, src+"/a/mount/file", "x")
-	must(t, os.Link(src+"/a/mount/file", src+"/link"), syscall.Mkfifo(src+"/a/mount/pipe", 0o600))
-	dst := copied(t, src, Options{Skip: func(rel string) bool { return rel == "a/mount" }})
-	wantTree(t, dst, map[string]string{"a": "/", "link": "x"})
+	wantPathError(t, Pack(io.Discard, src), errSpecial, "/pipe")
+	wantPathError(t, Pack(io.Discard, src+"/pipe"), syscall.ENOTDIR, "/pipe")
 }
 
 func TestPackReportsTheRealCause(t *testing.T) {
@@ -126,25 +117,11 @@ func TestPackReportsTheRealCause(t *testing.T) {
 	write(t, src+"/a/secret", "x")
 	pr, pw := io.Pipe()
 	pr.CloseWithError(syscall.ENOSPC)
-	wantPathError(t, Pack(pw, src, Options{}), syscall.ENOSPC, src)
-	wantPathError(t, Pack(io.Discard, src+"/missing", Options{}), syscall.ENOENT, "/missing")
-	wantPathError(t, Pack(io.Discard, "", Options{}), syscall.ENOENT, "")
+	wantPathError(t, Pack(pw, src), syscall.ENOSPC, src)
+	wantPathError(t, Pack(io.Discard, src+"/missing"), syscall.ENOENT, "/missing")
+	wantPathError(t, Pack(io.Discard, ""), syscall.ENOENT, "")
 	must(t, os.Chmod(src+"/a/secret", 0))
-	wantPathError(t, Pack(io.Discard, src, Options{}), syscall.EACCES, src+"/a/secret")
-}
-
-func TestLimitsAreExactInBothDirections(t *testing.T) {
-	src := t.TempDir()
-	write(t, src+"/a/one", "12345")
-	write(t, src+"/two", "12345")
-	exact := Options{MaxBytes: 10, MaxEntries: 3}
-	must(t, Unpack(t.TempDir(), packed(t, src, exact), exact))
-	for _, opts := range []Options{{MaxBytes: 9}, {MaxEntries: 2}} {
-		dst := t.TempDir()
-		wantPathError(t, Pack(io.Discard, src, opts), ErrTooLarge, "/two")
-		wantPathError(t, Unpack(dst, packed(t, src, exact), opts), ErrTooLarge, "/two")
-		wantTree(t, dst, map[string]string{"a": "/", "a/one": "12345"})
-	}
+	wantPathError(t, Pack(io.Discard, src), syscall.EACCES, src+"/a/secret")
 }
 
 // meddler changes the tree when Pack first writes, which is in mid-file.
@@ -172,7 +149,7 @@ func changingTree(t *testing.T, big string, newSize int) (string, *meddler) {
 func TestPackSurvivesAFileThatGrowsOrVanishes(t *testing.T) {
 	big, dst := strings.Repeat("x", 4*bufferSize), t.TempDir()
 	src, out := changingTree(t, big, 2*len(big))
-	must(t, Pack(out, src, Options{}), Unpack(dst, out, Options{}))
+	must(t, Pack(out, src), Unpack(dst, out, Options{}))
 	wantTree(t, dst, map[string]string{"big": big, "last": "x"})
 }
 
@@ -181,7 +158,7 @@ func TestFileThatShrinksFailsACopy(t *testing.T) {
 	half := len(big) / 2
 	write(t, dst+"/big", "good")
 	src, out := changingTree(t, big, half)
-	if err := Pack(out, src, Options{}); !errors.Is(err, errShrank) || Unpack(dst, out, Options{}) == nil {
+	if err := Pack(out, src); !errors.Is(err, errShrank) || Unpack(dst, out, Options{}) == nil {
 		t.Errorf("got %v, want an error at both ends", err)
 	}
 	wantTree(t, dst, map[string]string{"big": "good"})
@@ -210,13 +187,15 @@ func swapRepeatedly(t *testing.T, path string, targets ...string) {
 }
 
 func TestPackNeverFollowsALinkSwappedIn(t *testing.T) {
-	src := t.TempDir()
-	write(t, src+"/mount/file", "private")
-	swapRepeatedly(t, src+"/x", "mount", "mount/file")
-	opts := Options{SkipSpecial: true, Skip: func(rel string) bool { return rel == "mount" }}
+	base := t.TempDir()
+	write(t, base+"/outside/file", "private")
+	write(t, base+"/src/file", "public")
+	swapRepeatedly(t, base+"/src/x", "../outside", "../outside/file")
 	for range 2000 {
-		if strings.Contains(packed(t, src, opts).String(), "private") {
-			t.Fatal("the archive holds a skipped file")
+		var archive strings.Builder
+		_ = Pack(&archive, base+"/src") // it may meet a FIFO, and say so
+		if strings.Contains(archive.String(), "private") {
+			t.Fatal("the archive holds a file from outside")
 		}
 	}
 }

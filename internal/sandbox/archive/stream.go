@@ -16,7 +16,7 @@ var errOtherEnd = errors.New("the other end of the copy failed")
 func Send(dir string, consume func(io.Reader) error) error {
 	return Pipe(func(w io.Writer) error {
 		buffered := bufio.NewWriterSize(w, streamBuffer)
-		if err := Pack(buffered, dir, Options{}); err != nil {
+		if err := Pack(buffered, dir); err != nil {
 			return err
 		}
 		return buffered.Flush()

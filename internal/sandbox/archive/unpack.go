@@ -16,6 +16,16 @@ import (
 	"syscall"
 )
 
+// Options adjusts [Unpack].
+type Options struct {
+	// Created, if set, is told of each file and link that Unpack has made.
+	Created func(rel string)
+
+	// stageAll gives even a small new file its name by a rename, for a folder
+	// that would outlast the death of this process.
+	stageAll bool
+}
+
 // Unpack extracts the tar archive r into dir, which it creates if need be. It
 // trusts neither the archive nor what dir already holds, and touches nothing
 // outside dir. It may read past the archive's end marker.
@@ -37,7 +47,7 @@ func Unpack(dir string, r io.Reader, opts Options) error {
 
 // unpack takes the headers of entries from next, until that returns io.EOF.
 func unpack(dir string, entries *tar.Reader, next func() (*tar.Header, error), opts Options) (err error) {
-	u := &unpacker{budget: budget{Options: opts}, tar: entries, buf: make([]byte, bufferSize)}
+	u := &unpacker{Options: opts, tar: entries, buf: make([]byte, bufferSize)}
 	fail := func(rel string, err error) error { return pathError("unpack", dir, rel, err) }
 	if err := os.MkdirAll(dir, 0o777); err != nil {
 		return fail("", err)
@@ -81,7 +91,7 @@ func (s source) Read(p []byte) (int, error) {
 }
 
 type unpacker struct {
-	budget
+	Options
 	tar *tar.Reader
 	at  cursor
 	buf []byte
@@ -91,9 +101,6 @@ func (u *unpacker) unpack(hdr *tar.Header) error {
 	// A few bytes of sparse entry can stand for terabytes of zeros.
 	if isSparse(hdr) {
 		return errSparse
-	}
-	if err := u.spend(max(hdr.Size, 0)); err != nil {
-		return err
 	}
 	if hdr.Typeflag == tar.TypeXGlobalHeader {
 		return nil
@@ -106,31 +113,24 @@ func (u *unpacker) unpack(hdr *tar.Header) error {
 		return nil
 	case len(names) == 0:
 		return errOutside
-	case u.skipsPath(strings.Join(names, "/")):
-		return nil
 	}
 
 	switch hdr.Typeflag {
 	case tar.TypeDir:
-		if err := u.moveTo(names, len(names)-1); err != nil {
+		if err := u.moveTo(names); err != nil {
 			return err
 		}
 		u.at.onLeaving(hdr.FileInfo().Mode()&restoredMode, hdr.ModTime)
 		return nil
 	case tar.TypeReg, tar.TypeSymlink, tar.TypeLink:
 		return u.unpackLeaf(hdr, names)
-	case tar.TypeFifo, tar.TypeChar, tar.TypeBlock:
-		if u.SkipSpecial {
-			return nil
-		}
 	}
 	return errSpecial
 }
 
 // unpackLeaf makes a file or a link.
 func (u *unpacker) unpackLeaf(hdr *tar.Header, names []string) error {
-	parents := names[:len(names)-1]
-	err := u.moveTo(parents, len(parents))
+	err := u.moveTo(names[:len(names)-1])
 	switch {
 	case err != nil:
 	case hdr.Typeflag == tar.TypeSymlink:
@@ -173,10 +173,8 @@ func splitName(name string) ([]string, error) {
 	return names, nil
 }
 
-// moveTo puts the cursor in the folder names, and makes what is missing on the
-// way. The first implied of the names have no entry of their own, so each
-// counts as one if it has to be made.
-func (u *unpacker) moveTo(names []string, implied int) error {
+// moveTo puts the cursor in the folder names, and makes what is missing on the way.
+func (u *unpacker) moveTo(names []string) error {
 	rest, err := u.at.retreat(names)
 	if err != nil {
 		return err
@@ -184,11 +182,6 @@ func (u *unpacker) moveTo(names []string, implied int) error {
 	for _, name := range rest {
 		err := u.at.enter(name)
 		if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
-			if len(u.at.open) < implied {
-				if err := u.spend(0); err != nil {
-					return err
-				}
-			}
 			err = u.at.create(name)
 		}
 		if err != nil {

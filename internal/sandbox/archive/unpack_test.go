@@ -20,23 +20,21 @@ import (
 	"pgregory.net/rapid"
 )
 
-var skipMount = Options{Skip: func(rel string) bool { return rel == "mount" }}
-
-// trap makes a destination whose links lead to a folder outside it and to a
-// skipped folder inside it. The function fails the test if either has changed.
+// trap makes a destination whose links lead to a folder outside it and to one inside
+// it. The function fails the test if either has changed.
 func trap(t tester, parent string) (dst string, untouched func()) {
 	t.Helper()
 	base, err := os.MkdirTemp(parent, "")
 	must(t, err)
 	dst = base + "/dst"
 	write(t, base+"/outside/file", "precious")
-	write(t, dst+"/mount/file", "precious")
-	must(t, os.Symlink("../outside", dst+"/out"), os.Symlink("mount", dst+"/in"), syscall.Mkfifo(dst+"/pipe", 0o600))
+	write(t, dst+"/linked/file", "precious")
+	must(t, os.Symlink("../outside", dst+"/out"), os.Symlink("linked", dst+"/in"), syscall.Mkfifo(dst+"/pipe", 0o600))
 	state := func() map[string]string {
 		siblings, err := os.ReadDir(base)
 		must(t, err)
 		s := map[string]string{"siblings": fmt.Sprint(siblings)}
-		for _, path := range []string{base + "/outside", dst + "/mount"} {
+		for _, path := range []string{base + "/outside", dst + "/linked"} {
 			info, err := os.Lstat(path)
 			must(t, err)
 			s[path[len(base):]] = fmt.Sprint(describe(t, path, true), info.Mode(), info.ModTime().UnixNano())
@@ -55,29 +53,27 @@ func TestHostileArchivesStayInside(t *testing.T) {
 		items []item
 		err   error
 	}{
-		"parent name":              {[]item{file("../outside/file", "x")}, errOutside},
-		"parent in the middle":     {[]item{file("a/../mount/file", "x")}, errOutside},
-		"absolute name":            {[]item{file("/dev/null/x", "x")}, errOutside},
-		"link as the top":          {[]item{symlink(".", "../outside")}, errOutside},
-		"long name":                {[]item{file(strings.Repeat("a/", maxPath)+"a", "x")}, syscall.ENAMETOOLONG},
-		"long component":           {[]item{file(strings.Repeat("a", 256), "x")}, syscall.ENAMETOOLONG},
-		"hard link outside":        {[]item{hardlink("a", "../outside/file")}, errLinkTarget},
-		"hard link to the skipped": {[]item{hardlink("a", "mount/file")}, errLinkTarget},
-		"hard link via a symlink":  {[]item{hardlink("a", "in/file")}, syscall.ENOTDIR},
-		"hard link to a FIFO":      {[]item{hardlink("a", "pipe")}, errLinkTarget},
-		"hard link to nothing":     {[]item{hardlink("a", "b")}, syscall.ENOENT},
-		"FIFO":                     {[]item{{kind: tar.TypeFifo, name: "a"}}, errSpecial},
-		"device":                   {[]item{{kind: tar.TypeChar, name: "a"}}, errSpecial},
-		"unknown type":             {[]item{{kind: 'Z', name: "a"}}, errSpecial},
-		"through its own symlink":  {[]item{symlink("a", "../outside"), file("a/file", "x")}, nil},
-		"through old symlinks":     {[]item{file("out/file", "x"), file("in/file", "x")}, nil},
-		"mode through symlinks":    {[]item{dir("out", 0o777), dir("in", 0o777)}, nil},
-		"folder turned symlink":    {[]item{dir("a", 0o777), symlink("a", "mount"), file("a/file", "x")}, nil},
-		"into a skipped folder":    {[]item{dir("mount", 0o777), file("./mount//file", "x"), symlink("mount", "a")}, nil},
+		"parent name":             {[]item{file("../outside/file", "x")}, errOutside},
+		"parent in the middle":    {[]item{file("a/../linked/file", "x")}, errOutside},
+		"absolute name":           {[]item{file("/dev/null/x", "x")}, errOutside},
+		"link as the top":         {[]item{symlink(".", "../outside")}, errOutside},
+		"long name":               {[]item{file(strings.Repeat("a/", maxPath)+"a", "x")}, syscall.ENAMETOOLONG},
+		"long component":          {[]item{file(strings.Repeat("a", 256), "x")}, syscall.ENAMETOOLONG},
+		"hard link outside":       {[]item{hardlink("a", "../outside/file")}, errLinkTarget},
+		"hard link via a symlink": {[]item{hardlink("a", "in/file")}, syscall.ENOTDIR},
+		"hard link to a FIFO":     {[]item{hardlink("a", "pipe")}, errLinkTarget},
+		"hard link to nothing":    {[]item{hardlink("a", "b")}, syscall.ENOENT},
+		"FIFO":                    {[]item{{kind: tar.TypeFifo, name: "a"}}, errSpecial},
+		"device":                  {[]item{{kind: tar.TypeChar, name: "a"}}, errSpecial},
+		"unknown type":            {[]item{{kind: 'Z', name: "a"}}, errSpecial},
+		"through its own symlink": {[]item{symlink("a", "../outside"), file("a/file", "x")}, nil},
+		"through old symlinks":    {[]item{file("out/file", "x"), file("in/file", "x")}, nil},
+		"mode through symlinks":   {[]item{dir("out", 0o777), dir("in", 0o777)}, nil},
+		"folder turned symlink":   {[]item{dir("a", 0o777), symlink("a", "linked"), file("a/file", "x")}, nil},
 	} {
 		t.Run(name, func(t *testing.T) {
 			dst, untouched := trap(t, t.TempDir())
-			if err := unpackItems(t, dst, skipMount, tt.items...); tt.err == nil {
+			if err := unpackItems(t, dst, Options{}, tt.items...); tt.err == nil {
 				must(t, err)
 			} else {
 				wantPathError(t, err, tt.err, "")
@@ -90,14 +86,14 @@ func TestHostileArchivesStayInside(t *testing.T) {
 func TestNoSequenceOfEntriesGetsOut(t *testing.T) {
 	parent := scratch(t)
 	names := rapid.Custom(func(t *rapid.T) string {
-		return strings.Join(rapid.SliceOfN(rapid.SampledFrom([]string{"a", "in", "out", "file", "mount", "pipe", ".", "../outside"}), 1, 3).Draw(t, "parts"), "/")
+		return strings.Join(rapid.SliceOfN(rapid.SampledFrom([]string{"a", "in", "out", "file", "pipe", ".", "../outside"}), 1, 3).Draw(t, "parts"), "/")
 	})
 	rapid.Check(t, func(t *rapid.T) {
 		dst, untouched := trap(t, parent)
 		// An archive each, so that a refusal does not shield the entries after it.
 		for range rapid.IntRange(1, 10).Draw(t, "entries") {
 			kind := rapid.SampledFrom([]byte{tar.TypeReg, tar.TypeDir, tar.TypeSymlink, tar.TypeLink}).Draw(t, "kind")
-			_ = unpackItems(t, dst, skipMount, item{kind, names.Draw(t, "name"), names.Draw(t, "text"), 0o500})
+			_ = unpackItems(t, dst, Options{}, item{kind, names.Draw(t, "name"), names.Draw(t, "text"), 0o500})
 		}
 		untouched()
 	})
@@ -106,9 +102,9 @@ func TestNoSequenceOfEntriesGetsOut(t *testing.T) {
 func TestUnpackNeverFollowsALinkSwappedIn(t *testing.T) {
 	dst, untouched := trap(t, t.TempDir())
 	data := tarOf(t, dir("x", 0o777), file("x/file", "x"))
-	swapRepeatedly(t, dst+"/x", "mount", "../outside")
+	swapRepeatedly(t, dst+"/x", "linked", "../outside")
 	for range 2000 {
-		_ = Unpack(dst, bytes.NewReader(data), skipMount) // it may lose the race, and say so
+		_ = Unpack(dst, bytes.NewReader(data), Options{}) // it may lose the race, and say so
 	}
 	untouched()
 }
@@ -196,17 +192,15 @@ func sparseBomb(t tester) []byte {
 	return bytes.ReplaceAll(buf.Bytes(), []byte("SPARSE"), []byte("sparse"))
 }
 
-func TestBombsAreRefusedBeforeTheyGoOff(t *testing.T) {
+func TestASparseBombIsRefused(t *testing.T) {
 	dst := t.TempDir()
-	wantPathError(t, Unpack(dst, bytes.NewReader(sparseBomb(t)), Options{MaxBytes: 1 << 20}), errSparse, "/bomb")
-	wantPathError(t, unpackItems(t, dst, Options{MaxEntries: 3}, file("a/b/c/d/e/f", "")), ErrTooLarge, "/f")
-	wantTree(t, dst, map[string]string{"a": "/", "a/b": "/"})
+	wantPathError(t, Unpack(dst, bytes.NewReader(sparseBomb(t)), Options{}), errSparse, "/bomb")
+	wantTree(t, dst, map[string]string{})
 }
 
-func TestUnpackSkipsWhatCarriesNoFile(t *testing.T) {
+func TestUnpackSkipsAGlobalHeader(t *testing.T) {
 	dst := t.TempDir()
-	must(t, unpackItems(t, dst, Options{SkipSpecial: true},
-		item{kind: tar.TypeXGlobalHeader}, item{kind: tar.TypeFifo, name: "a"}, item{kind: tar.TypeBlock, name: "b"}, file("c", "x")))
+	must(t, unpackItems(t, dst, Options{}, item{kind: tar.TypeXGlobalHeader}, file("c", "x")))
 	wantTree(t, dst, map[string]string{"c": "x"})
 }
 
@@ -228,7 +222,7 @@ func TestMemoryDoesNotFollowFileSize(t *testing.T) {
 	runtime.ReadMemStats(&before)
 	pr, pw := io.Pipe()
 	defer pr.Close()
-	go func() { pw.CloseWithError(Pack(pw, src, Options{})) }()
+	go func() { pw.CloseWithError(Pack(pw, src)) }()
 	must(t, Unpack(t.TempDir(), pr, Options{}))
 	runtime.ReadMemStats(&after)
 	if n := after.TotalAlloc - before.TotalAlloc; n > 2<<20 {
@@ -241,6 +235,9 @@ func FuzzUnpack(f *testing.F) {
 	f.Add(tarOf(f, file("in/é", "x"), hardlink("pipe", "out/file")))
 	f.Add(sparseBomb(f))
 	f.Fuzz(func(t *testing.T, data []byte) {
+		if bytes.Contains(data, []byte("linked")) {
+			t.Skip("it may name that folder itself")
+		}
 		dst, untouched := trap(t, scratch(t))
 		// Without this, a change to a header would only ever fail its checksum.
 		data = bytes.Clone(data)
@@ -254,7 +251,7 @@ func FuzzUnpack(f *testing.F) {
 				copy(block[148:], fmt.Sprintf("%06o\x00", sum))
 			}
 		}
-		err := Unpack(dst, bytes.NewReader(data), Options{Skip: skipMount.Skip, MaxBytes: 1 << 20, MaxEntries: 50})
+		err := Unpack(dst, bytes.NewReader(data), Options{})
 		if _, ok := errors.AsType[*fs.PathError](err); err != nil && !ok {
 			t.Errorf("%v is not a PathError", err)
 		}
