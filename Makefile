@@ -60,6 +60,7 @@ soak: guest ## Run 100,000 mixed jobs, and workspaces for 10 minutes, while cont
 	hack/with-engine go test -count=1 -timeout 0 -v ./integration -run '^Test(Workspace)?Soak$$' -soak.jobs 100000 -soak.time 10m $(TESTFLAGS)
 
 bench: build wheel ## Measure warmpool beside its alternatives; takes HUMANEVAL=path and BENCHFLAGS=
+	bash -c '. hack/lib.sh; need git git; need restic restic; need /usr/bin/time time' bench
 	go build -o bin/bench ./integration/bench
 	hack/with-engine bin/bench -humaneval "$(HUMANEVAL)" $(BENCHFLAGS)
 

@@ -16,8 +16,15 @@ import (
 	"github.com/warmpool/warmpool/internal/service/client"
 )
 
-// serve starts `warmpool serve`, and makes a workspace on it.
-func (b *bench) serve(ctx context.Context, workspace string, args ...string) (c *client.Client, done func(), err error) {
+// server is a running `warmpool serve`.
+type server struct {
+	*client.Client
+	state string
+	pid   int
+}
+
+// serve starts one, and makes a workspace on it.
+func (b *bench) serve(ctx context.Context, workspace string, args ...string) (c *server, done func(), err error) {
 	state, err := os.MkdirTemp(b.dir, "")
 	if err != nil {
 		return nil, nil, err
@@ -33,7 +40,8 @@ func (b *bench) serve(ctx context.Context, workspace string, args ...string) (c 
 		return nil, nil, err
 	}
 	host, _ := bufio.NewReader(stdout).ReadString('\n')
-	if c, err = client.New(strings.TrimSpace(host), os.Getenv("WARMPOOL_TOKEN")); err == nil {
+	c = &server{state: state, pid: cmd.Process.Pid}
+	if c.Client, err = client.New(strings.TrimSpace(host), os.Getenv("WARMPOOL_TOKEN")); err == nil {
 		_, err = c.Create(ctx, workspace, api.WorkspaceOptions{})
 	}
 	if err != nil {
@@ -43,7 +51,7 @@ func (b *bench) serve(ctx context.Context, workspace string, args ...string) (c 
 	return c, done, nil
 }
 
-func execIn(ctx context.Context, c *client.Client, workspace string, argv ...string) (string, error) {
+func execIn(ctx context.Context, c *server, workspace string, argv ...string) (string, error) {
 	res, err := c.Sandbox(workspace).Exec(ctx, api.Exec{Command: api.Command{Cmd: argv}}, api.Streams{})
 	if err != nil {
 		return "", err

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -50,6 +51,17 @@ func (g cgroup) memory() (float64, error) {
 		return readNumber(dir+"/memory.usage_in_bytes", "")
 	}
 	return readNumber(g[""]+"/memory.current", "")
+}
+
+// held returns the bytes that the kernel cannot take back: those of processes, and of files in memory.
+func (g cgroup) held() (float64, error) {
+	dir, key := g[""], "anon "
+	if v1, found := g["memory"]; found {
+		dir, key = v1, "rss "
+	}
+	processes, err := readNumber(dir+"/memory.stat", key)
+	files, filesErr := readNumber(dir+"/memory.stat", "shmem ")
+	return processes + files, errors.Join(err, filesErr)
 }
 
 // cpu returns the seconds of processor time that the container has used.
