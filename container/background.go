@@ -36,7 +36,7 @@ type Process struct {
 	Limit    Limit
 	// EndedBy is set for a workspace's process that was still running when its
 	// container had to go: "stop", "idle", "lifetime", "shutdown", "upgrade",
-	// "resume" or "container_lost".
+	// "restore", "resume" or "container_lost".
 	EndedBy string
 
 	// OutputBytes counts all that it has written.

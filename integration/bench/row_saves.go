@@ -17,21 +17,23 @@ type saveWork struct {
 	size             int
 	// Every contender saves so many timed edits. This release goes on to edits in all.
 	timedEdits, edits, restores int
+	// repeats is how many more first saves this release and the first one make, in turns.
+	repeats int
 }
 
 func saves(ctx context.Context, b *bench) ([]line, error) {
 	files := b.size(60_000, 200)
-	return b.compareSavers(ctx, saveWork{fmt.Sprint(files, " files"), "tree", "edit_line", files, 5, b.size(500, 15), b.size(3, 1)})
+	return b.compareSavers(ctx, saveWork{fmt.Sprint(files, " files"), "tree", "edit_line", files, 5, b.size(500, 15), b.size(3, 1), b.size(2, 1)})
 }
 
 func tenfoldSaves(ctx context.Context, b *bench) ([]line, error) {
 	files := b.size(600_000, 400)
-	return b.compareSavers(ctx, saveWork{fmt.Sprint(files, " files"), "tree", "edit_line", files, 1, b.size(500, 15), 1})
+	return b.compareSavers(ctx, saveWork{fmt.Sprint(files, " files"), "tree", "edit_line", files, 3, b.size(500, 15), 1, 0})
 }
 
 func databaseSaves(ctx context.Context, b *bench) ([]line, error) {
 	rows := b.size(500_000, 1000)
-	return b.compareSavers(ctx, saveWork{fmt.Sprint("a database of ", rows/1000, " MB"), "database", "edit_row", rows, 3, 0, 0})
+	return b.compareSavers(ctx, saveWork{fmt.Sprint("a database of ", rows/1000, " MB"), "database", "edit_row", rows, 3, 0, 0, 0})
 }
 
 // saveFigures is what one contender needed.
@@ -54,10 +56,23 @@ func (b *bench) compareSavers(ctx context.Context, work saveWork) ([]line, error
 		}
 		return f, errors.Join(err, b.sweep(ctx))
 	}
-	ours, err := measure(work, func(ctx context.Context) (saver, error) { return b.newWorkspaceSaver(ctx, b.cli) })
+	current := func(ctx context.Context) (saver, error) { return b.newWorkspaceSaver(ctx, b.cli) }
+	released := func(ctx context.Context) (saver, error) { return b.newWorkspaceSaver(ctx, release) }
+	firstSave := func(open func(context.Context) (saver, error)) turn {
+		return func() (samples, error) {
+			f, err := measure(saveWork{make: work.make, size: work.size}, open)
+			return f.first, err
+		}
+	}
+	repeated, err := interleave(work.repeats, firstSave(current), firstSave(released))
 	if err != nil {
 		return nil, err
 	}
+	ours, err := measure(work, current)
+	if err != nil {
+		return nil, err
+	}
+	ours.first = append(ours.first, repeated[0]...)
 
 	var first, later, written, restore, memory []line
 	others := work
@@ -66,7 +81,7 @@ func (b *bench) compareSavers(ctx context.Context, work saveWork) ([]line, error
 		name string
 		open func(context.Context) (saver, error)
 	}{
-		{"the first release", func(ctx context.Context) (saver, error) { return b.newWorkspaceSaver(ctx, release) }},
+		{"the first release", released},
 		{"git", b.newGitSaver},
 		{"restic", b.newResticSaver},
 	} {
@@ -76,7 +91,7 @@ func (b *bench) compareSavers(ctx context.Context, work saveWork) ([]line, error
 		}
 		var noSlower, muchFaster target
 		if i == 0 && work.edits > 0 {
-			noSlower, muchFaster = atMost(1), atLeast(15)
+			noSlower, muchFaster, theirs.first = atMost(1), atLeast(15), append(theirs.first, repeated[1]...)
 		}
 		l := slower(work.name+": the first save", ours.first, other.name, theirs.first, noSlower)
 		l.ours, l.theirs = l.ours+", "+bytesText(ours.firstBytes), l.theirs+", "+bytesText(theirs.firstBytes)
@@ -88,6 +103,7 @@ func (b *bench) compareSavers(ctx context.Context, work saveWork) ([]line, error
 			restore = append(restore, slower(fmt.Sprint("a restore after ", work.edits, " saves"), ours.restore, other.name, theirs.restore, noSlower))
 		}
 	}
+	written[0].ours += ", at most " + bytesText(slices.Max(ours.written))
 	written[0].target, written[0].verdict = "≤ 1 MB", verdict(ours.written.median() <= 1e6)
 	lines := slices.Concat(first, later, written, restore, memory)
 	if work.edits > 0 {
@@ -119,7 +135,10 @@ func (w saveWork) measure(ctx context.Context, s saver) (f saveFigures, err erro
 		if err := cmp.Or(err, s.save()); err != nil {
 			return f, err
 		}
-		f.later, f.written = append(f.later, time.Since(start).Seconds()), append(f.written, newBytes(before, filesIn(s.repository())))
+		if n < w.timedEdits {
+			f.later = append(f.later, time.Since(start).Seconds())
+		}
+		f.written = append(f.written, newBytes(before, filesIn(s.repository())))
 	}
 	if f.memory = s.peak(); w.restores == 0 {
 		return f, nil

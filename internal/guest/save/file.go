@@ -35,7 +35,10 @@ func (p *pass) compareFile(n *node) error {
 	if err != nil {
 		return err
 	}
-	fd, err := unix.Openat(n.dir, n.at, openFlags, 0)
+	fd, err := unix.Openat(n.dir, n.at, openFlags|unix.O_NOATIME, 0) // or a first save writes every inode
+	if errors.Is(err, unix.EPERM) {                                  // it is another user's
+		fd, err = unix.Openat(n.dir, n.at, openFlags, 0)
+	}
 	if relock(); err != nil {
 		return p.fail(n, err)
 	}

@@ -44,10 +44,11 @@ func (d *Draft) Add(src layer.Source) error {
 	var size int64
 	sum := sha256.New()
 	err := d.store.writeNew(path, func(w io.Writer) error {
-		compressor, err := zstd.NewWriter(io.MultiWriter(w, sum), zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1))
+		compressor, err := zstd.NewWriter(io.MultiWriter(w, sum), zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(2))
 		if err != nil {
 			return err
 		}
+		defer compressor.Reset(nil) // it waits for the blocks in progress
 		if size, err = layer.Copy(compressor, src); err != nil {
 			return err
 		}
