@@ -6,7 +6,6 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"strings"
 	"syscall"
 	"testing"
 
@@ -36,9 +35,8 @@ func wantKilledForDisk(t *testing.T, what string, res container.Result) {
 
 func wantNoSpace(t *testing.T, what string, err error) {
 	t.Helper()
-	if wantError(t, what, err, syscall.ENOSPC); err != nil && !(strings.Contains(err.Error(), "4 MiB") && strings.Contains(err.Error(), "--max-saved-size")) {
-		t.Errorf("%s: %q does not name the limit", what, err)
-	}
+	wantError(t, what, err, syscall.ENOSPC)
+	wantCLIText(t, fmt.Sprint(err), "4 MiB", "--max-saved-size")
 }
 
 func TestOnlyTheWriterIsEndedAtTheDiskLimit(t *testing.T) {

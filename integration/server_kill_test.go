@@ -102,7 +102,7 @@ func (s *killScene) killWhileSaving(kill int) {
 	case <-time.After(time.Duration(s.random.Int64N(int64(longest)))):
 	}
 	s.end(syscall.SIGKILL, -1)
-	<-ended
+	t.Logf("the call that the kill met: %.80v", <-ended)
 }
 
 func (s *killScene) saveForEver(ctx context.Context, kill int) error {

@@ -6,6 +6,7 @@ import (
 	"io"
 	"io/fs"
 	"iter"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -173,7 +174,7 @@ func TestHTTPMovesAndChecksSaves(t *testing.T) {
 	response, err := s.request(t.Context(), "GET", "/v1/snapshots/base/export", "")
 	check(t, err)
 	defer response.Body.Close()
-	if _, err := io.Copy(io.Discard, response.Body); response.StatusCode != 409 && !errors.Is(err, io.ErrUnexpectedEOF) {
+	if _, err := io.Copy(io.Discard, response.Body); response.StatusCode != http.StatusConflict && !errors.Is(err, io.ErrUnexpectedEOF) {
 		t.Errorf("the export of a damaged save looks whole: %s, %v", response.Status, err)
 	}
 }

@@ -77,6 +77,7 @@ var endedBy = map[string]string{
 	"lifetime":       "the sandbox was stopped at the end of its lifetime",
 	"shutdown":       "the sandbox was stopped when its server shut down",
 	"upgrade":        "the sandbox was restarted for an upgrade",
+	"restore":        "the sandbox was put back to a snapshot",
 	"resume":         "its container was given up by a resume",
 	"container_lost": "its container died",
 }

@@ -70,7 +70,7 @@ func TestDiffFindsAByteThatMovedInAHugeHole(t *testing.T) {
 
 func TestDiffFailsIfEitherLayerIsCut(t *testing.T) {
 	b := encode(t, []item{dir(Workdir), file("workdir/a", data("text"))})
-	for n := range len(b) {
+	for n := range b {
 		for _, pair := range [][2][]byte{{b, b[:n]}, {b[:n], b}} {
 			err := Diff(decode(pair[0]), decode(pair[1]), func(c Change) { t.Errorf("reported %+v", c) })
 			if !errors.Is(err, io.ErrUnexpectedEOF) {

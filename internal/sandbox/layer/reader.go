@@ -40,14 +40,14 @@ func (r *Reader) Next() (e Entry, _ error) {
 	}
 	e.Kind, e.Patch = Kind(kind|patchBit), kind&patchBit == 0
 	e.Path = r.text(int(r.number(MaxPath)))
-	switch {
-	case e.Kind == Dir:
+	switch e.Kind {
+	case Dir:
 		e.Mode, e.ModTime = uint32(r.number(0o7777)), r.time()
-	case e.Kind == File:
+	case File:
 		e.Mode, e.ModTime, e.Size = uint32(r.number(0o7777)), r.time(), r.number(math.MaxInt64)
-	case e.Kind == Symlink:
+	case Symlink:
 		e.ModTime, e.Target = r.time(), r.text(int(r.number(MaxPath)))
-	case e.Kind == Link:
+	case Link:
 		e.Target = r.text(int(r.number(MaxPath)))
 	}
 	if r.err == nil {

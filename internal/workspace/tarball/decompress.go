@@ -20,7 +20,7 @@ func decompress(r io.Reader) (io.ReadCloser, error) {
 	start, err := in.Peek(blockSize)
 	has := func(magic string) bool { return bytes.HasPrefix(start, []byte(magic)) }
 	switch {
-	case err != nil && err != io.EOF: //nolint:errorlint // only a bare one is the end
+	case err != nil && err != io.EOF:
 		return nil, err
 	case len(start) == 0:
 		return nil, invalid("it is empty")

@@ -164,7 +164,7 @@ type watchedReader struct {
 
 func (w *watchedReader) Read(p []byte) (int, error) {
 	n, err := w.r.Read(p)
-	if err != nil && err != io.EOF { //nolint:errorlint // only a bare one is the end
+	if err != nil && err != io.EOF {
 		w.err = err
 	}
 	return n, err
