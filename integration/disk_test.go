@@ -127,14 +127,24 @@ func TestAnUploadPastTheDiskLimitIsRefused(t *testing.T) {
 	check(t, lease.CopyIn(ctx, "copy", host))
 }
 
-func TestTheDiskLimitCanBeLoweredOnAnyStorage(t *testing.T) {
+func TestARunningWorkspaceGetsItsNextServersDiskLimit(t *testing.T) {
 	t.Parallel()
-	c := startSandbox(t, docker.Engine{}, container.Spec{Storage: container.StorageMemory})
-	check(t, c.LimitDisk(t.Context(), diskLimit))
-	check(t, c.LimitDisk(t.Context(), 1<<30))
-	res, err := (*container.Container)(c).Exec(t.Context(), container.Shell("for i in $(seq 400); do head -c 300000 /dev/zero; sleep 0.01; done > f"))
-	check(t, err)
-	wantKilledForDisk(t, "a writer in memory", res)
+	config := managerConfig(t, pool.ManagerConfig{MaxSavedBytes: diskLimit, Pools: busyboxPools(nil)})
+	m := openManager(t, config)
+	onEachStorage(t, func(t *testing.T, name string) {
+		w := workspaceWith(t, m, name, pool.WorkspaceOptions{Pool: name})
+		res, err := w.Exec(t.Context(), container.Shell("for i in $(seq 400); do head -c 300000 /dev/zero; sleep 0.01; done > f"))
+		check(t, err)
+		wantKilledForDisk(t, "a writer", res)
+		wsh(t, w, "rm f; touch /tmp/same")
+	})
+	check(t, m.Close())
+
+	config.MaxSavedBytes = -1
+	for _, w := range openManager(t, config).Workspaces() {
+		check(t, w.WriteFile(t.Context(), "f", make([]byte, 2*diskLimit), 0))
+		wsh(t, w, "rm /tmp/same; for i in 1 2 3; do cp f $i; sleep 0.05; done")
+	}
 }
 
 func TestFilesOverTheDiskLimitAreRestored(t *testing.T) {

@@ -28,12 +28,14 @@ func TestMCPGoesBackToAnyStepAndLeavesNoSnapshot(t *testing.T) {
 	c.run("echo three >f")
 	restored := c.ok("restore", "snapshot", "1")
 	wantText(t, "restored", c.run("cat f"), "one\n[exit code 0]")
+	wantCLIText(t, c.ok("diff"), "since the snapshot 1: 0 added, 0 modified, 0 deleted")
 	undo := regexp.MustCompile(`restore the snapshot (\S+)\.`).FindStringSubmatch(restored)
 	if undo == nil {
 		t.Fatalf("no undo is named in %q", restored)
 	}
 	c.ok("restore", "snapshot", undo[1])
 	wantText(t, "undone", c.ok("read_file", "path", "f"), "three\n")
+	wantText(t, "with no undo", c.ok("restore", "snapshot", "3", "no_undo", true), "Restored the snapshot 3. All processes have ended, and /tmp is empty.")
 
 	wantText(t, "a removal", c.ok("delete_snapshots", "snapshots", []string{"1", "2"}), "Deleted 2 of 2.")
 	if list := c.ok("list_snapshots"); !regexp.MustCompile(`^3 made .*\n` + regexp.QuoteMeta(undo[1]) + ` made .*\n.*\n$`).MatchString(list) {

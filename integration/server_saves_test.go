@@ -82,6 +82,9 @@ func TestCLIDiffsRestoresExportsAndImports(t *testing.T) {
 	s.cli("restore", "w", undo)
 	wantText(t, "undone", s.sh("w", "cat edited"), "new")
 
+	s.sh("w", "touch oops")
+	wantText(t, "with no undo", s.cli("restore", "--no-undo", "w", undo)+s.cli("diff", "w", undo), "")
+
 	s.sh("w", "echo unsaved >edited")
 	file := filepath.Join(t.TempDir(), "w.tar")
 	s.cli("export", "w", "-o", file)
@@ -146,6 +149,7 @@ func TestHTTPMovesAndChecksSaves(t *testing.T) {
 	s.fetch(404, "GET", "/v1/workspaces/w/diff?snapshot=absent", "")
 	s.fetch(404, "GET", "/v1/snapshots/absent/export", "")
 
+	s.fetch(400, "POST", "/v1/workspaces/w/restore", "{}")
 	var restored api.Restored
 	_, text = s.fetch(200, "POST", "/v1/workspaces/w/restore", `{"snapshot": "base"}`)
 	check(t, json.Unmarshal([]byte(text), &restored))

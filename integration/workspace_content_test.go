@@ -49,6 +49,27 @@ func TestLockedAndDeepFilesAreSaved(t *testing.T) {
 	}
 }
 
+func TestALockedFileCostsOnePause(t *testing.T) {
+	t.Parallel()
+	w := takeWorkspace(t, newManager(t, pool.ManagerConfig{}), "w")
+	if kind := wsh(t, w, "echo text > f; chmod 000 f; stat -f -c %T ."); kind == "tmpfs" || kind == "v9fs" {
+		t.Skip("every save reads every file of a " + kind)
+	}
+	startProcess(t, w, `exec python3 -c '
+import signal
+signal.signal(signal.SIGCONT, lambda *_: open("/tmp/pauses", "a").write("."))
+print("up", flush=True)
+while True: signal.pause()'`)
+	check(t, w.Checkpoint(t.Context()))
+	wsh(t, w, "until [ -s /tmp/pauses ]; do sleep 0.02; done")
+	for range 8 {
+		check(t, w.Checkpoint(t.Context()))
+	}
+	if pauses := wsh(t, w, "cat /tmp/pauses"); len(pauses) > 3 {
+		t.Errorf("9 saves paused it %d times", len(pauses))
+	}
+}
+
 func TestASaveThatDoesNotFitNamesTheLimit(t *testing.T) {
 	t.Parallel()
 	pools := busyboxPool(pool.Config{})

@@ -57,6 +57,10 @@ func (m workspacePools) Engine(name string) workspace.Engine {
 	return workspaceEngine{m.namedOrDefault(name).measured().template}
 }
 
+func (m workspacePools) DiskLimit(name string) int64 {
+	return m.namedOrDefault(name).measured().template.Blueprint().Setup.DiskLimit
+}
+
 func (m workspacePools) WorkdirIsMounted(name string) bool {
 	spec := m.namedOrDefault(name).Info().Spec
 	return slices.ContainsFunc(spec.Mounts, func(m container.Mount) bool { return strings.HasPrefix(spec.Workdir+"/", m.Target+"/") })

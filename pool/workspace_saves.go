@@ -39,8 +39,15 @@ func (w *Workspace) Fork(ctx context.Context, name string) (*Workspace, error) {
 // The files that it replaces become the snapshot undo, named NAME@TIME. After an
 // error, no file has changed. For a workspace that is lost, undo has its last save.
 func (w *Workspace) Restore(ctx context.Context, snapshot string) (undo Snapshot, err error) {
-	made, err := w.life.Restore(ctx, snapshot)
+	made, err := w.life.Restore(ctx, snapshot, true)
 	return Snapshot(made), err
+}
+
+// RestoreWithoutUndo is like Restore, but the files that it replaces are gone for good.
+// So it also works where those are too large to save, or their save is damaged.
+func (w *Workspace) RestoreWithoutUndo(ctx context.Context, snapshot string) error {
+	_, err := w.life.Restore(ctx, snapshot, false)
+	return err
 }
 
 // ChangeKind says how a path differs from a snapshot.

@@ -27,7 +27,7 @@ func (g *guest) boundDisk(limit int64, trees []save.Tree, mounts []*mountinfo.In
 		folders.Mounts = append(folders.Mounts, m.Mountpoint)
 	}
 	g.disk = disk.New(diskGuest{g.children, g.blocking}, folders)
-	g.disk.Lower(limit)
+	g.disk.Set(limit)
 }
 
 // hitDiskLimit reports whether a command that is not yet settled has run into the limit.

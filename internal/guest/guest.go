@@ -116,7 +116,7 @@ func (g *guest) shared(ctx context.Context, req *wire.Request, ends wire.IO) *wi
 		g.persist.Store(newPersistence(req.Persist))
 		return &wire.Reply{}
 	case wire.OpLimitDisk:
-		g.disk.Lower(req.Limit)
+		g.disk.Set(req.Limit)
 		return &wire.Reply{}
 	case wire.OpSaveLayers, wire.OpRestore:
 		return g.saveOp(ctx, req, ends)

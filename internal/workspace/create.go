@@ -73,7 +73,7 @@ func (r *Registry) create(ctx context.Context, name string, o Options) (*Workspa
 	var files *store.Draft
 	defer func() { files.Discard() }()
 	if o.From != "" {
-		snapshot, copied, err := r.copySnapshot(ctx, o.From)
+		snapshot, copied, err := r.copySnapshot(ctx, o.From, store.Quick)
 		if err != nil {
 			return nil, err
 		}

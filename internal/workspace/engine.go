@@ -18,6 +18,8 @@ type Pools interface {
 	Pool(ctx context.Context, name, image string) (Pool, error)
 	// Engine returns the engine of a pool, or of the default one.
 	Engine(name string) Engine
+	// DiskLimit is the bound on the files of a pool's containers, or 0.
+	DiskLimit(name string) int64
 	// WorkdirIsMounted reports whether a pool's workdir is a folder of the host, which no save includes.
 	WorkdirIsMounted(name string) bool
 }

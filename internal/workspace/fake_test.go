@@ -148,6 +148,7 @@ func (h *fakeHost) die() {
 }
 
 func (h *fakeHost) Engine(string) Engine         { return h }
+func (h *fakeHost) DiskLimit(string) int64       { return 0 }
 func (h *fakeHost) WorkdirIsMounted(string) bool { return false }
 
 func (h *fakeHost) Pool(_ context.Context, _, image string) (p Pool, err error) {

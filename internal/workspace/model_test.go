@@ -187,14 +187,17 @@ func (m *model) restore(t *rapid.T) {
 		t.Skip("there is no snapshot")
 	}
 	from := rapid.SampledFrom(m.snapshots).Draw(t, "snapshot")
-	undo, err := w.Restore(m.context(t), from.name)
+	withUndo := rapid.Bool().Draw(t, "undo")
+	undo, err := w.Restore(m.context(t), from.name, withUndo)
 	if err != nil {
 		return
 	}
 	if !m.engine.durable { // it may have been lost
 		want.acknowledged = want.saved
 	}
-	m.snapshots = append(m.snapshots, snapshotted{undo.Name, *want})
+	if withUndo {
+		m.snapshots = append(m.snapshots, snapshotted{undo.Name, *want})
+	}
 	want.acknowledged, want.attempted, want.saved = from.acknowledged, from.attempted, from.acknowledged
 }
 

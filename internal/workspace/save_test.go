@@ -5,6 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"strings"
 	"testing"
 	"testing/synctest"
 
@@ -24,6 +27,41 @@ func TestOnlyAStopSavesFilesThatWillNotHoldStill(t *testing.T) {
 		s.must(s.w.Stop(ctx))
 		s.wantFile(s.w, "newest")
 	})
+}
+
+func TestFilesThatCannotBeKeptAreGivenUpOnlyOnRequest(t *testing.T) {
+	tooMuch := func(ctx context.Context, s *scene) { s.must(write(ctx, s.w, "big", tooLarge)) }
+	for _, c := range []struct {
+		spoil func(context.Context, *scene)
+		want  error
+	}{
+		{tooMuch, ErrLimit},
+		{func(ctx context.Context, s *scene) { // and no slot is free
+			tooMuch(ctx, s)
+			_, err := startProcess(ctx, s.get("busy", Options{}), true)
+			s.must(err)
+		}, ErrLimit},
+		{func(ctx context.Context, s *scene) {
+			s.must(s.w.Stop(ctx))
+			lists, err := filepath.Glob(filepath.Join(s.config.StateDir, "workspaces", "*", "save.json"))
+			s.must(errors.Join(err, os.Truncate(lists[0], 10)))
+		}, store.ErrSaveDamaged},
+	} {
+		play(t, onDisk, func(ctx context.Context, s *scene) {
+			_, err := s.w.Snapshot(ctx, "good", false)
+			s.must(errors.Join(err, write(ctx, s.w, "f", "spoiled")))
+			c.spoil(ctx, s)
+			_, err = s.w.Restore(ctx, "good", true)
+			if s.fails(err, c.want); !strings.Contains(err.Error(), "--no-undo") {
+				s.Errorf("%q names no way out", err)
+			}
+			_, err = s.w.Restore(ctx, "good", false)
+			s.must(errors.Join(err, s.w.Stop(ctx)))
+			if s.wantFile(s.w, "newest"); len(s.Snapshots()) != 1 {
+				s.Errorf("the snapshots are %v", s.Snapshots())
+			}
+		})
+	}
 }
 
 func TestLayersAreMergedAndSnapshotsKeepTheirs(t *testing.T) {

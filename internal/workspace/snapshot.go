@@ -118,11 +118,11 @@ func (w *Workspace) addSnapshot(ctx context.Context, name string, withEnv bool, 
 }
 
 // copySnapshot returns a snapshot's record, and its files as [store.Entry.Copy] does.
-func (r *Registry) copySnapshot(ctx context.Context, name string) (store.Record, *store.Draft, error) {
+func (r *Registry) copySnapshot(ctx context.Context, name string, care store.Care) (store.Record, *store.Draft, error) {
 	if _, err := r.snapshot(name); err != nil {
 		return store.Record{}, nil, err
 	}
-	files, err := r.store.Entry(store.Snapshots, name).Copy(ctx, store.Quick)
+	files, err := r.store.Entry(store.Snapshots, name).Copy(ctx, care)
 	record, err := r.stillSnapshot(name, files != nil, err)
 	if err != nil {
 		files.Discard()

@@ -143,7 +143,11 @@ func (w *Workspace) connect(c Container) {
 // does not persist, so its container ends with this process.
 func (w *Workspace) prepareGuest(ctx context.Context, c Container, startedAt time.Time) error {
 	record := w.Record()
-	if err := c.LimitDisk(ctx, w.registry.config.MaxSavedBytes); err != nil {
+	limit := w.registry.pools.DiskLimit(record.Pool)
+	if saved := w.registry.config.MaxSavedBytes; saved > 0 {
+		limit = min(cmp.Or(limit, saved), saved)
+	}
+	if err := c.LimitDisk(ctx, limit); err != nil {
 		return err
 	}
 	if err := c.SkipProcessIDs(ctx, record.LastProcess); err != nil || record.Temporary {

@@ -13,84 +13,145 @@ import (
 // spareWait is how long a restore waits for a second container, before it gives up the first for it.
 const spareWait = 3 * time.Second
 
-// Restore ends the processes and puts a snapshot's files back. It returns a snapshot of the files that they replace.
+// Restore ends the processes and puts a snapshot's files back. With withUndo, it returns a
+// snapshot of the files that they replace.
 //
 // It fills another container first, and the commit of the save is the one step
 // that changes the files. Before that, a failure or a crash costs at most the processes.
-func (w *Workspace) Restore(ctx context.Context, snapshot string) (undo Snapshot, err error) {
-	r := w.registry
-	if err := r.refresh(); err != nil {
+func (w *Workspace) Restore(ctx context.Context, snapshot string, withUndo bool) (undo Snapshot, err error) {
+	if err := cmp.Or(CheckName("snapshot", snapshot), w.registry.refresh()); err != nil {
 		return undo, err
 	}
-	var removal <-chan struct{}
-	err = w.change(ctx, func(ctx context.Context) error {
-		if err := cmp.Or(w.refuseMounted(), r.checkLimit(store.Snapshots)); err != nil {
+	r := &restoration{Workspace: w}
+	err = w.change(ctx, func(ctx context.Context) (err error) {
+		defer func() { r.draft.Discard() }()
+		if err = r.prepare(ctx, snapshot, withUndo); err != nil {
 			return err
 		}
-		_, draft, err := r.copySnapshot(ctx, snapshot)
+		if withUndo {
+			undo, err = r.keepAndCommit(ctx)
+		} else {
+			err = r.commitAndDrop(ctx)
+		}
 		if err != nil {
+			w.abandon(ctx, r.next)
 			return err
-		}
-		if draft == nil { // of a workspace that never started
-			draft = r.store.NewDraft()
-			draft.ID = store.NewID()
-		}
-		defer draft.Discard()
-		w.locked(func() { w.record.UsedAt = time.Now() })
-
-		next, err := w.stopForRestore(ctx, draft, &removal)
-		if err != nil {
-			return err
-		}
-		if undo, err = w.addSnapshot(ctx, w.undoName(), false, store.Quick); err == nil {
-			draft.Time = time.Now()
-			err = w.entry.Commit(draft)
-		}
-		if err != nil {
-			w.abandon(ctx, next)
-			return fmt.Errorf("restore workspace %s: %w", w.name, err)
 		}
 		w.log.Info().Str("snapshot", snapshot).Str("undo", undo.Name).Msg("workspace restored")
-		w.notify("the workdir and HOME were put back to the snapshot %s, and the snapshot %s has what they held%s", snapshot, undo.Name, notSurvived)
-		if err := w.adopt(ctx, next); err != nil { // the restore stands, and the next call starts it
+		if r.next != nil {
+			err = w.adopt(ctx, r.next)
+		} else {
+			err = w.start(ctx, ctx, "")
+		}
+		if err != nil { // the restore stands, and the next call starts it
 			w.log.Warn().Err(err).Msg("workspace not started")
 		}
 		return nil
 	})
-	awaitRemoval(ctx, removal)
+	awaitRemoval(ctx, r.removal)
 	return undo, err
 }
 
-// stopForRestore leaves the workspace stopped or lost, and returns a container that has the draft's files.
-func (w *Workspace) stopForRestore(ctx context.Context, draft *store.Draft, removal *<-chan struct{}) (*filled, error) {
-	err := w.ping(ctx)
+// restoration is a restore in progress. Its methods need w.changing.
+type restoration struct {
+	*Workspace
+	draft *store.Draft // the snapshot's files
+	from  chosenPool
+	// next has those files. It is nil while the workspace's own container has the only slot.
+	next    *filled
+	removal <-chan struct{}
+}
+
+// prepare leaves the workspace running, stopped or lost.
+func (r *restoration) prepare(ctx context.Context, snapshot string, withUndo bool) (err error) {
+	if err := r.refuseMounted(); err != nil {
+		return err
+	}
+	care := store.Thorough // it may be committed before any container has read it
+	if withUndo {
+		if care, err = store.Quick, r.registry.checkLimit(store.Snapshots); err != nil {
+			return noUndo(err)
+		}
+	}
+	if _, r.draft, err = r.registry.copySnapshot(ctx, snapshot, care); err != nil {
+		return err
+	} else if r.draft == nil { // of a workspace that never started
+		r.draft = r.registry.store.NewDraft()
+		r.draft.ID = store.NewID()
+	}
+	r.locked(func() { r.record.UsedAt = time.Now() })
+
+	err = r.ping(ctx)
 	if _, isLost := errors.AsType[*LostError](err); isLost {
 		err = nil
-	} else if err == nil && w.is(onVolumes) {
-		err = w.ensureRunning(ctx)
+	} else if err == nil && r.is(onVolumes) {
+		err = r.ensureRunning(ctx)
 	}
 	if err != nil {
-		return nil, err
+		return err
 	}
-	from, err := w.choosePool(ctx)
+	if r.from, err = r.choosePool(ctx); err != nil {
+		return err
+	}
+	var wait time.Duration
+	if r.is(running) {
+		wait = spareWait
+	}
+	r.next, err = r.fill(ctx, r.from, wait, r.draft.Open)
+	if _, noSlot := errors.AsType[*NoSlotError](err); noSlot && wait > 0 {
+		return nil
+	}
+	return err
+}
+
+func (r *restoration) keepAndCommit(ctx context.Context) (undo Snapshot, err error) {
+	if r.removal, err = r.stop(ctx, endedByRestore, always); err != nil {
+		return undo, noUndo(err)
+	}
+	if r.next == nil {
+		if r.next, err = r.fill(ctx, r.from, 0, r.draft.Open); err != nil {
+			return undo, err
+		}
+	}
+	if undo, err = r.addSnapshot(ctx, r.undoName(), false, store.Quick); err != nil {
+		return undo, noUndo(err)
+	}
+	return undo, r.commit()
+}
+
+// commitAndDrop gives up the container last: until then, its files count as the newest.
+func (r *restoration) commitAndDrop(ctx context.Context) error {
+	s := r.beginStop(always)
+	if s == nil {
+		return r.commit()
+	}
+	err := r.endProcesses(ctx, s, endedByRestore)
+	if err == nil {
+		err = r.commit()
+	}
+	if err == nil {
+		r.removal, err = r.markStopped(s, endedByRestore)
+	}
 	if err != nil {
-		return nil, err
+		r.cancelStop(s)
 	}
-	var next *filled
-	if w.is(running) {
-		next, err = w.fill(ctx, from, spareWait, draft.Open)
-		if _, noSlot := errors.AsType[*NoSlotError](err); err != nil && !noSlot {
-			return nil, err
-		}
-		if *removal, err = w.stop(ctx, endedByRestore, always); err != nil {
-			w.abandon(ctx, next)
-			return nil, err
-		}
+	return err
+}
+
+func (r *restoration) commit() error {
+	r.draft.Time = time.Now()
+	if err := r.entry.Commit(r.draft); err != nil {
+		return fmt.Errorf("restore workspace %s: %w", r.name, err)
 	}
-	if next != nil {
-		return next, nil
+	return nil
+}
+
+// noUndo names the way out, if err says that the present files cannot be kept.
+func noUndo(err error) error {
+	if errors.Is(err, ErrLimit) || errors.Is(err, store.ErrSaveDamaged) || errors.Is(err, store.ErrSaveMissing) {
+		return fmt.Errorf("the present files cannot be kept for an undo, and --no-undo would give them up: %w", err)
 	}
-	return w.fill(ctx, from, 0, draft.Open)
+	return err
 }
 
 // undoName returns NAME@TIME, which no snapshot has.

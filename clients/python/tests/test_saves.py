@@ -26,6 +26,8 @@ def test_a_workspace_goes_back_and_moves_as_an_archive(client, workspace):
     undone.seek(0)
     with client.workspace(archive=undone, env={"A": "1"}, idle_timeout=math.inf, max_lifetime=3600.5) as copy:
         assert copy.exec("echo $A $(cat notes)").stdout == "1 new\n"
+        copy.restore_without_undo("step")
+        assert copy.read("notes") == b"old"
         copy.restore("step")
         assert client.check() == warmpool.CheckReport(workspaces=2, snapshots=3, damaged=())
     assert {each.name for each in client.snapshots()} == {"step", undo.name}

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/warmpool/warmpool/container"
 	"github.com/warmpool/warmpool/internal/front/config"
 	"github.com/warmpool/warmpool/internal/front/mcp"
 	"github.com/warmpool/warmpool/internal/service/api"
@@ -155,8 +156,12 @@ func (a *app) mcpManagerConfig(flags *mcpFlags, name string) (pool.ManagerConfig
 	if flags.temporary() {
 		parent = mcpTemporaryDir
 	}
+	var maxSaved int64 // there is no flag for it, so it follows the workdir's size
+	if size := cfg.Spec.WorkdirSize; size < 0 || size > container.DefaultDiskSize {
+		maxSaved = size
+	}
 	return pool.ManagerConfig{
-		Pools:    map[string]pool.Config{pool.DefaultPool: cfg},
+		Pools: map[string]pool.Config{pool.DefaultPool: cfg}, MaxSavedBytes: maxSaved,
 		StateDir: filepath.Join(root, parent, name), Ephemeral: flags.temporary(), Logger: a.logger(),
 	}, err
 }

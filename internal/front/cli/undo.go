@@ -44,23 +44,26 @@ func quoteIfOdd(path string) string {
 }
 
 func (a *app) restoreCommand() *cobra.Command {
-	var asJSON bool
+	var asJSON, noUndo bool
 	cmd := a.serverCommand("restore NAME SNAPSHOT", "Put a snapshot's files back in a workspace", func(ctx context.Context, s api.Workspaces, args []string) error {
-		restored, err := s.Restore(ctx, args[0], args[1])
+		restored, err := s.Restore(ctx, args[0], api.RestoreOptions{Snapshot: args[1], NoUndo: noUndo})
 		if err != nil {
 			return err
 		}
 		a.notice(restored.Workspace.Notice)
-		a.say("to undo this: warmpool restore %s %s", args[0], restored.Undo.Name)
 		if asJSON {
 			return a.printJSON(restored)
+		} else if noUndo {
+			return nil
 		}
+		a.say("to undo this: warmpool restore %s %s", args[0], restored.Undo.Name)
 		_, err = fmt.Fprintln(pipeWriter{a.stdout}, escape(restored.Undo.Name, ""))
 		return err
 	})
 	cmd.Long = `End a workspace's processes, and put a snapshot's files back. It keeps its variables.
 The files that it had become a new snapshot, whose name is printed: restore that one to undo this.`
 	cmd.ValidArgsFunction = a.completeWorkspaceAndSnapshot
+	cmd.Flags().BoolVar(&noUndo, "no-undo", false, "give up the present files for good, as when they are too large or damaged")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	return cmd
 }

@@ -1,6 +1,7 @@
 package mcp
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,7 +15,7 @@ import (
 )
 
 type diffArgs struct {
-	Snapshot string `json:"snapshot,omitempty" jsonschema:"the snapshot to compare with; default the newest"`
+	Snapshot string `json:"snapshot,omitempty" jsonschema:"the snapshot to compare with; default the one last made or restored"`
 	Path     string `json:"path,omitempty" jsonschema:"list only this file or folder, written as diff lists it: not as an absolute path"`
 }
 
@@ -22,6 +23,9 @@ func (w *workspace) diff(ctx context.Context, in diffArgs) (sdk.Content, error) 
 	if strings.HasPrefix(in.Path, "/") {
 		return nil, errors.New("path: want one that is relative to the working directory, or starts with ~/")
 	}
+	w.mu.Lock()
+	in.Snapshot = cmp.Or(in.Snapshot, w.restored)
+	w.mu.Unlock()
 	if in.Snapshot == "" {
 		own, err := ownSnapshots(ctx, w.service, w.name)
 		if err != nil {

@@ -92,6 +92,11 @@ func (w *workspace) takeSnapshot(ctx context.Context, label string) error {
 	if err == nil {
 		_, err = w.service.Snapshot(ctx, w.name, api.SnapshotOptions{Name: name})
 	}
+	if err == nil {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		w.restored = ""
+	}
 	return err
 }
 
@@ -131,6 +136,7 @@ func explainLimit(err error) error {
 
 type restoreArgs struct {
 	Snapshot string `json:"snapshot" jsonschema:"the name that snapshot, restore or list_snapshots gave"`
+	NoUndo   bool   `json:"no_undo,omitempty" jsonschema:"give up the present files for good; only for when they cannot be kept"`
 }
 
 func (w *workspace) restore(ctx context.Context, in restoreArgs) (sdk.Content, error) {
@@ -140,16 +146,19 @@ func (w *workspace) restore(ctx context.Context, in restoreArgs) (sdk.Content, e
 	}
 	w.editing.Lock()
 	defer w.editing.Unlock()
-	restored, err := w.service.Restore(ctx, w.name, name)
+	restored, err := w.service.Restore(ctx, w.name, api.RestoreOptions{Snapshot: name, NoUndo: in.NoUndo})
 	if err != nil {
 		return nil, explainLimit(w.explainMissing(ctx, err, in.Snapshot))
 	}
 	w.mu.Lock()
-	w.container = restored.Workspace.Container // the result tells of it, so no notice need
+	w.container, w.restored = restored.Workspace.Container, in.Snapshot // the result tells of it, so no notice need
 	w.mu.Unlock()
 	w.notify(restored.Workspace.Notice)
-	return text("Restored the snapshot %s. All processes have ended, and /tmp is empty. To undo this, restore the snapshot %s.",
-		in.Snapshot, strings.TrimPrefix(restored.Undo.Name, snapshotPrefix(w.name))), nil
+	const done = "Restored the snapshot %s. All processes have ended, and /tmp is empty."
+	if in.NoUndo {
+		return text(done, in.Snapshot), nil
+	}
+	return text(done+" To undo this, restore the snapshot %s.", in.Snapshot, strings.TrimPrefix(restored.Undo.Name, snapshotPrefix(w.name))), nil
 }
 
 func (w *workspace) listSnapshots(ctx context.Context, _ struct{}) (sdk.Content, error) {

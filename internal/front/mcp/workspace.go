@@ -31,6 +31,7 @@ type workspace struct {
 
 	mu        sync.Mutex
 	container string // the last one that the model knows of
+	restored  string // the snapshot last restored, unless one has been made since
 	notices   []string
 	unread    map[int]int64 // by process, the offset that the model has read up to
 }

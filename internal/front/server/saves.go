@@ -45,7 +45,7 @@ func (s *server) saveRoutes() []route {
 			})),
 		route{id: "restore", at: "POST " + workspacePath + "/restore", summary: "Put a snapshot's files back, and keep the present ones as another", params: []*api.Param{nameParam}}.
 			with(exchange(maxSmallBody, func(c *call, options api.RestoreOptions) (api.Restored, error) {
-				return s.svc.Restore(c.ctx(), c.name(), options.Snapshot)
+				return s.svc.Restore(c.ctx(), c.name(), options)
 			})),
 		export("exportWorkspace", "GET "+workspacePath+"/export", "Save a workspace, and download its files", api.Saves.Export),
 		export("exportSnapshot", "GET /v1/snapshots/{name}/export", "Download a snapshot's files", api.Saves.ExportSnapshot),

@@ -47,6 +47,7 @@ type Bound struct {
 	// Guest.Blocking and before mu.
 	measuring sync.Mutex
 	excess    *excess // nil while the files are within the limit
+	excused   int     // see maxExcused
 
 	mu       sync.Mutex
 	gauge    gauge
@@ -63,6 +64,8 @@ type Bound struct {
 	// written is the work of finished.
 	written int64
 	blamed  map[ID]bool
+	// turnover counts the starts and the ends of commands.
+	turnover int
 }
 
 // measurement is the outcome of a walk.
@@ -79,13 +82,16 @@ func New(guest Guest, folders Folders) *Bound {
 	return &Bound{guest: guest, folders: folders, blamed: map[ID]bool{}}
 }
 
-// Lower sets the limit, unless there is a lower one. Zero or less is no limit.
-func (b *Bound) Lower(limit int64) {
+// Set changes the limit. Zero or less is none.
+func (b *Bound) Set(limit int64) {
 	b.measuring.Lock()
 	defer b.measuring.Unlock()
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if old := b.limit.Load(); limit <= 0 || old > 0 && old <= limit {
+	old := b.limit.Load()
+	if limit <= 0 && old > 0 {
+		limit = 1 << 62 // a check may be under way
+	} else if limit <= 0 || limit == old {
 		return
 	}
 	b.gauge = newGauge(b.folders.Roots)
@@ -132,6 +138,7 @@ func (b *Bound) Starting() {
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	b.turnover++
 	b.watch()
 }
 
@@ -143,6 +150,7 @@ func (b *Bound) Ended(id ID, begun time.Time, written int64) bool {
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	b.turnover++
 	if b.poll(); b.suspect() && !b.blamed[id] {
 		b.mu.Unlock()
 		b.guest.Blocking(func() { b.measure(id, true) })

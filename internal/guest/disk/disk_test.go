@@ -61,13 +61,16 @@ func TestTheBlameGoesToTheWriter(t *testing.T) {
 		"a command that has ended": {func(n int64) sample {
 			return sample{commands: map[ID]work{finished: {written: n}, bystander: {system: time.Duration(n)}}}
 		}, []ID{finished}},
+		"commands that come and go, beside one that rewrites": {func(n int64) sample {
+			return sample{commands: map[ID]work{bystander: {written: n}}, turnover: int(n)}
+		}, []ID{finished}},
 		"no one at work": {func(int64) sample { return sample{commands: map[ID]work{bystander: {}}} }, nil},
 	} {
 		b := new(Bound)
 		b.limit.Store(limit)
 		var got []ID
 		for n := int64(1); n < 10*margin && got == nil; n += margin / 4 {
-			if got = b.judge(limit+n, c.after(n), c.after(n)); got != nil && n <= margin {
+			if got = b.judge(limit+n, c.after(n), c.after(n), finished); got != nil && n <= margin {
 				t.Errorf("%s: blamed within the margin", name)
 			}
 		}

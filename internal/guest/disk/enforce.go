@@ -11,6 +11,9 @@ const (
 	// maxUnexplained is how often they may grow by that with no writer in sight,
 	// before the busiest command is taken for it.
 	maxUnexplained = 3
+	// maxExcused is how often in a row a guess falls on the commands that have come or
+	// gone, and not on one that has run all along.
+	maxExcused = 8
 )
 
 // excess describes files that are over the limit, since a command was last blamed.
@@ -27,7 +30,7 @@ func (b *Bound) measure(ending ID, thorough bool) int64 {
 	b.measuring.Lock()
 	defer b.measuring.Unlock()
 	size, before, after := b.walk(thorough)
-	writers := b.judge(size, before, after)
+	writers := b.judge(size, before, after, ending)
 	if len(writers) > 0 {
 		b.mu.Lock()
 		for _, id := range writers {
@@ -61,10 +64,11 @@ func (b *Bound) measure(ending ID, thorough bool) int64 {
 }
 
 // judge returns the commands to blame for size, if it is too large.
-func (b *Bound) judge(size int64, before, after sample) []ID {
+func (b *Bound) judge(size int64, before, after sample, ending ID) []ID {
 	e := b.excess
 	switch {
 	case size <= b.limit.Load():
+		b.excused = 0
 		return nil
 	case e == nil || size < e.least:
 		b.excess = &excess{least: size, since: after}
@@ -78,17 +82,22 @@ func (b *Bound) judge(size int64, before, after sample) []ID {
 	if ids := holders(e.since, after, margin/2); len(ids) > 0 {
 		return ids
 	}
-	if id, found := closestWriter(e.since, after, growth); found {
-		return []ID{id}
-	}
-	if e.unexplained+1 < maxUnexplained {
+	id, found := closestWriter(e.since, after, growth)
+	if !found && e.unexplained+1 < maxUnexplained {
 		e.unexplained++
 		return nil
+	} else if !found {
+		if id, found = busiest(e.since, after); !found {
+			return nil
+		}
 	}
-	if id, found := busiest(e.since, after); found {
-		return []ID{id}
+	// A short command can allocate with no trace, as fallocate does.
+	if _, old := e.since.commands[id]; old && id != finished && after.turnover != e.since.turnover && b.excused < maxExcused {
+		b.excused++
+		return []ID{ending}
 	}
-	return nil
+	b.excused = 0
+	return []ID{id}
 }
 
 // walk returns the files' size, and samples from before and after it.
@@ -123,6 +132,6 @@ func (b *Bound) sample() sample {
 	s := takeSample(b.folders, b.guest.Commands())
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	s.commands[finished] = work{written: b.written}
+	s.commands[finished], s.turnover = work{written: b.written}, b.turnover
 	return s
 }

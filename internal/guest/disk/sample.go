@@ -30,6 +30,7 @@ type Command struct {
 type sample struct {
 	commands map[ID]work
 	files    map[inode]*openFile
+	turnover int // see Bound
 }
 
 type work struct {

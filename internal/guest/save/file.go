@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/warmpool/warmpool/internal/sandbox/layer"
+	"github.com/warmpool/warmpool/internal/sandbox/wire"
 )
 
 func (p *pass) visitFile(n *node) (err error) {
@@ -45,12 +46,14 @@ func (p *pass) compareFile(n *node) error {
 	defer unix.Close(fd)
 	var relocked unix.Stat_t
 	if p.paused && n.mode&0o400 == 0 && unix.Fstat(fd, &relocked) == nil {
-		n.stamp = stampOf(&relocked) // or the next pass would have to unlock it again
+		p.relocked, n.stamp = true, stampOf(&relocked) // or the next pass would have to unlock it again
 	}
 
 	p.next.record(&n.record)
 	f := comparison{pass: p, node: n, fd: fd, patch: p.sameKind(n), sparse: n.stat.Blocks*512 < n.stat.Size}
-	if !p.sameMeta(n) {
+	if !f.sparse && p.limit > 0 && p.size+n.size > p.limit {
+		return wire.ErrTooLarge
+	} else if !p.sameMeta(n) {
 		err = f.differs()
 	}
 	before := p.size
@@ -108,25 +111,34 @@ func (f *comparison) nextBlock() error {
 		return f.holeUpTo(f.endOfHole(f.offset + int64(len(data))))
 	}
 
-	now := block{f.offset / layer.BlockSize, maphash.Bytes(f.seed, data)}
+	var room [layer.BlockSize / 4096]layer.Run
+	runs, allocated := room[:0], 0
+	for rest := data; len(rest) > 0; {
+		run := layer.Run{Kind: layer.Data, Len: int64(len(rest)), Data: rest}
+		if f.sparse {
+			run = layer.FirstRun(rest)
+		}
+		runs, allocated, rest = append(runs, run), allocated+len(run.Data), rest[run.Len:]
+	}
+	now := f.blockOf(f.offset/layer.BlockSize, data, allocated)
 	f.next.block(now)
 	same := f.patch && f.old.block == now
-	if f.passOldBlocks(now.number + 1); !same {
-		err = f.differs()
+	f.passOldBlocks(now.number + 1)
+	if err := f.count(int64(allocated)); err != nil {
+		return err
+	} else if same {
+		return f.add(layer.Run{Kind: layer.Keep, Len: int64(len(data))})
 	}
-	for err == nil && len(data) > 0 {
-		run := layer.Run{Kind: layer.Data, Len: int64(len(data)), Data: data}
-		if f.sparse {
-			run = layer.FirstRun(data)
-		}
-		if data, err = data[run.Len:], f.count(int64(len(run.Data))); same {
-			run = layer.Run{Kind: layer.Keep, Len: run.Len}
-		}
-		if err == nil {
-			err = f.add(run)
-		}
+	err = f.differs()
+	for i := 0; err == nil && i < len(runs); i++ {
+		err = f.add(runs[i])
 	}
 	return err
+}
+
+// blockOf tells blocks apart by their holes too, or a restore could need more space than the files had.
+func (s *Saver) blockOf(number int64, content []byte, allocated int) block {
+	return block{number, maphash.Bytes(s.seed, content) + uint64(allocated)}
 }
 
 // read fills data, unless the file has shrunk or been replaced by something else.

@@ -203,10 +203,12 @@ func (r *indexReader) copyBlocks(to *indexWriter) int64 {
 	return int64(r.block.sum)
 }
 
+// clockTick is the longest that the kernel gives changes the same time.
+const clockTick = 20 * time.Millisecond
+
 // vouchesFor reports whether a file with this stamp still has the present record's content.
 func (r *indexReader) vouchesFor(now stamp) bool {
-	// A write within the same tick gets the same time.
-	tick := 20 * time.Millisecond
+	tick := clockTick
 	if now.ctime%int64(time.Second) == 0 { // the file system has only seconds
 		tick = 2 * time.Second
 	}

@@ -7,7 +7,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"hash/maphash"
 	"io"
 	"os"
 	"slices"
@@ -28,7 +27,9 @@ func (s *Saver) Restore(ctx context.Context, id string, in io.Reader) error {
 		return err
 	}
 	r := &restorer{Saver: s, ctx: ctx, src: layer.Whole(layer.NewReader(layer.Buffer(in))), index: index.writer()}
-	r.blocks.Visit = func(number int64, data []byte) { r.sums = append(r.sums, block{number, maphash.Bytes(s.seed, data)}) }
+	r.blocks.Visit = func(number int64, content []byte, data int) {
+		r.sums = append(r.sums, s.blockOf(number, content, data))
+	}
 	if err := cmp.Or(layer.EachEntry(r.src, r.add), r.leaveTo(0), r.index.finish(time.Now())); err != nil {
 		index.close()
 		return err

@@ -315,6 +315,44 @@ func TestHolesCostNothing(t *testing.T) {
 	}
 }
 
+func TestHolesThatAreDugLaterStayHoles(t *testing.T) {
+	h := newHost(t)
+	h.write("f", strings.Repeat("x"+strings.Repeat("\x00", layer.BlockSize-1), 20))
+	h.save()
+	info, err := os.Stat(h.path("f"))
+	file, openErr := os.OpenFile(h.path("f"), os.O_WRONLY, 0)
+	must(t, err, openErr)
+	for at := int64(4096); at < info.Size(); at += layer.BlockSize {
+		must(t, unix.Fallocate(int(file.Fd()), unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, at, layer.BlockSize-4096))
+	}
+	must(t, file.Close(), os.Chtimes(h.path("f"), info.ModTime(), info.ModTime()))
+	h.save()
+	restored := h.wantRestores()
+	var stat unix.Stat_t
+	if must(t, unix.Stat(restored.path("f"), &stat)); stat.Blocks*512 > info.Size()/8 {
+		t.Errorf("%d bytes are allocated", stat.Blocks*512)
+	}
+	if sent := restored.save(); sent > 0 {
+		t.Errorf("a save after the restore sends %d bytes", sent)
+	}
+}
+
+func TestFilesThatStayTooLargeAreNotSentAgain(t *testing.T) {
+	h := newHost(t)
+	h.limit = 1 << 20
+	for i := range 5 {
+		h.write(fmt.Sprint(i), strings.Repeat("x", 300_000))
+	}
+	for try := range 2 {
+		if _, err := h.trySave(); !errors.Is(err, wire.ErrTooLarge) || try > 0 && len(h.incoming) > 0 {
+			t.Errorf("try %d sends %d bytes: %v", try, len(h.incoming), err)
+		}
+	}
+	must(t, os.Remove(h.path("0")), os.Remove(h.path("1")))
+	h.save()
+	h.wantRestores()
+}
+
 func TestRestoreReplacesAllButWhatIsSkipped(t *testing.T) {
 	from, to := newHost(t), newHost(t, "workdir/a/mount")
 	from.write("a/mount/f", "saved")

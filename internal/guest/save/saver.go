@@ -5,6 +5,7 @@ package save
 import (
 	"cmp"
 	"context"
+	"errors"
 	"hash/maphash"
 	"io"
 	"slices"
@@ -59,6 +60,8 @@ type Saver struct {
 	// indexes has, by their ids, the last save and the one that it built on, since
 	// the host may have failed to store it.
 	indexes map[string]*index
+	// tooLarge is how the last save ended.
+	tooLarge bool
 }
 
 // New returns a Saver whose first save is whole.
@@ -67,9 +70,16 @@ func New(trees []Tree, writers Writers) *Saver {
 }
 
 // Save answers a [wire.OpSaveLayers].
-func (s *Saver) Save(ctx context.Context, req *wire.Save, out io.Writer) (*wire.Saved, error) {
+func (s *Saver) Save(ctx context.Context, req *wire.Save, out io.Writer) (_ *wire.Saved, err error) {
+	defer func() { s.tooLarge = errors.Is(err, wire.ErrTooLarge) }()
 	s.forgetAllBut(req.Since)
 	since := s.indexes[req.Since]
+	if s.tooLarge { // a host tries again and again, and would store a limit's worth each time
+		next, _, err := (&pass{Saver: s, ctx: ctx, limit: req.Limit}).run(since, io.Discard)
+		if next.close(); err != nil {
+			return nil, err
+		}
+	}
 	last, changed, locked := since, false, false
 	for n := range wire.MaxPasses {
 		p := &pass{Saver: s, ctx: ctx, limit: req.Limit, paused: n >= freePasses || locked}
@@ -123,7 +133,13 @@ func (p *pass) run(last *index, out io.Writer) (next *index, ran bool, err error
 		err = p.walk()
 		err = cmp.Or(p.old.err, err, p.next.finish(asOf))
 	}
-	ran = p.watch.Ran()
+	if p.relocked { // until those times vouch for their files, or each save would need a pause
+		time.Sleep(clockTick)
+	}
+	asOf = time.Now()
+	if ran = p.watch.Ran(); p.relocked && !ran {
+		next.asOf = asOf
+	}
 	if p.resume(); err == nil {
 		err = p.out.close()
 	}

@@ -40,6 +40,7 @@ type pass struct {
 	size       int64 // of all the files, as a limit counts them
 	touched    bool  // some stamp is new
 	mapped     bool  // some file is in a shared mapping
+	relocked   bool  // it has moved some file's change time itself
 	incomplete bool  // it met something that only a paused pass may unlock
 }
 

@@ -60,43 +60,44 @@ func FindHoles(r io.Reader, size int64, buf []byte) func(limit int64) (Run, erro
 }
 
 // Blocks puts the runs of whole files together again. It calls Visit with each
-// block that has any Data, so a long hole costs nothing.
+// block that has any Data, and says how much. So a long hole costs nothing.
 type Blocks struct {
-	Visit func(index int64, block []byte)
+	Visit func(index int64, block []byte, data int)
 
-	buf     [BlockSize]byte
-	at      int64
-	hasData bool // the block at that offset does
+	buf  [BlockSize]byte
+	at   int64
+	data int // of the block at that offset
 }
 
 // Add takes a file's next run, which is Data or a Hole.
 func (b *Blocks) Add(run Run) {
 	for run.Len > 0 {
-		if run.Kind != Data && !b.hasData {
+		if run.Kind != Data && b.data == 0 {
 			b.at += run.Len
 			return
 		}
 		used := b.at % BlockSize
 		n := min(run.Len, BlockSize-used)
-		if !b.hasData {
+		if b.data == 0 {
 			clear(b.buf[:used])
 		}
-		if b.hasData = true; run.Kind == Data {
+		if run.Kind == Data {
+			b.data += int(n)
 			run.Data = run.Data[copy(b.buf[used:used+n], run.Data):]
 		} else {
 			clear(b.buf[used : used+n])
 		}
 		if b.at, run.Len = b.at+n, run.Len-n; used+n == BlockSize {
-			b.Visit(b.at/BlockSize-1, b.buf[:])
-			b.hasData = false
+			b.Visit(b.at/BlockSize-1, b.buf[:], b.data)
+			b.data = 0
 		}
 	}
 }
 
 // EndFile passes on the last block, and makes ready for another file.
 func (b *Blocks) EndFile() {
-	if b.hasData {
-		b.Visit(b.at/BlockSize, b.buf[:b.at%BlockSize])
+	if b.data > 0 {
+		b.Visit(b.at/BlockSize, b.buf[:b.at%BlockSize], b.data)
 	}
-	b.at, b.hasData = 0, false
+	b.at, b.data = 0, 0
 }

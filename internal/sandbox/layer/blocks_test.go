@@ -24,7 +24,7 @@ func randomRuns(r *rand.Rand) (runs []Run) {
 
 func TestBlocksVisitsEachBlockThatHasData(t *testing.T) {
 	var got map[int64][]byte
-	blocks := Blocks{Visit: func(index int64, block []byte) { got[index] = append(got[index], block...) }}
+	blocks := Blocks{Visit: func(index int64, block []byte, _ int) { got[index] = append(got[index], block...) }}
 	forSeeds(t, 100, func(t *testing.T, r *rand.Rand) { // each file finds what the last one left in the buffer
 		runs, want := randomRuns(r), map[int64][]byte{}
 		for i, block := range slices.Collect(slices.Chunk(contents(runs), BlockSize)) {

@@ -50,7 +50,7 @@ type digester struct {
 func newDigester(src Source, seed maphash.Seed) *digester {
 	d := &digester{cursor: cursor{src: src}, files: map[uint64]uint64{}}
 	d.hash.SetSeed(seed)
-	d.blocks.Visit = func(index int64, block []byte) {
+	d.blocks.Visit = func(index int64, block []byte, _ int) {
 		if !IsZero(block) {
 			maphash.WriteComparable(&d.hash, [2]uint64{uint64(index), maphash.Bytes(seed, block)})
 		}

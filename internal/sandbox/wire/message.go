@@ -23,7 +23,7 @@ const (
 	OpRemoveAll Op = "removeall" // Path
 	OpPack      Op = "pack"      // Path → a tar as output
 	OpUnpack    Op = "unpack"    // Path, a tar as input
-	OpLimitDisk Op = "limitdisk" // Limit: lowers Setup.DiskLimit
+	OpLimitDisk Op = "limitdisk" // Limit: replaces Setup.DiskLimit
 )
 
 // Request starts a call.

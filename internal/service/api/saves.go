@@ -33,13 +33,14 @@ type ChangeList struct {
 // RestoreOptions name the snapshot to go back to.
 type RestoreOptions struct {
 	Snapshot string `json:"snapshot"`
+	NoUndo   bool   `json:"no_undo,omitzero" doc:"Give up the present files for good, as when they are too large to save or their save is damaged."`
 }
 
 // Restored is the result of a restore.
 type Restored struct {
 	Workspace Workspace `json:"workspace"`
-	// Undo has the files as they were before.
-	Undo Snapshot `json:"undo"`
+	// Undo has the files as they were before, unless they were given up.
+	Undo Snapshot `json:"undo,omitzero"`
 }
 
 // CheckReport says how many workspaces and snapshots were checked, and which are damaged.

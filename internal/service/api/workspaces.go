@@ -44,7 +44,7 @@ type Workspaces interface {
 	// Diff saves the workspace, and lists what has changed since the snapshot.
 	Diff(ctx context.Context, name, snapshot string) ([]Change, error)
 	// Restore ends the workspace's processes, and puts the snapshot's files back.
-	Restore(ctx context.Context, name, snapshot string) (Restored, error)
+	Restore(ctx context.Context, name string, options RestoreOptions) (Restored, error)
 }
 
 // WorkspaceOptions describe a workspace. A zero field means the default, or for

@@ -21,8 +21,8 @@ func (c *Client) Diff(ctx context.Context, name, snapshot string) ([]api.Change,
 }
 
 // Restore implements [api.Workspaces].
-func (c *Client) Restore(ctx context.Context, name, snapshot string) (api.Restored, error) {
-	return call[api.Restored](ctx, c, http.MethodPost, workspace(name, "/restore"), api.RestoreOptions{Snapshot: snapshot})
+func (c *Client) Restore(ctx context.Context, name string, options api.RestoreOptions) (api.Restored, error) {
+	return call[api.Restored](ctx, c, http.MethodPost, workspace(name, "/restore"), options)
 }
 
 // Export implements [api.Saves].

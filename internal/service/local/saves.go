@@ -13,9 +13,13 @@ func (s *workspaces) Diff(ctx context.Context, name, snapshot string) ([]api.Cha
 	return describeAll(changes, describeChange), err
 }
 
-func (s *workspaces) Restore(ctx context.Context, name, snapshot string) (api.Restored, error) {
+func (s *workspaces) Restore(ctx context.Context, name string, o api.RestoreOptions) (api.Restored, error) {
 	return ask(s.manager, name, func(w *pool.Workspace) (api.Restored, error) {
-		undo, err := w.Restore(ctx, snapshot)
+		if o.NoUndo {
+			restored, err := withNotice(w, w.RestoreWithoutUndo(ctx, o.Snapshot))
+			return api.Restored{Workspace: restored}, err
+		}
+		undo, err := w.Restore(ctx, o.Snapshot)
 		restored, err := withNotice(w, err)
 		return api.Restored{Workspace: restored, Undo: describeSnapshot(undo)}, err
 	})

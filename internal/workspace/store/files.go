@@ -79,7 +79,7 @@ func (f *Files) From(ctx context.Context, lowest int) layer.Source {
 	if lowest == 0 {
 		all = layer.Whole(all)
 	}
-	return &checked{Source: all, ctx: ctx, store: f.store, name: filepath.Dir(f.open[0].Name())}
+	return &checked{Source: all, ctx: ctx, files: f, name: filepath.Dir(f.open[0].Name())}
 }
 
 func (f *Files) section(i int) io.Reader {
@@ -89,7 +89,7 @@ func (f *Files) section(i int) io.Reader {
 func (f *Files) source(ctx context.Context, i int, compressed io.Reader) layer.Source {
 	// Only options can fail it, and with no goroutine it needs no Close.
 	plain, _ := zstd.NewReader(compressed, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxWindow))
-	c := &checked{ctx: ctx, store: f.store, name: f.open[i].Name(), rest: plain}
+	c := &checked{ctx: ctx, files: f, name: f.open[i].Name(), rest: plain}
 	if l := f.Layers[i]; l.isTar() {
 		c.Source = layer.FromTar(layer.Buffer(plain), l.ModTime)
 	} else {
@@ -107,7 +107,7 @@ func (noFiles) Run(int64) (layer.Run, error) { return layer.Run{}, io.EOF }
 type checked struct {
 	layer.Source
 	ctx   context.Context
-	store *Store
+	files *Files
 	name  string
 	rest  io.Reader // has the checksum, which comes after a layer's end
 }
@@ -134,14 +134,18 @@ func (c *checked) judge(err error) error {
 	if err == nil || err == io.EOF || errors.Is(err, ErrSaveDamaged) { //nolint:errorlint // only a bare one is the end
 		return err
 	}
-	return c.store.damaged(c.name, err)
+	for _, l := range c.files.Layers { // a layer's nonsense may show only in another
+		c.files.store.suspects.Store(l.SHA256, nil)
+	}
+	return c.files.store.damaged(c.name, err)
 }
 
 // Care is how hard to look for damage.
 type Care int
 
 const (
-	// Quick takes a layer for sound if it has the size and the time that it was written with.
+	// Quick takes a layer for sound if it has the size and the time that it was written with,
+	// and no read of it has failed.
 	Quick Care = iota
 	// Thorough reads every byte.
 	Thorough
@@ -151,12 +155,13 @@ const (
 func (f *Files) verify(ctx context.Context, i int, care Care) (Layer, error) {
 	l, file := f.Layers[i], f.open[i]
 	info, err := file.Stat()
+	_, suspect := f.store.suspects.Load(l.SHA256)
 	switch {
 	case err != nil:
 		return l, f.store.failed(err)
 	case info.Size() != l.Bytes:
 		return l, f.store.damaged(file.Name(), fmt.Errorf("it has %d bytes and not %d", info.Size(), l.Bytes))
-	case care == Quick && l.SHA256 != "" && info.ModTime().Equal(l.ModTime):
+	case care == Quick && !suspect && l.SHA256 != "" && info.ModTime().Equal(l.ModTime):
 		return l, nil
 	}
 
@@ -166,12 +171,15 @@ func (f *Files) verify(ctx context.Context, i int, care Care) (Layer, error) {
 			return l, err
 		}
 	} else if _, err := io.Copy(sum, f.section(i)); err != nil {
+		f.store.suspects.Store(l.SHA256, nil)
 		return l, f.store.damaged(file.Name(), err)
 	}
 	found := hex.EncodeToString(sum.Sum(nil))
 	if l.SHA256 != "" && found != l.SHA256 {
+		f.store.suspects.Store(l.SHA256, nil)
 		return l, f.store.damaged(file.Name(), errors.New("it fails its checksum"))
 	}
+	f.store.suspects.Delete(found)
 	l.SHA256, l.ModTime = found, info.ModTime()
 	return l, ctx.Err()
 }

@@ -164,7 +164,7 @@ func TestDamageIsFoundInEveryEntryThatItTouches(t *testing.T) {
 			must(t, c.damage(layerPath(t, e, 1), filepath.Join(e.dir, saveFile)))
 
 			_, loadErr := load(t, e)
-			_, copyErr := e.Copy(t.Context(), Thorough)
+			_, copyErr := e.Copy(t.Context(), Quick) // the read has told it what to look for
 			if !errors.Is(loadErr, c.want) || !errors.Is(copyErr, c.want) {
 				t.Errorf("a read gets %v and a copy %v, want %v", loadErr, copyErr, c.want)
 			}

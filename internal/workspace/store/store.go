@@ -13,6 +13,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"sync"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -44,6 +45,8 @@ type Store struct {
 
 	dir, path string
 	lock      *flock.Flock
+	// suspects has the checksums of the layers that a read has failed on, and none has verified since.
+	suspects sync.Map
 }
 
 type format struct {

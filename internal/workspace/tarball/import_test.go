@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 	"testing/iotest"
+	"time"
 
 	"github.com/klauspost/compress/zstd"
 
@@ -263,4 +264,16 @@ func FuzzImport(f *testing.F) {
 		must(t, err)
 		must(t, layer.Diff(decode(before), src, func(c layer.Change) { t.Errorf("an export changed %+v", c) }))
 	})
+}
+
+func TestTheNumberOfNamesIsBounded(t *testing.T) {
+	tree := newTree(0, time.Now())
+	tree.names = maxNames - 2
+	file := &inode{Entry: layer.Entry{Kind: layer.File}}
+	if err := tree.add("a/b", file); err != nil {
+		t.Fatal(err)
+	}
+	if err := tree.add("a/c", file); !errors.Is(err, ErrInvalid) || !strings.Contains(err.Error(), "2000000") {
+		t.Errorf("got %v", err)
+	}
 }

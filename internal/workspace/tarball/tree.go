@@ -11,6 +11,8 @@ import (
 
 const (
 	maxName = 255 // on Linux
+	// maxNames bounds the memory of a tree, which takes some 400 bytes for each.
+	maxNames = 2_000_000
 	// freeSkips is how many entries that are no file, as the top folder and a global
 	// header, do not count towards the limit.
 	freeSkips = 8
@@ -36,8 +38,8 @@ type tree struct {
 	madeUp *inode  // a folder that has no entry
 	early  []*node // hard links that came before their targets
 
-	limit, read int64
-	skips       int
+	limit, read  int64
+	skips, names int
 }
 
 func newTree(limit int64, now time.Time) *tree {
@@ -101,6 +103,9 @@ func (t *tree) add(path string, ino *inode) error {
 		}
 		length += 1 + len(name)
 		if isNew = at.children[name] == nil; isNew {
+			if t.names++; t.names > maxNames {
+				return invalid("it has more than %d files and folders", maxNames)
+			}
 			if err := t.charge(path, int64(max(blockSize, length))); err != nil {
 				return err
 			}

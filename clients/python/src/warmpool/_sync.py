@@ -128,6 +128,7 @@ class Workspace(Sandbox):
     snapshot = _blocking(AsyncWorkspace.snapshot)
     diff = _blocking(AsyncWorkspace.diff)
     restore = _blocking(AsyncWorkspace.restore)
+    restore_without_undo = _blocking(AsyncWorkspace.restore_without_undo)
     export = _blocking(AsyncWorkspace.export)
     delete = _blocking(AsyncWorkspace.delete)
 

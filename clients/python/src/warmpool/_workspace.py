@@ -84,6 +84,11 @@ class AsyncWorkspace(AsyncSandbox):
         self._temporaries.add_undo(self.info.name, undo.name)
         return undo
 
+    async def restore_without_undo(self, snapshot: str) -> None:
+        """As `restore`, but the files that it had are gone for good. Those may be too large to save, or damaged."""
+        answer = await self._connection.call("POST", f"{self._path}/restore", {"snapshot": snapshot, "no_undo": True})
+        self.info = self._parse(answer["workspace"])
+
     async def export(self, file: IO[bytes]) -> None:
         """Saves its files, and copies them into an open file as a tar archive, below workdir/ and home/.
 
