@@ -169,7 +169,12 @@ func (s *killScene) checkRestores() {
 func (s *killScene) finish() {
 	s.cli("rm", "agent", "small")
 	s.end(syscall.SIGTERM, 0)
-	for _, left := range marked(s.t, s.mark) { // what the first kill found half made; a prune waits five minutes for that
-		_ = removeOutside(s.t.Context(), left.ID) // it may have ended by itself
-	}
+	// A kill can find a container half made, and a prune waits five minutes for that.
+	eventually(s.t, "the engine is empty", func() bool {
+		left := marked(s.t, s.mark)
+		for _, c := range left {
+			_ = removeOutside(s.t.Context(), c.ID) // the engine may be removing it
+		}
+		return len(left) == 0
+	})
 }
