@@ -59,9 +59,12 @@ print(commits)
 func TestDatabasesStaySoundUnderAWriter(t *testing.T) {
 	t.Parallel()
 	w := takeWorkspace(t, newManager(t, pool.ManagerConfig{MaxSize: 3}), "w")
-	wsh(t, w, databaseSetup)
-	commits := 0
+	commits, total := 0, 0
 	for round := range *writerRounds {
+		if round%4 == 0 { // or the checks would get slower and slower
+			wsh(t, w, "rm -rf ./*; "+databaseSetup)
+			commits = 0
+		}
 		startProcess(t, w, databaseWriter)
 		fork, err := w.Fork(t.Context(), "fork")
 		check(t, err)
@@ -75,9 +78,9 @@ func TestDatabasesStaySoundUnderAWriter(t *testing.T) {
 		if forked <= commits || stopped < forked {
 			t.Fatalf("round %d: %d commits before, %d in the fork and %d after the stop", round, commits, forked, stopped)
 		}
-		commits = stopped
+		commits, total = stopped, total+stopped-commits
 	}
-	t.Logf("%d forks and as many stops, over %d commits", *writerRounds, commits)
+	t.Logf("%d forks and as many stops, over %d commits", *writerRounds, total)
 }
 
 // savedNames returns the paths in a new save of w that end in suffix.
