@@ -15,7 +15,7 @@ import (
 type saveWork struct {
 	name, make, edit string
 	size             int
-	// Every contender saves so many timed edits. This release goes on to edits in all.
+	// Every contender saves timedEdits. This release goes on to edits in all, and times up to 20.
 	timedEdits, edits, restores int
 	// repeats is how many more first saves this release and the first one make, in turns.
 	repeats int
@@ -28,7 +28,7 @@ func saves(ctx context.Context, b *bench) ([]line, error) {
 
 func tenfoldSaves(ctx context.Context, b *bench) ([]line, error) {
 	files := b.size(600_000, 400)
-	return b.compareSavers(ctx, saveWork{fmt.Sprint(files, " files"), "tree", "edit_line", files, 3, b.size(500, 15), 1, 0})
+	return b.compareSavers(ctx, saveWork{fmt.Sprint(files, " files"), "tree", "edit_line", files, 1, b.size(500, 15), 1, 0})
 }
 
 func databaseSaves(ctx context.Context, b *bench) ([]line, error) {
@@ -43,6 +43,11 @@ type saveFigures struct {
 	memory                                string
 }
 
+func (f saveFigures) String() string {
+	return fmt.Sprintf("seconds for the first save %.3g, later ones %.3g, restores %.3g and pauses %.3g; %s at first; memory %s",
+		f.first, f.later, f.restore, f.pause, bytesText(f.firstBytes), f.memory)
+}
+
 func (b *bench) compareSavers(ctx context.Context, work saveWork) ([]line, error) {
 	release, err := b.released(ctx)
 	if err != nil {
@@ -52,6 +57,7 @@ func (b *bench) compareSavers(ctx context.Context, work saveWork) ([]line, error
 		s, err := open(ctx)
 		if err == nil {
 			f, err = work.measure(ctx, s)
+			fmt.Fprintf(os.Stderr, "bench: %s\n", f) // a later contender may fail after an hour
 			s.close()
 		}
 		return f, errors.Join(err, b.sweep(ctx))
@@ -135,7 +141,7 @@ func (w saveWork) measure(ctx context.Context, s saver) (f saveFigures, err erro
 		if err := cmp.Or(err, s.save()); err != nil {
 			return f, err
 		}
-		if n < w.timedEdits {
+		if n < 20 {
 			f.later = append(f.later, time.Since(start).Seconds())
 		}
 		f.written = append(f.written, newBytes(before, filesIn(s.repository())))

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	_ "embed"
 	"errors"
@@ -11,6 +12,9 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/docker/docker/client"
+	"github.com/google/uuid"
 )
 
 //go:embed saves.py
@@ -37,9 +41,10 @@ type saver interface {
 type workspaceSaver struct {
 	ctx context.Context
 	*server
-	group cgroup
-	held  float64
-	done  func()
+	engine *client.Client
+	group  cgroup
+	held   float64
+	done   func()
 }
 
 // newWorkspaceSaver serves with the CLI at that path. The first release needs root on Docker 28.
@@ -56,7 +61,7 @@ func (b *bench) newWorkspaceSaver(ctx context.Context, cli string) (saver, error
 		done()
 		return nil, err
 	}
-	return &workspaceSaver{ctx: ctx, server: c, group: groups[0], done: done}, nil
+	return &workspaceSaver{ctx: ctx, server: c, engine: b.api, group: groups[0], done: done}, nil
 }
 
 func (w *workspaceSaver) run(function string, n int) (string, error) {
@@ -76,7 +81,33 @@ func (w *workspaceSaver) save() error {
 }
 
 func (w *workspaceSaver) drop() error {
-	_, err := w.Stop(w.ctx, "w")
+	return w.awaitRemoval(func(ctx context.Context) error {
+		_, err := w.Stop(ctx, "w")
+		return err
+	})
+}
+
+// awaitRemoval runs a step that removes the container, and waits until its files are gone:
+// while Docker deletes a large volume, it starts no other container.
+func (w *workspaceSaver) awaitRemoval(step func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(w.ctx), time.Hour)
+	defer cancel()
+	now, err := w.Get(ctx, "w")
+	if err != nil || now.Container == "" {
+		return cmp.Or(err, step(ctx))
+	}
+	info, err := w.engine.ContainerInspect(ctx, now.Container)
+	if err := cmp.Or(err, step(ctx)); err != nil {
+		return err
+	}
+	for _, m := range info.Mounts {
+		for m.RW && m.Source != "" && err == nil {
+			if _, gone := os.Stat(filepath.Dir(m.Source)); gone != nil {
+				break
+			}
+			err = pause(ctx, 100*time.Millisecond)
+		}
+	}
 	return err
 }
 
@@ -93,7 +124,7 @@ func (w *workspaceSaver) peak() string {
 }
 
 func (w *workspaceSaver) close() {
-	_ = w.Delete(context.WithoutCancel(w.ctx), "w") // else the sweep removes it
+	_ = w.awaitRemoval(func(ctx context.Context) error { return w.Delete(ctx, "w") }) // else the sweep removes it
 	w.done()
 }
 
@@ -126,7 +157,7 @@ func (b *bench) newToolSaver(ctx context.Context, initWith, saveWith, restoreWit
 		return nil, err
 	}
 	t := &toolSaver{ctx: ctx, dir: dir, saveWith: saveWith, restoreWith: restoreWith}
-	if err := t.drop(); err != nil {
+	if err := os.Mkdir(t.files(), 0o755); err != nil {
 		return nil, err
 	}
 	return t, t.sh(initWith)
@@ -166,13 +197,15 @@ func (t *toolSaver) run(function string, n int) (string, error) {
 	return output(cmd)
 }
 
-func (t *toolSaver) save() error { return t.sh(t.saveWith) }
+// drop deletes nothing, which is slow, and neither does close: the end of the run does.
 func (t *toolSaver) drop() error {
-	return errors.Join(os.RemoveAll(t.files()), os.Mkdir(t.files(), 0o755))
+	return errors.Join(os.Rename(t.files(), filepath.Join(t.dir, uuid.NewString())), os.Mkdir(t.files(), 0o755))
 }
+
+func (t *toolSaver) save() error    { return t.sh(t.saveWith) }
 func (t *toolSaver) restore() error { return t.sh(t.restoreWith) }
 func (t *toolSaver) peak() string   { return mebibytes(t.rss) }
-func (t *toolSaver) close()         { os.RemoveAll(t.dir) }
+func (t *toolSaver) close()         {}
 
 func filesIn(dir string) map[string]fs.FileInfo {
 	found := map[string]fs.FileInfo{}

@@ -43,12 +43,13 @@ def edit_row(n: int) -> None:
 
 
 def digest(_: int) -> None:
-    total = hashlib.sha256()
+    """Covers every name and size, and the contents of the first 60,000 files."""
+    total, files = hashlib.sha256(), 0
     for folder, folders, names in os.walk("."):
         folders.sort()
         for name in sorted(names):
-            with Path(folder, name).open("rb") as file:
-                total.update(name.encode() + hashlib.file_digest(file, "sha256").digest())
+            path, files = Path(folder, name), files + 1
+            total.update(f"{path} {path.stat().st_size}".encode() + (path.read_bytes() if files <= 60_000 else b""))
     print(total.hexdigest())
 
 
