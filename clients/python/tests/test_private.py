@@ -68,7 +68,7 @@ def test_a_missing_save_is_no_missing_file(tmp_path):
         workspace = client.workspace("w")
         workspace.write("notes", "kept")
         workspace.stop()
-        (save,) = tmp_path.rglob("*.tar*")
+        (save,) = tmp_path.rglob("*.layer.zst")
         save.unlink()
         for call in [lambda: workspace.exec("true"), lambda: workspace.read("notes")]:
             with pytest.raises(warmpool.Error) as raised:
