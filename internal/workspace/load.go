@@ -121,8 +121,8 @@ func (r *Registry) refreshListing() {
 func (r *Registry) reread() (first bool, err error) {
 	r.indexing.Lock()
 	defer r.indexing.Unlock()
-	if r.open.Err() != nil {
-		return false, ErrClosed
+	if err := r.closed(); err != nil {
+		return false, err
 	}
 	if first = r.store == nil; first {
 		err = r.openShared()

@@ -100,8 +100,8 @@ func (r *Registry) closed() error {
 
 // Lookup returns an existing workspace, and does not start it.
 func (r *Registry) Lookup(name string) (*Workspace, error) {
-	if r.open.Err() != nil {
-		return nil, ErrClosed
+	if err := r.closed(); err != nil {
+		return nil, err
 	}
 	w := r.indexed(name)
 	if w == nil || w.is(unopened) {

@@ -198,8 +198,8 @@ func (r *Registry) DeleteSnapshot(name string) error {
 	}
 	r.indexing.Lock()
 	defer r.indexing.Unlock()
-	if r.open.Err() != nil {
-		return ErrClosed
+	if err := r.closed(); err != nil {
+		return err
 	}
 	if _, err := r.snapshot(name); err != nil {
 		return err

@@ -11,9 +11,12 @@ import (
 	"github.com/google/uuid"
 )
 
+// tempName returns a path in tmp that nothing has.
+func (s *Store) tempName() string { return filepath.Join(TempDir(s.dir), uuid.NewString()) }
+
 // replace gives name what write writes, or leaves it as it was.
 func (s *Store) replace(name string, write func(io.Writer) error) error {
-	temp := filepath.Join(TempDir(s.dir), uuid.NewString())
+	temp := s.tempName()
 	defer os.Remove(temp)
 	if err := s.writeNew(temp, write); err != nil {
 		return err

@@ -94,7 +94,7 @@ func (e Entry) Read() (Record, bool, error) {
 // Create makes the entry, whole or not at all, with the draft as its save unless
 // that is nil. If the entry exists, the error is [fs.ErrExist].
 func (e Entry) Create(r Record, files *Draft) error {
-	temp := Entry{e.store, filepath.Join(e.store.dir, tempDir, uuid.NewString())}
+	temp := Entry{e.store, e.store.tempName()}
 	if err := errors.Join(os.Mkdir(temp.dir, 0o700), os.MkdirAll(filepath.Dir(e.dir), 0o700)); err != nil {
 		return e.store.failed(err)
 	}
@@ -121,7 +121,7 @@ func (e Entry) Write(r Record) error {
 
 // Delete removes the entry, whole or not at all. One that is gone is no error.
 func (e Entry) Delete() error {
-	temp := filepath.Join(e.store.dir, tempDir, uuid.NewString())
+	temp := e.store.tempName()
 	if err := os.Rename(e.dir, temp); errors.Is(err, fs.ErrNotExist) && !fileExists(e.dir) {
 		return nil
 	} else if err != nil {
