@@ -16,15 +16,15 @@ func muxFrame(frameType, flags byte, length uint32, body []byte) []byte {
 
 func dataFrame(body []byte) []byte { return muxFrame(muxTypeData, 0, uint32(len(body)), body) }
 
-// script is a peer that says its piece once it has been spoken to, and hangs up.
+// script is a peer that says its piece once it has been spoken to, and hangs up at its end.
 type script struct {
 	greeting, piece io.Reader
 	writes          chan struct{}
 	waitFor         int
 }
 
-func newScript(greeting string, waitFor int, piece []byte) *script {
-	return &script{bytes.NewReader([]byte(greeting)), bytes.NewReader(piece), make(chan struct{}, waitFor), waitFor}
+func newScript(greeting string, waitFor int, piece io.Reader) *script {
+	return &script{bytes.NewReader([]byte(greeting)), piece, make(chan struct{}, waitFor), waitFor}
 }
 
 func (s *script) Read(p []byte) (int, error) {
@@ -45,9 +45,14 @@ func (s *script) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-func (s *script) Close() error { return nil }
+func (s *script) Close() error {
+	if piece, ok := s.piece.(io.Closer); ok {
+		return piece.Close()
+	}
+	return nil
+}
 
-func callScript(t *testing.T, piece []byte) (*Reply, error) {
+func callScript(t *testing.T, piece io.Reader) (*Reply, error) {
 	t.Helper()
 	const greetingOpenRequest = 3
 	client, err := Connect(t.Context(), newScript("warmpool 1\n", greetingOpenRequest, piece), false)
@@ -71,7 +76,10 @@ var hostile = map[string][]byte{
 
 func TestAHostileGuestEndsTheSession(t *testing.T) {
 	for name, piece := range hostile {
-		if reply, err := callScript(t, piece); reply != nil || !errors.Is(err, ErrViolation) {
+		// The guest stays, or its hanging up could end the call first.
+		from, to := io.Pipe()
+		go to.Write(piece) //nolint:errcheck // the host stops reading at the violation
+		if reply, err := callScript(t, from); reply != nil || !errors.Is(err, ErrViolation) {
 			t.Errorf("%s: got %+v, %v", name, reply, err)
 		}
 	}
@@ -83,7 +91,7 @@ func FuzzClient(f *testing.F) {
 		f.Add(piece)
 	}
 	f.Fuzz(func(t *testing.T, piece []byte) {
-		if reply, err := callScript(t, piece); (reply == nil) == (err == nil) {
+		if reply, err := callScript(t, bytes.NewReader(piece)); (reply == nil) == (err == nil) {
 			t.Errorf("got %+v and %v; want exactly one", reply, err)
 		}
 	})
@@ -93,7 +101,7 @@ func FuzzServer(f *testing.F) {
 	request := must(encode(kindRequest, &Request{Op: OpWrite, More: true}))
 	f.Add(append(muxFrame(1, muxFlagSYN, 0, nil), dataFrame(append(request, byte(kindEnd), 0, 0, 0, 0))...))
 	f.Fuzz(func(t *testing.T, piece []byte) {
-		if err := Serve(newScript("warmpool 1 plain\n", 0, piece), echo); err != nil {
+		if err := Serve(newScript("warmpool 1 plain\n", 0, bytes.NewReader(piece)), echo); err != nil {
 			t.Error(err)
 		}
 	})
