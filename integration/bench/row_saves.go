@@ -44,8 +44,8 @@ type saveFigures struct {
 }
 
 func (f saveFigures) String() string {
-	return fmt.Sprintf("seconds for the first save %.3g, later ones %.3g, restores %.3g and pauses %.3g; %s at first; memory %s",
-		f.first, f.later, f.restore, f.pause, bytesText(f.firstBytes), f.memory)
+	return fmt.Sprintf("seconds for the first save %.3g, later ones %.3g, restores %.3g and pauses %.3g; bytes at first %.0f, then %.0f; memory %s",
+		f.first, f.later, f.restore, f.pause, f.firstBytes, f.written[:len(f.later)], f.memory)
 }
 
 func (b *bench) compareSavers(ctx context.Context, work saveWork) ([]line, error) {
@@ -149,6 +149,7 @@ func (w saveWork) measure(ctx context.Context, s saver) (f saveFigures, err erro
 	if f.memory = s.peak(); w.restores == 0 {
 		return f, nil
 	}
+	fmt.Fprintf(os.Stderr, "bench: before the restores, %s\n", f)
 	if workspace, ok := s.(*workspaceSaver); ok && w.edits > 0 {
 		pauses, err := interleave(5, workspace.pause)
 		if err != nil {
