@@ -74,27 +74,31 @@ func (b *bench) compareSavers(ctx context.Context, work saveWork) ([]line, error
 	if err != nil {
 		return nil, err
 	}
-	ours, err := measure(work, current)
+	others := []struct {
+		name    string
+		open    func(context.Context) (saver, error)
+		figures saveFigures
+	}{
+		{name: "the first release", open: released},
+		{name: "git", open: b.newGitSaver},
+		{name: "restic", open: b.newResticSaver},
+	}
+	shorter := work
+	shorter.edits = 0
+	for i, other := range others {
+		if others[i].figures, err = measure(shorter, other.open); err != nil {
+			return nil, fmt.Errorf("%s: %w", other.name, err)
+		}
+	}
+	ours, err := measure(work, current) // last, since it takes longest
 	if err != nil {
 		return nil, err
 	}
 	ours.first = append(ours.first, repeated[0]...)
 
 	var first, later, written, restore, memory []line
-	others := work
-	others.edits = 0
-	for i, other := range []struct {
-		name string
-		open func(context.Context) (saver, error)
-	}{
-		{"the first release", released},
-		{"git", b.newGitSaver},
-		{"restic", b.newResticSaver},
-	} {
-		theirs, err := measure(others, other.open)
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", other.name, err)
-		}
+	for i, other := range others {
+		theirs := other.figures
 		var noSlower, muchFaster target
 		if i == 0 && work.edits > 0 {
 			noSlower, muchFaster, theirs.first = atMost(1), atLeast(15), append(theirs.first, repeated[1]...)
@@ -145,11 +149,13 @@ func (w saveWork) measure(ctx context.Context, s saver) (f saveFigures, err erro
 			f.later = append(f.later, time.Since(start).Seconds())
 		}
 		f.written = append(f.written, newBytes(before, filesIn(s.repository())))
+		if n%100 == 20 {
+			fmt.Fprintf(os.Stderr, "bench: after %d saves, %s\n", n, f)
+		}
 	}
 	if f.memory = s.peak(); w.restores == 0 {
 		return f, nil
 	}
-	fmt.Fprintf(os.Stderr, "bench: before the restores, %s\n", f)
 	if workspace, ok := s.(*workspaceSaver); ok && w.edits > 0 {
 		pauses, err := interleave(5, workspace.pause)
 		if err != nil {
