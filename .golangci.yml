@@ -75,6 +75,7 @@ linters:
           allow:
             - github.com/warmpool/warmpool/pool$
             - github.com/warmpool/warmpool/container$
+            - github.com/warmpool/warmpool/internal/sandbox/python
             - github.com/warmpool/warmpool/security
             - github.com/warmpool/warmpool/demux
           deny: *ours

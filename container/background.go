@@ -67,6 +67,17 @@ func (c *Container) Start(ctx context.Context, cmd Cmd) (Process, error) {
 	if cmd.Stdin != nil || cmd.Stdout != nil || cmd.Stderr != nil || cmd.Control != nil || cmd.Terminal != nil || !c.isOwnUser(cmd.User) {
 		return Process{}, notRun(errors.New("a background command takes no streams, terminal or user"))
 	}
+	if cmd.stdinIsFile() {
+		return Process{}, notRun(errors.New("a background command takes no cpu_time, expected output or files for its streams"))
+	}
+	end, err := c.sandbox().BeginCommand(false)
+	if err != nil {
+		return Process{}, notRun(err)
+	}
+	defer end()
+	if err := c.writeFiles(ctx, cmd.Files); err != nil {
+		return Process{}, err
+	}
 	reply, err := c.sandbox().Call(ctx, &wire.Request{Op: wire.OpStart, Exec: cmd.toWire()}, wire.IO{}, 0)
 	if err := startError(ctx, reply, err); err != nil {
 		return Process{}, err

@@ -27,10 +27,16 @@ type Cmd struct {
 	// User, if set, replaces [Spec.User]. Each further user costs one exec call
 	// to the engine, and the container is not reused afterwards.
 	User string
+	// Files are written first, in order, as by [Container.WriteFile]. Small ones share the
+	// command's round trip. If one fails, the error has its *fs.PathError and [ErrNotRun].
+	Files []File
 
 	// Stdin is copied to the command, which sees its end. Nil means /dev/null.
 	// The command may end first; a Read that is blocked by then is abandoned.
 	Stdin io.Reader
+	// StdinPath, in place of Stdin, names a regular file of the container. A relative
+	// path starts at the workdir.
+	StdinPath string
 	// Stdout and Stderr, if set, receive all output as it comes, from the
 	// goroutine that runs the command. A slow writer slows this command only,
 	// and a failing one ends it. A stream with no writer is captured in the
@@ -55,8 +61,29 @@ type Cmd struct {
 	State *ShellState
 
 	// Timeout ends the command and all that it started: SIGTERM, and a second
-	// later SIGKILL. Negative means none.
+	// later SIGKILL. Negative means none. With CPUTime, the default grows by 16
+	// times that, so that a busy machine does not decide the verdict.
 	Timeout time.Duration
+	// CPUTime, if positive, limits the processor time of all that the command starts.
+	// Sleeping and waiting for a core do not count. It comes from the container's own
+	// counter, so nothing else may run there, and a workspace refuses it: see [ErrUnenforceable].
+	// Stdin is read to its end first, into a file in /tmp.
+	CPUTime time.Duration
+	// Memory, if positive, limits the peak resident memory of the command's largest
+	// process, in bytes. Address space does not count. It must lie between 16 MiB and
+	// [Spec.Memory]. With it or CPUTime, what the command leaves running is killed.
+	Memory int64
+	// Stack is the size in bytes to which a stack may grow. Zero means the engine's,
+	// usually 8 MiB, and negative no limit.
+	Stack int64
+
+	// Expect, if set, turns a success with other output into [StatusWrong]. It
+	// implies RegularFiles.
+	Expect *Expect
+	// RegularFiles makes stdin and stdout files in /tmp, not pipes, as a judge does.
+	// A program can then size its read by fstat, and loses no output by a hasty exit.
+	// Stdin is read to its end first, and stdout arrives when the command has ended.
+	RegularFiles bool
 
 	// Last says that nothing follows the command but a reset. The container may
 	// then be reset as soon as it ends, which saves a round trip.
@@ -68,7 +95,14 @@ func (cmd Cmd) toWire() *wire.Exec {
 	return &wire.Exec{
 		Args: cmd.Args, Env: cmd.Env, Dir: cmd.Dir, State: (*wire.ShellState)(cmd.State),
 		Timeout: max(cmd.Timeout, 0), Merge: cmd.MergeStderr, Keep: int(cmd.Keep),
+		CPUTime: max(cmd.CPUTime, 0), Memory: max(cmd.Memory, 0), Stack: cmd.Stack,
+		StdinPath: cmd.StdinPath, StdinFile: cmd.stdinIsFile(), StdoutFile: cmd.stdoutIsFile(),
 	}
+}
+
+func (cmd Cmd) stdoutIsFile() bool { return cmd.RegularFiles || cmd.Expect != nil }
+func (cmd Cmd) stdinIsFile() bool {
+	return cmd.stdoutIsFile() || cmd.CPUTime > 0 || cmd.StdinPath != ""
 }
 
 // Command returns a Cmd that runs a program. No shell sees the arguments.
@@ -89,9 +123,13 @@ type Result struct {
 	ExitCode int
 	// Signal names the signal that ended the command, such as "SIGKILL".
 	Signal string
-	// Limit names a limit that the container ran into during the command, if any,
+	// Limit names a limit that the command or its container ran into, if any,
 	// even if the command succeeded.
 	Limit Limit
+	// Mismatch is set with [StatusWrong].
+	Mismatch *Mismatch
+	// Forked means that it started from the interpreter of [Spec.Preload].
+	Forked bool
 
 	// Stdout and Stderr hold the exact bytes captured.
 	Stdout, Stderr []byte
@@ -124,19 +162,21 @@ type Status string
 const (
 	StatusOK      Status = "ok"      // exit code 0
 	StatusFailed  Status = "failed"  // any other exit code
-	StatusTimeout Status = "timeout" // ended by Cmd.Timeout, whatever its exit code
-	// StatusOOM means that the command failed, and that the kernel killed a
-	// process of the container for memory while it ran. If commands overlap,
-	// the victim may have been another's.
+	StatusTimeout Status = "timeout" // past Cmd.Timeout or Cmd.CPUTime, whatever its exit code
+	StatusWrong   Status = "wrong"   // exit code 0, but not the output of Cmd.Expect
+	// StatusOOM means that the command passed Cmd.Memory. Or else it failed, and
+	// the kernel killed a process of the container for memory while it ran. If
+	// commands overlap, that victim may have been another's.
 	StatusOOM Status = "oom"
 )
 
-// Limit is something that a container ran out of.
+// Limit is something that a command or its container ran out of.
 type Limit string
 
 // The values of [Result.Limit].
 const (
-	LimitMemory    Limit = "memory"    // a process was killed for memory, and the status is not StatusOOM
+	LimitCPUTime   Limit = "cpu_time"  // Cmd.CPUTime
+	LimitMemory    Limit = "memory"    // with StatusOOM, Cmd.Memory; otherwise a process was killed for Spec.Memory
 	LimitProcesses Limit = "processes" // Spec.PidsLimit
 	LimitScratch   Limit = "scratch"   // the bytes or files of the workdir, /tmp, HOME or /dev/shm
 	LimitDisk      Limit = "disk"      // the bound on a workdir and HOME on disk: see [Spec.WorkdirSize]

@@ -49,6 +49,14 @@ func (c *Container) Terminate(ctx context.Context, grace time.Duration) error {
 	return err
 }
 
+// KillAll kills every process that commands of [Spec.User] have left, and returns
+// once it is certain that none remains. Files stay. Call it before you write what
+// an earlier command must not read.
+func (c *Container) KillAll(ctx context.Context) error {
+	_, err := c.sandbox().Ask(ctx, &wire.Request{Op: wire.OpKillAll}, wire.IO{})
+	return err
+}
+
 // Close removes the container with its scratch space, and fails the calls in
 // progress. It can be repeated. If the engine cannot be reached, the error says
 // so, and the container ends by itself soon after. Its [Template]

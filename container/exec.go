@@ -31,14 +31,23 @@ func (c *Container) Exec(ctx context.Context, cmd Cmd) (Result, error) {
 	if err := c.checkCmd(cmd); err != nil {
 		return res, notRun(err)
 	}
+	end, err := c.sandbox().BeginCommand(cmd.CPUTime > 0)
+	if err != nil {
+		return res, notRun(err)
+	}
+	defer end()
 	exec := cmd.toWire()
+	if err := c.sendFiles(ctx, cmd, exec); err != nil {
+		return res, err
+	}
 	exec.Reset = cmd.Last && c.sandbox().Resettable()
 	if cmd.Terminal != nil {
 		defer c.attachTerminal(ctx, cmd.Terminal, cmd.User, exec)()
 	} else if cmd.Timeout == 0 {
-		exec.Timeout = DefaultTimeout
+		exec.Timeout = sandbox.DefaultTimeout(DefaultTimeout, cmd.CPUTime)
 	}
 	stdout, stderr := newOutput(cmd.Stdout, cmd), newOutput(cmd.Stderr, cmd)
+	verdict := cmd.Expect.follow(&stdout)
 	exec.StdoutCap, exec.StderrCap = stdout.guestCap, stderr.guestCap
 
 	ends := wire.IO{In: cmd.Stdin, Stdout: stdout.w, Stderr: stderr.w}
@@ -47,9 +56,10 @@ func (c *Container) Exec(ctx context.Context, cmd Cmd) (Result, error) {
 	}
 	began := time.Now()
 	reply, err := c.execAs(ctx, cmd.User, exec, ends)
+	mismatch, expectErr := verdict()
 	res.Stdout, res.StdoutDropped = stdout.captured()
 	res.Stderr, res.StderrDropped = stderr.captured()
-	if err := startError(ctx, reply, err); errors.Is(err, ErrUnknownOutcome) && errors.Is(err, driver.ErrOutOfMemory) {
+	if err := cmp.Or(unwrittenFile(exec, reply), startError(ctx, reply, err)); errors.Is(err, ErrUnknownOutcome) && errors.Is(err, driver.ErrOutOfMemory) {
 		// The container is lost, but its command's end is known.
 		res.fill(&wire.Exit{Code: 137, Signal: "SIGKILL", OOM: true, Wall: time.Since(began)})
 		return res, nil
@@ -63,6 +73,9 @@ func (c *Container) Exec(ctx context.Context, cmd Cmd) (Result, error) {
 		return res, c.sandbox().Violation(ErrUnknownOutcome, "the guest sent no exit status")
 	}
 	res.fill(reply.Exit)
+	if err = cmp.Or(err, expectErr); err == nil && res.Status == StatusOK && mismatch != nil {
+		res.Status, res.Mismatch = StatusWrong, mismatch
+	}
 	return res, err
 }
 
@@ -85,8 +98,12 @@ func notRun(cause error) error { return fmt.Errorf("%w: %w", ErrNotRun, cause) }
 
 func (c *Container) checkCmd(cmd Cmd) error {
 	switch {
-	case strings.ContainsRune(cmd.Dir, 0):
-		return errors.New("the working directory holds a NUL byte")
+	case strings.ContainsRune(cmd.Dir+cmd.StdinPath, 0):
+		return errors.New("the working directory or the path of stdin holds a NUL byte")
+	case cmd.StdinPath != "" && cmd.Stdin != nil:
+		return errors.New("a command takes stdin or a path for it, not both")
+	case cmd.stdinIsFile() && (cmd.Control != nil || cmd.Terminal != nil):
+		return errors.New("a command with a terminal or a control channel takes no cpu_time, expected output or files for its streams")
 	case max(len(cmd.Args), len(cmd.Env)) > wire.MaxItems:
 		return fmt.Errorf("more than %d arguments or variables", wire.MaxItems)
 	case cmd.Control != nil && (cmd.Stdin != nil || cmd.Terminal != nil):
@@ -94,7 +111,10 @@ func (c *Container) checkCmd(cmd Cmd) error {
 	case cmd.Keep < demux.Head || cmd.Keep > demux.Both:
 		return fmt.Errorf("keep %d: want head, tail or both", cmd.Keep)
 	}
-	return cmp.Or(c.sandbox().Template().Blueprint().Policy.CheckCommand(cmd.Args), security.CheckEnv(cmd.Env), checkUser(cmd.User))
+	if err := cmd.Expect.Validate(); err != nil {
+		return fmt.Errorf("expect: %w", err)
+	}
+	return cmp.Or(c.checkLimits(cmd), c.sandbox().Template().Blueprint().Policy.CheckCommand(cmd.Args), security.CheckEnv(cmd.Env), checkUser(cmd.User))
 }
 
 func (c *Container) execAs(ctx context.Context, user string, exec *wire.Exec, ends wire.IO) (*wire.Reply, error) {
@@ -141,10 +161,13 @@ func (o output) captured() ([]byte, int64) {
 func (r *Result) fill(exit *wire.Exit) {
 	r.ExitCode, r.Signal, r.State = exit.Code, exit.Signal, (*ShellState)(exit.State)
 	r.Duration, r.CPUTime, r.MaxRSS = exit.Wall, exit.CPU, exit.MaxRSS
+	r.Forked = exit.Forked
 	r.StdoutDropped += max(exit.StdoutDropped, 0)
 	r.StderrDropped += max(exit.StderrDropped, 0)
 	switch {
-	case exit.TimedOut:
+	case exit.OverMemory:
+		r.Status = StatusOOM
+	case exit.TimedOut || exit.OverCPU:
 		r.Status = StatusTimeout
 	case exit.Code == 0:
 		r.Status = StatusOK
@@ -154,6 +177,10 @@ func (r *Result) fill(exit *wire.Exit) {
 		r.Status = StatusFailed
 	}
 	switch {
+	case exit.OverMemory:
+		r.Limit = LimitMemory
+	case exit.OverCPU:
+		r.Limit = LimitCPUTime
 	case exit.DiskFull:
 		r.Limit = LimitDisk
 	case exit.OOM && r.Status != StatusOOM:

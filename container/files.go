@@ -22,34 +22,34 @@ var errTooLarge = fmt.Errorf("%w (the limit is %s)", ErrTooLarge, size(MaxReadFi
 
 // fileCall makes a file operation, as [Spec.User]. Every error is a *fs.PathError.
 func (c *Container) fileCall(ctx context.Context, req *wire.Request, ends wire.IO) (*wire.Reply, error) {
-	fail := func(name string, err error) (*wire.Reply, error) {
-		return nil, &fs.PathError{Op: string(req.Op), Path: name, Err: err}
-	}
-	if req.Path == "" || strings.ContainsRune(req.Path, 0) {
-		return fail(req.Path, fs.ErrInvalid)
+	if !isPath(req.Path) {
+		return nil, &fs.PathError{Op: string(req.Op), Path: req.Path, Err: fs.ErrInvalid}
 	}
 	reply, err := c.sandbox().Call(ctx, req, ends, 0)
 	switch {
 	case err != nil:
-		return fail(req.Path, err)
-	case reply.Err == nil:
-		return reply, nil
+		return nil, &fs.PathError{Op: string(req.Op), Path: req.Path, Err: err}
+	case reply.Err != nil:
+		return nil, fileError(req.Op, req.Path, reply.Err)
 	}
+	return reply, nil
+}
 
-	name, cause := req.Path, reply.Err.Unwrap()
-	if (req.Op == wire.OpPack || req.Op == wire.OpUnpack) && reply.Err.Path != "" {
-		name = reply.Err.Path // one file among many
+func isPath(name string) bool { return name != "" && !strings.ContainsRune(name, 0) }
+
+func fileError(op wire.Op, name string, failure *wire.Error) error {
+	if (op == wire.OpPack || op == wire.OpUnpack) && failure.Path != "" {
+		name = failure.Path // one file among many
 	}
-	switch {
+	err := &fs.PathError{Op: string(op), Path: name, Err: failure}
+	switch cause := failure.Unwrap(); {
 	case errors.Is(cause, wire.ErrTooLarge):
-		return fail(name, errTooLarge)
-	case errors.Is(cause, syscall.ENOSPC) && strings.HasPrefix(reply.Err.Text, syscall.ENOSPC.Error()+": "):
-		return fail(name, reply.Err) // it goes on to name a limit
+		err.Err = errTooLarge
+	case errors.Is(cause, syscall.ENOSPC) && strings.HasPrefix(failure.Text, syscall.ENOSPC.Error()+": "): // it goes on to name a limit
 	case cause != nil && !errors.Is(cause, syscall.EAGAIN) && !errors.Is(cause, syscall.EINVAL): // for those, only the text says what is wrong
-		return fail(name, cause) // bare, as os.IsNotExist needs it
-	default:
-		return fail(name, reply.Err)
+		err.Err = cause // bare, as os.IsNotExist needs it
 	}
+	return err
 }
 
 // ReadFile returns a file of up to [MaxReadFile] bytes.

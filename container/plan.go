@@ -106,6 +106,7 @@ func newBlueprint(s Spec, image driver.Image, engine driver.Info) (*sandbox.Blue
 		EnvDefaults: defaultEnv(s.User, cmp.Or(b.Want.CPUs, float64(engine.CPUs))),
 		Reset:       !s.WritableRoot && len(s.CapAdd) == 0,
 		DiskLimit:   s.diskLimit(),
+		Preload:     s.preloadArgs(),
 	}
 	b.Setup.Listen = s.listenPorts()
 	if b.Rules, err = egress.ParseRules(s.AllowHosts); err != nil {
@@ -141,7 +142,7 @@ func bareBlueprint(s Spec, engine driver.Info) (*sandbox.Blueprint, error) {
 	if len(s.listenPorts()) > 0 {
 		return nil, fmt.Errorf("the %s engine leaves commands this machine's whole network, so it takes no allowed host or host port", engine.Name)
 	}
-	return &sandbox.Blueprint{Setup: wire.Setup{Env: s.Env, EnvDefaults: defaultEnv("", float64(engine.CPUs))}}, nil
+	return &sandbox.Blueprint{Setup: wire.Setup{Env: s.Env, EnvDefaults: defaultEnv("", float64(engine.CPUs)), Preload: s.preloadArgs()}}, nil
 }
 
 func defaultEnv(user string, cpus float64) map[string]string {

@@ -53,6 +53,10 @@ type Spec struct {
 	// Env is set for every command, over the image's ENV.
 	// Nothing comes from the host's environment.
 	Env map[string]string
+	// Preload, as "python" or "python:numpy,pandas", keeps the image's Python started in
+	// each container, with those modules imported. A command that is plainly that Python
+	// is then forked from it, and has [Result.Forked]. docs/preload.md has the rules.
+	Preload string
 
 	// Workdir is where commands and relative paths start. It is empty scratch
 	// space that User owns, unless it lies in a mount, or WritableRoot is set
@@ -138,7 +142,10 @@ type Options struct {
 	Policy security.Policy
 	// OnPull, if set, is called from one goroutine as an image is pulled.
 	OnPull func(PullProgress)
-	// Logger is told of the connections that [Spec.AllowHosts] refuses. The zero value is silent.
+	// PreloadOptional lets a container go on without [Spec.Preload] if its image
+	// cannot provide that. It is for a Spec that is used with many images.
+	PreloadOptional bool
+	// Logger is told of that, and of the connections that [Spec.AllowHosts] refuses. The zero value is silent.
 	Logger zerolog.Logger
 }
 

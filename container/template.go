@@ -64,6 +64,7 @@ func prepare(ctx context.Context, d driver.Driver, spec Spec, opts Options) (*Te
 		return nil, err
 	}
 	b.Image, b.User, b.Policy = spec.Image, spec.User, policy
+	b.Setup.PreloadOptional = opts.PreloadOptional
 	return &Template{sandbox: sandbox.NewTemplate(d, b, opts.Logger), info: Info{
 		Engine: engine.Name, Version: engine.Version, Endpoint: engine.Endpoint, Cluster: engine.Cluster, CPUs: engine.CPUs, Memory: engine.Memory,
 		ImageID: image.ID, Platform: path.Join(image.OS, image.Arch), Spec: spec,

@@ -37,7 +37,9 @@ func (s Spec) normalized(policy security.Policy) (Spec, error) {
 	s.Mounts, s.CapAdd, s.AllowMissing = slices.Clone(s.Mounts), slices.Clone(s.CapAdd), slices.Clone(s.AllowMissing)
 	s.AllowHosts, s.HostPorts, s.Scratch = slices.Clone(s.AllowHosts), slices.Clone(s.HostPorts), slices.Clone(s.Scratch)
 
+	_, preloadErr := s.preloadImports()
 	err := cmp.Or(
+		preloadErr,
 		policy.Validate(),
 		policy.CheckImage(s.Image),
 		oneOf("pull", s.Pull, PullMissing, PullAlways, PullNever),

@@ -35,6 +35,8 @@ type quirks struct {
 	apiVersion string
 	// slowdown multiplies the time of each answer.
 	slowdown int
+	// answered is called before an answer is passed on, with the body of one that has created something.
+	answered func(answer *http.Response, body []byte)
 }
 
 // engine returns the engine with these quirks, behind a Unix socket.
@@ -102,6 +104,14 @@ func (q quirks) editCreate(r *http.Request) (refusal string) {
 }
 
 func (q quirks) editAnswer(answer *http.Response) error {
+	if q.answered != nil {
+		var body []byte
+		if answer.StatusCode == http.StatusCreated {
+			body, _ = io.ReadAll(answer.Body)
+			answer.Body = io.NopCloser(bytes.NewReader(body))
+		}
+		q.answered(answer, body)
+	}
 	if q.apiVersion != "" {
 		answer.Header.Set("Api-Version", q.apiVersion)
 	}

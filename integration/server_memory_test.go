@@ -92,8 +92,8 @@ func TestSpentBudgetHoldsUpNothingThatRunningWorkAwaits(t *testing.T) {
 	}
 
 	// A large script's tool runs a large job.
-	job := api.Job{Command: shell("cat"), Files: map[string]api.File{"f": {Data: large, Mode: 0o644}}, Collect: []string{"f"}}
-	job.Stdin, job.Steps = large, []api.Command{{Cmd: api.Argv{"cat", "f", "f"}, Options: api.Options{MaxOutput: 3 << 20}}}
+	job := api.Job{Command: shell("cat"), Files: map[string]api.File{"f": {Data: large, Mode: 0o644}}, Collect: []api.Collect{{Path: "f"}}}
+	job.Stdin.Data, job.Steps = large, []api.Step{{Command: api.Command{Cmd: api.Argv{"cat", "f", "f"}, Options: api.Options{MaxOutput: 3 << 20}}}}
 	padding := strings.Repeat("x", 200_000)
 	script := api.Script{Language: "python", Source: "def main(_): return len(call_tool('t', 0)) #" + padding, Tools: []string{"t"}}
 	result, err := s.RunScript(ctx, script, api.Streams{}, func(ctx context.Context, _ api.Call) (jsontext.Value, error) {

@@ -31,7 +31,7 @@ func TestEveryListedNameWorksInTheFileCalls(t *testing.T) {
 		info, err := api.OpStat.Call(ctx, s.Sandbox("w"), file.Name)
 		check(t, err)
 		wantText(t, "the name in a stat", info.Name, file.Name)
-		job.Collect = append(job.Collect, file.Name)
+		job.Collect = append(job.Collect, api.Collect{Path: file.Name})
 	}
 	wantText(t, "what was read", contents.String(), "213")
 	wantText(t, "what was written", s.sh("w", "cat *"), "newnewnew")
@@ -45,8 +45,9 @@ func TestEveryListedNameWorksInTheFileCalls(t *testing.T) {
 	}
 
 	job.Files = map[string]api.File{name + "d/f": {Data: []byte("4"), Mode: 0o644}}
-	job.Steps = []api.Command{{Cmd: api.Argv{"sh", "-c", `cat f ../"$(printf 'caf\351d')"/f`}, Options: api.Options{Cwd: api.Dir(name + "d")}}}
-	job.Collect = append(job.Collect, name+"gone")
+	job.Steps = []api.Step{{Command: shell(`cat f ../"$(printf 'caf\351d')"/f`)}}
+	job.Steps[0].Cwd = api.Dir(name + "d")
+	job.Collect = append(job.Collect, api.Collect{Path: name + "gone"})
 	result, err := s.Run(ctx, job, api.Streams{})
 	check(t, err)
 	wantText(t, "in a folder of that name", result.Steps[0].Stdout, "44")

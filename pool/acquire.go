@@ -43,6 +43,13 @@ func (p *Pool) Acquire(ctx context.Context) (*Lease, error) {
 	return lease, nil
 }
 
+// WithQueueTimeout returns a context whose calls wait for a container for as long as
+// the callers ahead of them keep getting one. They fail with [ErrExhausted] only once
+// none has for timeout. Zero means [Config.AcquireTimeout], and negative for ever.
+func WithQueueTimeout(ctx context.Context, timeout time.Duration) context.Context {
+	return capacity.WithStallTimeout(ctx, timeout)
+}
+
 // transfer takes a container out of the pool for good, with its slot. ctx ends
 // when that container has been filled.
 func (p *Pool) transfer(ctx context.Context) (*container.Container, *capacity.Slot, error) {
@@ -86,7 +93,7 @@ func (p *Pool) unregister(lease *Lease) {
 func (p *Pool) acquire(ctx context.Context) (*resource, error) {
 	for since := time.Now(); ; {
 		if err := p.group.Acquire(ctx, since, p.config.AcquireTimeout); err != nil {
-			return nil, p.explainWait(err)
+			return nil, p.explainWait(ctx, err)
 		}
 		p.picking.Lock()
 		r, err := p.containers.Acquire(context.WithoutCancel(ctx))
@@ -122,9 +129,10 @@ func (p *Pool) acquire(ctx context.Context) (*resource, error) {
 	}
 }
 
-func (p *Pool) explainWait(err error) error {
+func (p *Pool) explainWait(ctx context.Context, err error) error {
 	if errors.Is(err, capacity.ErrTimeout) {
-		return fmt.Errorf("%w: all %d containers stayed in use for %v", ErrExhausted, p.group.Stats().Limit, p.config.AcquireTimeout)
+		timeout, _ := capacity.Timeout(ctx, p.config.AcquireTimeout)
+		return fmt.Errorf("%w: all %d containers stayed in use for %v", ErrExhausted, p.group.Stats().Limit, timeout)
 	}
 	return err
 }

@@ -57,6 +57,8 @@ type Config struct {
 	// Logger receives the pool's events. They never hold environment values,
 	// arguments or file contents. The zero value is silent.
 	Logger zerolog.Logger
+
+	onDemand bool // its Spec was written for another image
 }
 
 // Reuse says what happens to a container between two leases.

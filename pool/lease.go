@@ -12,6 +12,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/warmpool/warmpool/container"
+	"github.com/warmpool/warmpool/internal/sandbox"
 )
 
 // Lease is the use of one container, from Acquire until Release. It is safe for
@@ -41,6 +42,11 @@ func (l *Lease) Alive() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.ended == nil && l.container.Err() == nil
+}
+
+// KillAll kills what earlier commands have left running. See [container.Container.KillAll].
+func (l *Lease) KillAll(ctx context.Context) error {
+	return l.use(ctx, func(ctx context.Context, c *container.Container) error { return c.KillAll(ctx) })
 }
 
 // Release resets the container and gives it back, or has it destroyed if it
@@ -172,7 +178,7 @@ func (l *Lease) use(ctx context.Context, call func(context.Context, *container.C
 
 func (l *Lease) complete(cmd container.Cmd) container.Cmd {
 	if cmd.Terminal == nil {
-		cmd.Timeout = cmp.Or(cmd.Timeout, l.pool.config.CommandTimeout)
+		cmd.Timeout = cmp.Or(cmd.Timeout, sandbox.DefaultTimeout(l.pool.config.CommandTimeout, cmd.CPUTime))
 	}
 	cmd.Last = cmd.Last && l.pool.config.Reuse != ReuseNever
 	return cmd

@@ -93,6 +93,7 @@ func (m *Manager) demand(v variant) (*demand, error) {
 		defer close(d.ready)
 		config := m.config.Pools[v.pool]
 		config.Spec.Image, config.MinIdle, config.OnPull, config.Policy.AllowImages = v.image, 0, nil, nil
+		config.onDemand = true
 		p, err := m.preparePool(m.open, v.String(), config)
 		if err == nil {
 			p.join(m.queue)

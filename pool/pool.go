@@ -92,7 +92,9 @@ func prepare(ctx context.Context, config Config) (*Pool, error) {
 	if err != nil {
 		return nil, err
 	}
-	template, err := container.Prepare(ctx, config.Engine, config.Spec, container.Options{Policy: config.Policy, OnPull: config.OnPull, Logger: config.Logger})
+	template, err := container.Prepare(ctx, config.Engine, config.Spec, container.Options{
+		Policy: config.Policy, OnPull: config.OnPull, PreloadOptional: config.onDemand, Logger: config.Logger,
+	})
 	if err != nil {
 		return nil, err
 	}

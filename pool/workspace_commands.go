@@ -47,6 +47,16 @@ func (w *Workspace) complete(cmd container.Cmd) container.Cmd {
 	return cmd
 }
 
+// Exec runs a command. See [container.Container.Exec]. It refuses [container.Cmd.CPUTime],
+// since any caller may start another command meanwhile.
+func (w *Workspace) Exec(ctx context.Context, cmd container.Cmd) (container.Result, error) {
+	if cmd.CPUTime > 0 {
+		return container.Result{}, fmt.Errorf("%w: %w: commands may overlap in a workspace, so cpu_time needs a job or a lease",
+			container.ErrNotRun, container.ErrUnenforceable)
+	}
+	return w.calls.Exec(ctx, cmd)
+}
+
 // ExecShell is Exec with the workspace's own [container.Cmd.State]: a shell
 // starts with the directory and exports that the previous one ended with. They
 // are saved with the files. Of commands that overlap, the last to end wins.

@@ -90,7 +90,7 @@ func (p workspacePool) Take(ctx context.Context) (c workspace.Container, slot *c
 
 func (p workspacePool) Reserve(ctx context.Context) (*capacity.Slot, error) {
 	slot, err := p.queue.Reserve(ctx, p.pool.config.AcquireTimeout)
-	return slot, p.pool.explainWait(err)
+	return slot, p.pool.explainWait(ctx, err)
 }
 
 func (p workspacePool) StartOn(ctx context.Context, claim driver.Claim) (workspace.Container, error) {

@@ -13,6 +13,7 @@ import (
 	"sync"
 
 	"github.com/warmpool/warmpool/container"
+	"github.com/warmpool/warmpool/internal/sandbox/python"
 )
 
 // A runner is the program that loads a script and speaks for it. It is an
@@ -37,19 +38,22 @@ var workerArchive = sync.OnceValue(func() string {
 	return text.String()
 })
 
-type interpreter struct{ name, option, runner string }
+type interpreter struct {
+	name   string
+	runner []string
+}
 
 var (
-	jsInterpreters = []interpreter{{"node", "-e", jsRunner}, {"bun", "-e", jsRunner}}
+	jsInterpreters = []interpreter{{"node", []string{"-e", jsRunner}}, {"bun", []string{"-e", jsRunner}}}
 	interpreters   = map[Language][]interpreter{
 		JavaScript: jsInterpreters,
 		TypeScript: jsInterpreters,
-		Python:     {{"python3", "-c", pythonRunner}},
+		Python:     {{"python3", python.Args(python.Module{Name: "runner", Source: pythonRunner})}},
 	}
 )
 
 func (i interpreter) args(flags []string) []string {
-	return slices.Concat([]string{i.name}, flags, []string{i.option, i.runner})
+	return slices.Concat([]string{i.name}, flags, i.runner)
 }
 
 func interpreterNames(language Language) string {

@@ -1,17 +1,13 @@
-"""Loads a script and speaks for it: see session.go. It runs on Python 3.8 or later."""
+"""Loads a script and speaks for it: see session.go. The bootstrap in internal/sandbox/python starts it."""
 
 from __future__ import annotations
-
-import sys
-
-# The working directory comes first in the path, and may hold a json.py.
-own_path, sys.path = sys.path, [entry for entry in sys.path if entry]
 
 import builtins
 import itertools
 import json
 import marshal
 import os
+import sys
 import threading
 import types
 
@@ -170,7 +166,9 @@ def describe(error: BaseException, run: dict[str, Any]) -> dict[str, str]:
 
     linecache.cache[run["name"]] = (0, None, run["source"].splitlines(keepends=True), run["name"])
     account = traceback.TracebackException.from_exception(error)
-    account.stack[:] = [frame for frame in account.stack if frame.filename != "<string>"]  # the runner's
+    account.stack[:] = [
+        frame for frame in account.stack if frame.filename not in ("<string>", "<warmpool>")
+    ]  # the runner's
     message = f"{type(error).__name__}: {error}" if str(error) else type(error).__name__
     return {"message": message[:MAX_ERROR], "stack": "".join(account.format()).rstrip()[-MAX_ERROR:]}
 
@@ -202,7 +200,7 @@ def leave(code: int) -> NoReturn:
     os._exit(code)
 
 
-def main() -> NoReturn:
+def main(own_path: list[str], _loaded: set[str]) -> NoReturn:
     if hasattr(sys, "set_int_max_str_digits"):
         sys.set_int_max_str_digits(0)  # JSON's integers have any length, and the timeout bounds the work
     host = Host()
@@ -223,6 +221,3 @@ def main() -> NoReturn:
     except BaseException as error:  # noqa: BLE001
         host.send(None, type="error", kind="thrown", **describe(error, host.run))
     leave(1)
-
-
-main()

@@ -38,7 +38,7 @@ func newBench(ctx context.Context, o options) (*bench, error) {
 	if os.Getenv("DOCKER_HOST") == "" {
 		return nil, errors.New("DOCKER_HOST is not set: use `make bench`")
 	}
-	for _, path := range []string{o.cli, o.humanEval} {
+	for _, path := range []string{o.cli, o.humanEval, o.goJudge} {
 		if _, err := os.Stat(path); path != "" && err != nil {
 			return nil, err
 		}

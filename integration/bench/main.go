@@ -29,6 +29,8 @@ var rows = []row{
 	{"throughput", throughput},
 	{"idle-memory", idleMemory},
 	{"humaneval", humanEval},
+	{"imports", imports},
+	{"go-judge", besideGoJudge},
 	{"file", largeFile},
 	{"folder", folder},
 	{"cold", cold},
@@ -46,8 +48,8 @@ var rows = []row{
 }
 
 type options struct {
-	only, chart, cli, humanEval string
-	quick                       bool
+	only, chart, cli, humanEval, goJudge string
+	quick                                bool
 }
 
 func main() {
@@ -56,6 +58,7 @@ func main() {
 	flag.StringVar(&o.chart, "chart", "", "draw the latency and throughput rows in an SVG `FILE`")
 	flag.StringVar(&o.cli, "warmpool", "bin/warmpool", "the CLI's `PATH`")
 	flag.StringVar(&o.humanEval, "humaneval", "", "the `PATH` of HumanEval.jsonl.gz")
+	flag.StringVar(&o.goJudge, "go-judge", "", "the absolute `PATH` of a go-judge binary, to measure beside warmpool")
 	flag.BoolVar(&o.quick, "quick", false, "only check that the rows run; the figures mean nothing")
 	flag.Parse()
 

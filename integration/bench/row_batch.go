@@ -17,7 +17,7 @@ func batchScale(ctx context.Context, b *bench) ([]line, error) {
 		jobs := bytes.Repeat([]byte(`{"cmd": ["/bin/true"]}`+"\n"), n)
 		start := time.Now()
 		var err error
-		if peak[i], err = b.batch(ctx, jobs, 4, ""); err != nil {
+		if peak[i], err = b.batch(ctx, jobs, 4, batchResult{Status: "ok"}); err != nil {
 			return nil, err
 		}
 		perJob[i] = time.Since(start).Seconds() / float64(n)
@@ -29,15 +29,19 @@ func batchScale(ctx context.Context, b *bench) ([]line, error) {
 	}, nil
 }
 
-// batch runs jobs through the CLI, checks that each succeeds and prints want,
-// and returns the CLI's peak RSS in bytes.
-func (b *bench) batch(ctx context.Context, jobs []byte, workers int, want string) (peak float64, err error) {
+type batchResult struct {
+	Status, Stdout string
+	Forked         bool
+}
+
+// batch runs jobs through the CLI, checks each result, and returns the CLI's peak RSS in bytes.
+func (b *bench) batch(ctx context.Context, jobs []byte, workers int, want batchResult, flags ...string) (peak float64, err error) {
 	path := filepath.Join(b.dir, "jobs.jsonl")
 	if err := os.WriteFile(path, jobs, 0o644); err != nil {
 		return 0, err
 	}
 	var stdout, stderr bytes.Buffer
-	cmd := b.warmpool(ctx, "batch", "--jobs", fmt.Sprint(workers), path)
+	cmd := b.warmpool(ctx, "batch", append(flags, "--jobs", fmt.Sprint(workers), path)...)
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
 	if err := cmd.Start(); err != nil {
 		return 0, err
@@ -52,11 +56,17 @@ func (b *bench) batch(ctx context.Context, jobs []byte, workers int, want string
 	}
 	results := json.NewDecoder(&stdout)
 	for range bytes.Count(jobs, []byte("\n")) {
-		var res struct{ Status, Stdout, Stderr string }
+		var res struct {
+			batchResult
+			Stderr string
+		}
 		if err := results.Decode(&res); err != nil {
 			return 0, fmt.Errorf("warmpool batch: a result is missing: %w", err)
 		}
-		if res.Status != "ok" || res.Stdout != want {
+		if want.Status != "ok" {
+			res.Stdout = ""
+		}
+		if res.batchResult != want {
 			return 0, fmt.Errorf("warmpool batch: a job went wrong: %+v", res)
 		}
 	}

@@ -43,6 +43,7 @@ type Group struct {
 type waiter struct {
 	since   time.Time
 	timeout time.Duration
+	timer   *time.Timer
 	expired bool
 	done    chan error
 }
@@ -59,17 +60,21 @@ func (q *Queue) NewGroup(limit int, hooks Hooks) *Group {
 //
 // The caller's place in the queue is since, so that one who got a dead container
 // does not go to the back. A positive timeout runs from then too, but never ends
-// the wait for a container that is on its way.
+// the wait for a container that is on its way. See also [WithStallTimeout].
 func (g *Group) Acquire(ctx context.Context, since time.Time, timeout time.Duration) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
 	q := g.queue
+	timeout, onStall := Timeout(ctx, timeout)
 	w := &waiter{since: since, timeout: timeout, done: make(chan error, 1)}
 	q.change(func() { g.enqueue(w) })
 	if timeout > 0 && len(w.done) == 0 {
-		timer := time.AfterFunc(timeout-time.Since(since), func() { q.change(func() { g.expire(w) }) })
-		defer timer.Stop()
+		q.mu.Lock()
+		if len(w.done) == 0 {
+			g.startTimer(w, onStall)
+		}
+		q.mu.Unlock()
 	}
 	select {
 	case err := <-w.done:
@@ -96,7 +101,6 @@ func (g *Group) enqueue(w *waiter) {
 		i--
 	}
 	g.waiters = slices.Insert(g.waiters, i, w)
-
 }
 
 // expire leaves a waiter to dispatch, unless that would not get as far as it.
@@ -108,6 +112,7 @@ func (g *Group) expire(w *waiter) {
 }
 
 func (g *Group) answer(i int, err error) {
+	g.waiters[i].stopTimer()
 	g.waiters[i].done <- err
 	if i == 0 {
 		g.waiters = g.waiters[1:]

@@ -60,7 +60,7 @@ func (c *children) cpuTime() time.Duration {
 	defer c.mu.Unlock()
 	var reaped unix.Rusage
 	_ = unix.Getrusage(unix.RUSAGE_CHILDREN, &reaped) // its arguments are valid
-	total := time.Duration(reaped.Utime.Nano() + reaped.Stime.Nano())
+	total := cpuOf(&reaped)
 	for _, pid := range c.jobPids() {
 		stat, _ := readStat(pid)
 		total += stat.cpu
@@ -85,7 +85,7 @@ func (c *children) stayRunnable() bool {
 // jobPids lists the processes that are not the guest's own.
 func (c *children) jobPids() []int {
 	pids, _ := listPids()
-	return slices.DeleteFunc(pids, func(pid int) bool { return pid == c.self || !c.owns(pid) || hasConnectUID(pid) })
+	return slices.DeleteFunc(pids, func(pid int) bool { return !c.isOfJob(pid, everything) })
 }
 
 func hasWorkingThread(pid int) bool {

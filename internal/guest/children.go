@@ -10,6 +10,7 @@ import (
 	"runtime"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 	"unsafe"
@@ -32,6 +33,8 @@ type children struct {
 	mu       sync.Mutex
 	started  uint32
 	commands []*process // from their start until they are settled
+	// spared is the preloaded interpreter, if one runs. It is a child, but of no job.
+	spared atomic.Int64
 }
 
 // process is a command's first process.
@@ -70,15 +73,19 @@ func newChildren() *children {
 // for the child to inherit, since setting them afterwards would race its forks:
 // the highest OOM score, so that the kernel never picks the guest, and a tag
 // in the obsolete RLIMIT_LOCKS, by which its descendants are found.
-func (c *children) start(path string, args []string, attr *syscall.ProcAttr) (*process, error) {
+func (c *children) start(path string, args []string, attr *syscall.ProcAttr, stack int64) (*process, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 
-	c.started++
-	p := &process{tag: uint64(c.self)<<32 | uint64(c.started), begun: time.Now(), done: make(chan struct{})}
-	if err := setTag(p.tag); err != nil {
+	p := c.newProcess()
+	if err := setTag(0, p.tag); err != nil {
 		return nil, fmt.Errorf("tag the command: %w", err)
 	}
+	restoreStack, err := lendStack(stack)
+	if err != nil {
+		return nil, err
+	}
+	defer restoreStack()
 	if c.oomScore != nil {
 		_, _ = c.oomScore.WriteString("1000")
 		defer c.oomScore.Write(c.ownScore) //nolint:errcheck // lowering it back is always allowed
@@ -90,7 +97,6 @@ func (c *children) start(path string, args []string, attr *syscall.ProcAttr) (*p
 	setSlack(normalSlack)
 
 	attr.Sys.Setsid = true
-	var err error
 	if p.pid, err = syscall.ForkExec(path, args, attr); err != nil {
 		return nil, err
 	}
@@ -98,13 +104,79 @@ func (c *children) start(path string, args []string, attr *syscall.ProcAttr) (*p
 	return p, nil
 }
 
-// reap collects every child that has exited, and reports whether any is left.
-func (c *children) reap() bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.reapLocked()
+// newProcess needs c.mu.
+func (c *children) newProcess() *process {
+	c.started++
+	return &process{tag: uint64(c.self)<<32 | uint64(c.started), begun: time.Now(), done: make(chan struct{})}
 }
 
+// adopt makes a command of an orphan that has started nothing yet.
+func (c *children) adopt(pid int, begun time.Time) (*process, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !isChild(pid) {
+		return nil, unix.ECHILD
+	}
+	p := c.newProcess()
+	if err := setTag(pid, p.tag); err != nil {
+		return nil, err
+	}
+	p.pid, p.begun, c.commands = pid, begun, append(c.commands, p)
+	return p, nil
+}
+
+// spare takes a process out of what counts as a job's.
+func (c *children) spare(p *process) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !p.exited() {
+		c.spared.Store(int64(p.pid))
+	}
+}
+
+// resume lets a process go on that a job has stopped.
+func (c *children) resume(p *process) {
+	c.mu.Lock() // keeps the reaper off it, so the pid is no other's
+	defer c.mu.Unlock()
+	if !p.exited() {
+		_ = unix.Kill(p.pid, unix.SIGCONT)
+	}
+}
+
+// reap collects every child that has exited.
+func (c *children) reap() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.reapLocked()
+}
+
+// anyLeft reports whether any process of any job is left.
+func (c *children) anyLeft() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.anyLeftLocked()
+}
+
+// anyLeftLocked cannot be raced by forks. Each such process is a child of the guest's
+// or descends from one, and that one stays listed, dead or alive, until it is reaped.
+func (c *children) anyLeftLocked() bool {
+	hasChild := c.reapLocked()
+	if !hasChild || c.spared.Load() == 0 {
+		return hasChild
+	}
+	pids, err := listPids()
+	return err != nil || slices.ContainsFunc(pids, func(pid int) bool { return !c.isOwn(pid) && isChild(pid) })
+}
+
+// isOwn reports whether pid is the guest or its preloaded interpreter.
+func (c *children) isOwn(pid int) bool { return pid == c.self || int64(pid) == c.spared.Load() }
+
+func isChild(pid int) bool {
+	var info unix.Siginfo
+	return unix.Waitid(unix.P_PID, pid, &info, unix.WEXITED|unix.WNOHANG|unix.WNOWAIT|unix.WALL, nil) == nil
+}
+
+// reapLocked reports whether any child is left.
 func (c *children) reapLocked() bool {
 	for {
 		pid, err := peekExited()
@@ -115,10 +187,13 @@ func (c *children) reapLocked() bool {
 		var status unix.WaitStatus
 		var usage unix.Rusage
 		reaped, _ := unix.Wait4(pid, &status, unix.WNOHANG|unix.WALL, &usage)
-		if reaped != pid || p == nil || status.Stopped() { // a child that asks to be traced reports its stops
+		if reaped != pid || status.Stopped() { // a child that asks to be traced reports its stops
 			continue
 		}
-		p.cpu += time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+		if c.spared.CompareAndSwap(int64(pid), 0); p == nil {
+			continue
+		}
+		p.cpu += cpuOf(&usage)
 		p.written += usage.Oublock * 512
 		p.maxRSS = max(p.maxRSS, usage.Maxrss<<10)
 		if pid == p.pid && !p.exited() {
@@ -153,7 +228,7 @@ func (c *children) settle(p *process) (cpu time.Duration, maxRSS int64) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	// Whatever survives of the tree is below a child of the guest's.
-	if c.reapLocked() {
+	if c.anyLeftLocked() {
 		for _, stat := range p.survivors() {
 			p.cpu += stat.cpu
 		}
@@ -165,7 +240,7 @@ func (c *children) settle(p *process) (cpu time.Duration, maxRSS int64) {
 // waitNone waits until the guest has no child, which for PID 1 means that no
 // process of any job is left.
 func (c *children) waitNone() error {
-	if !poll(killTimeout, func() bool { return !c.reap() }) {
+	if !poll(killTimeout, func() bool { return !c.anyLeft() }) {
 		return errSurvivor
 	}
 	return nil

@@ -53,7 +53,7 @@ func (w diskGuest) Running() bool {
 		return true
 	}
 	defer w.children.launching.Unlock()
-	return w.children.reap()
+	return w.children.anyLeft()
 }
 
 func (w diskGuest) Blocking(work func()) {

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -21,6 +22,13 @@ import (
 
 // exec runs a command to its end. A reply with an error means that it never started.
 func (g *guest) exec(ctx context.Context, cmd *wire.Exec, ends wire.IO) *wire.Reply {
+	for i, file := range cmd.Files {
+		write := &wire.Request{Op: wire.OpWrite, Path: file.Path, Mode: file.Mode}
+		if reply := g.fileOp(ctx, write, wire.IO{In: bytes.NewReader(file.Data)}); reply.Err != nil {
+			reply.Unwritten = i + 1
+			return reply
+		}
+	}
 	stdout := newSink(ends.Stdout, cmd.StdoutCap, demux.Keep(cmd.Keep))
 	stderr := newSink(ends.Stderr, cmd.StderrCap, demux.Keep(cmd.Keep))
 	if cmd.Merge || cmd.Terminal != nil {
@@ -28,13 +36,22 @@ func (g *guest) exec(ctx context.Context, cmd *wire.Exec, ends wire.IO) *wire.Re
 	}
 	loan := g.unlockForCommand(cmd)
 	defer loan.Return()
+	files, failed := g.openStdioFiles(ctx, cmd, ends)
+	if failed != nil {
+		return failed
+	}
+	defer files.close()
 	run, err := g.launch(cmd, func() (*stdio, error) {
 		if cmd.Terminal != nil {
 			return g.openTerminal(cmd.Terminal, ends.In, stdout)
 		}
 		streams := g.newStdio()
-		if cmd.Control {
+		streams.stdoutFile = files.stdout
+		switch {
+		case cmd.Control:
 			return streams, streams.connect(streams.openControl(ends.In, ends.Control), stdout, stderr)
+		case files.stdin != nil:
+			return streams, streams.connect(streams.lend(0, files.stdin), stdout, stderr)
 		}
 		return streams, streams.connect(streams.openInput(0, ends.In), stdout, stderr)
 	})
@@ -44,6 +61,9 @@ func (g *guest) exec(ctx context.Context, cmd *wire.Exec, ends wire.IO) *wire.Re
 
 	exit := run.wait(ctx, cmp.Or(stderr, stdout))
 	reply := &wire.Reply{Exit: exit}
+	if files.stdout != nil && g.sendStdout(ctx, files.stdout, stdout) != nil {
+		reply.Exit = nil // a part of the output must not be judged
+	}
 	reply.Stdout, exit.StdoutDropped = stdout.captured()
 	reply.Stderr, exit.StderrDropped = stderr.captured()
 	return reply
@@ -57,6 +77,10 @@ type running struct {
 	before  cgroup.Events
 	wasFull []string // the scratch folders that were full before it
 	state   *os.File // where its shell reports, if it does
+	fork    *fork    // nil unless it was offered to the preloaded interpreter
+
+	cpuStart time.Duration // of the container's counter, if it has a limit on that
+	peak     int64         // the most resident memory that a check has seen
 
 	// One of these two is set.
 	first   *process
@@ -73,12 +97,18 @@ func (r *running) wait(ctx context.Context, stderr io.Writer) *wire.Exit {
 		return &wire.Exit{Code: r.refusal.code}
 	}
 	g := r.guest
-	exit, endedIn := g.await(ctx, r.first, r.cmd.Timeout)
+	exit, endedIn := r.await(ctx)
 	if !exit.TimedOut {
 		r.streams.drain(ctx, r.first)
 	}
+	if r.cmd.CPUTime > 0 || r.cmd.Memory > 0 { // what it leaves running would escape its limits
+		r.pastLimit()
+		g.children.kill(r.tree())
+	}
 	exit.DiskFull = g.hitDiskLimit(r.first)
 	exit.CPU, exit.MaxRSS = g.children.settle(r.first)
+	r.judgeLimits(exit)
+	exit.Forked = r.fork.finish()
 	r.streams.finish()
 
 	after, failed := g.cgroup.Events(), exit.Code != 0 || exit.TimedOut
@@ -91,27 +121,47 @@ func (r *running) wait(ctx context.Context, stderr io.Writer) *wire.Exit {
 	return exit
 }
 
-// await waits for a command's first process. At the timeout, or when ctx ends,
-// it ends the whole tree, and also returns the folder that the process was in.
-func (g *guest) await(ctx context.Context, p *process, timeout time.Duration) (exit *wire.Exit, endedIn string) {
-	var expired <-chan time.Time
-	if timeout > 0 {
-		timer := time.NewTimer(timeout)
-		defer timer.Stop()
-		expired = timer.C
+// tree returns the command's processes. Under a limit on processor time there are no others.
+func (r *running) tree() *process {
+	if r.cmd.CPUTime > 0 {
+		return everything
+	}
+	return r.first
+}
+
+// await waits for a command's first process. At the timeout or a limit, or when ctx
+// ends, it ends the whole tree, and also returns the folder that the process was in.
+func (r *running) await(ctx context.Context) (exit *wire.Exit, endedIn string) {
+	children, p := r.guest.children, r.first
+	var expired, check <-chan time.Time
+	if r.cmd.Timeout > 0 {
+		expired = time.After(r.cmd.Timeout)
+	}
+	if r.cmd.CPUTime > 0 || r.cmd.Memory > 0 {
+		check = time.Tick(limitInterval)
 	}
 	exit = new(wire.Exit)
-	select {
-	case <-p.done:
-	case <-ctx.Done():
-	case <-expired:
-		g.children.reap() // a starved guest may not have seen an exit that came in time
-		exit.TimedOut = !p.exited()
+	grace := wire.KillGrace
+	for waiting := true; waiting; {
+		waiting = false
+		select {
+		case <-p.done:
+		case <-ctx.Done():
+		case <-expired:
+			children.reap() // a starved guest may not have seen an exit that came in time
+			exit.TimedOut = !p.exited()
+		case <-check:
+			if waiting = !r.pastLimit(); !waiting {
+				grace = 0
+			}
+		}
 	}
 	if !p.exited() {
 		endedIn, _ = workingDir(strconv.Itoa(p.pid))
-		g.children.terminate(context.WithoutCancel(ctx), p, wire.KillGrace)
-		g.children.kill(p)
+		if grace > 0 {
+			children.terminate(context.WithoutCancel(ctx), r.tree(), grace)
+		}
+		children.kill(r.tree())
 		<-p.done // if it cannot be killed, the host's backstop removes the container
 	}
 

@@ -18,8 +18,6 @@ import (
 	"github.com/warmpool/warmpool/internal/sandbox/wire"
 )
 
-var errSpecial = errors.New("not a regular file")
-
 func (g *guest) fileOp(ctx context.Context, req *wire.Request, ends wire.IO) *wire.Reply {
 	writes := !slices.Contains([]wire.Op{wire.OpRead, wire.OpStat, wire.OpList, wire.OpPack}, req.Op)
 	return g.inSlot(ctx, ends, writes, func(host io.ReadWriter) (*wire.Reply, error) { return g.doFileOp(ctx, req, host) })
@@ -64,7 +62,7 @@ func (g *guest) doFileOp(ctx context.Context, req *wire.Request, host io.ReadWri
 func openRegular(name string, flag int) (*os.File, fs.FileInfo, error) {
 	file, err := os.OpenFile(name, flag|unix.O_NONBLOCK|unix.O_NOCTTY, 0)
 	if errors.Is(err, unix.ENXIO) {
-		return nil, nil, errSpecial
+		return nil, nil, wire.ErrNotRegular
 	}
 	if err != nil {
 		return nil, nil, err
@@ -75,7 +73,7 @@ func openRegular(name string, flag int) (*os.File, fs.FileInfo, error) {
 	case info.IsDir():
 		err = unix.EISDIR
 	case !info.Mode().IsRegular():
-		err = errSpecial
+		err = wire.ErrNotRegular
 	default:
 		return file, info, nil
 	}

@@ -28,6 +28,7 @@ type guest struct {
 	footprint *footprint
 	blocking  chan struct{} // a slot for each file operation in a system call
 	program   string        // the guest's own path, for a job to run
+	tempDir   string
 
 	jobs      jobs
 	tunnels   tunnels
@@ -36,6 +37,7 @@ type guest struct {
 	printed   atomic.Int64 // reads of a command's output
 	activity  activity     // as the host last saw it
 	writers   writers
+	preload   preload
 	saving    chan struct{} // held by a save or a restore
 
 	// calls is held for writing by a setup or a reset, and for reading by
@@ -54,9 +56,9 @@ type guest struct {
 
 func newGuest() (*guest, error) {
 	// First, since harden takes the guest's own files in /proc out of its reach.
-	g := &guest{program: wire.GuestPath, children: newChildren(), footprint: newFootprint(), blocking: make(chan struct{}, maxBlocking)}
+	g := &guest{program: wire.GuestPath, tempDir: "/tmp", children: newChildren(), footprint: newFootprint(), blocking: make(chan struct{}, maxBlocking)}
 	g.tunnels.accepted = make(chan arrival)
-	g.activity.at = time.Now()
+	g.activity.at, g.preload.guest = time.Now(), g
 	g.boundDisk(0, nil, nil)
 	g.writers.children, g.saving = g.children, make(chan struct{}, 1)
 	return g, harden()
@@ -95,6 +97,9 @@ func (g *guest) shared(ctx context.Context, req *wire.Request, ends wire.IO) *wi
 		return g.exec(ctx, req.Exec, ends)
 	case wire.OpStop:
 		return wire.Fail(g.stop(ctx, req.Grace, req.Flag))
+	case wire.OpKillAll:
+		g.preload.dropUnclean()
+		return wire.Fail(g.children.killAll(killTimeout))
 	case wire.OpStart:
 		return g.start(req.Exec)
 	case wire.OpProcesses:
@@ -106,7 +111,7 @@ func (g *guest) shared(ctx context.Context, req *wire.Request, ends wire.IO) *wi
 	case wire.OpForward:
 		return wire.Fail(forward(ctx, req.Port, ends))
 	case wire.OpBusy:
-		return &wire.Reply{Flag: g.children.reap()}
+		return &wire.Reply{Flag: g.children.anyLeft()}
 	case wire.OpWorked:
 		return &wire.Reply{Flag: g.worked(&g.activity)}
 	case wire.OpSkipIDs:
@@ -172,7 +177,18 @@ func (g *guest) setup(setup *wire.Setup) *wire.Reply {
 	trees := savedTrees(g.workdir, cmp.Or(setup.Home, os.Getenv("HOME")), setup.Scratch, setup.Mounts, mounts)
 	g.saver = save.New(trees, &g.writers)
 	g.boundDisk(setup.DiskLimit, trees, mounts)
-	return g.report(found)
+	var preloadErr error
+	if g.preload.args = setup.Preload; !setup.Claimed { // there, the first command starts it
+		preloadErr = g.startPreload()
+	}
+	if preloadErr != nil && !setup.PreloadOptional {
+		return wire.Fail(preloadErr)
+	}
+	reply := g.report(found)
+	if preloadErr != nil && reply.Report != nil {
+		g.preload.args, reply.Report.PreloadError = nil, preloadErr.Error()
+	}
+	return reply
 }
 
 func (g *guest) report(mounts []wire.MountReport) *wire.Reply {
@@ -191,6 +207,22 @@ func (g *guest) reset() *wire.Reply {
 	g.jobs.forget()
 	g.persist.Store(nil)
 	g.footprint.trim()
-	restore := func() error { return g.baseline.Restore(g.children.waitNone) }
-	return wire.Fail(g.tunnels.without(func() error { return g.disk.Reset(restore) }))
+	if err := g.restoreBaseline(); err != nil {
+		return wire.Fail(err)
+	}
+	return wire.Fail(g.startPreload())
+}
+
+func (g *guest) restoreBaseline() error {
+	restore := func() error { return g.baseline.Restore(g.preload.outlastJobs, g.children.waitNone) }
+	return g.tunnels.without(func() error { return g.disk.Reset(restore) })
+}
+
+// startPreload starts the interpreter unless it runs, and removes the files that its imports have written.
+func (g *guest) startPreload() error {
+	started, err := g.preload.startClean()
+	if started && g.baseline != nil && g.baseline.Fit() {
+		return g.restoreBaseline()
+	}
+	return err
 }

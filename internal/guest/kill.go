@@ -43,22 +43,44 @@ func (c *children) kill(tree *process) {
 	poll(killTimeout, func() bool { return c.signal(tree, unix.SIGKILL) == 0 })
 }
 
-// signal sends sig to a command's tree, and returns how many processes got it.
-func (c *children) signal(tree *process, sig unix.Signal) int {
-	pids, err := listPids()
-	if err != nil {
-		return 1 // unknown, so the caller tries again
+// killAll ends every process of every job, and returns once it is certain that none is left.
+func (c *children) killAll(timeout time.Duration) error {
+	if !poll(timeout, func() bool { return !c.anyLeft() || c.signal(everything, unix.SIGKILL) == 0 && !c.anyLeft() }) {
+		return errSurvivor
 	}
+	return nil
+}
 
+// signal sends sig to a command's tree, and returns how many processes got it.
+//
+// A process that keeps forking and exiting outruns any one listing. So SIGKILL goes
+// on while new ones appear, and the dead, which are not reaped, use up its room.
+func (c *children) signal(tree *process, sig unix.Signal) int {
+	const maxRounds = 64
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	count := 0
-	for _, pid := range pids {
-		if pid != c.self && (tree == everything || tree.includes(pid)) && c.owns(pid) && unix.Kill(pid, sig) == nil {
-			count++
+	signalled := map[int]bool{}
+	for range maxRounds {
+		pids, err := listPids()
+		if err != nil {
+			return 1 // unknown, so the caller tries again
+		}
+		before := len(signalled)
+		for _, pid := range pids {
+			if !signalled[pid] && c.isOfJob(pid, tree) && unix.Kill(pid, sig) == nil {
+				signalled[pid] = true
+			}
+		}
+		if sig != unix.SIGKILL || len(signalled) == before {
+			break
 		}
 	}
-	return count
+	return len(signalled)
+}
+
+// isOfJob leaves out `guest connect`, which a guest with CAP_KILL could reach.
+func (c *children) isOfJob(pid int, tree *process) bool {
+	return !c.isOwn(pid) && (tree == everything || tree.includes(pid)) && c.owns(pid) && !hasConnectUID(pid)
 }
 
 // owns reports whether the guest may signal pid. A guest that is not PID 1

@@ -37,18 +37,25 @@ func (g *guest) launch(cmd *wire.Exec, open func() (*stdio, error)) (*running, e
 	defer g.writers.leave()
 	g.children.launching.Lock()
 	defer g.children.launching.Unlock()
+	run := &running{guest: g, cmd: cmd}
+	var err error
+	if cmd.CPUTime > 0 {
+		if run.cpuStart, err = g.startClock(); err != nil {
+			return nil, err
+		}
+	}
 	streams, err := open()
 	if err != nil {
 		return nil, fmt.Errorf("open the command's streams: %w", err)
 	}
 	g.footprint.trim()
 	g.disk.Starting()
-	run := &running{guest: g, cmd: cmd, streams: streams, before: g.cgroup.Events(), wasFull: g.fullScratch()}
+	run.streams, run.before, run.wasFull = streams, g.cgroup.Events(), g.fullScratch()
 	args := cmd.Args
 	if cmd.State != nil {
 		args, run.state = g.wrapShell(args)
 	}
-	run.first, err = g.spawn(args, g.procAttr(cmd, streams, run.state))
+	run.first, err = run.spawn(args, g.procAttr(cmd, streams, run.state))
 	streams.started()
 	if run.refusal, _ = errors.AsType[*startError](err); err != nil && run.refusal == nil {
 		streams.finish()
@@ -74,8 +81,7 @@ func (g *guest) procAttr(cmd *wire.Exec, streams *stdio, state *os.File) *syscal
 		attr.Files = append(attr.Files, uintptr(fd))
 	}
 	if state != nil {
-		const closed = ^uintptr(0)
-		attr.Files = append(append(attr.Files, slices.Repeat([]uintptr{closed}, stateFD-len(attr.Files))...), state.Fd())
+		attr.Files = withFile(attr.Files, stateFD, state.Fd())
 	}
 	if _, set := env["TERM"]; streams.terminal && !set {
 		attr.Env = append(attr.Env, "TERM=xterm")
@@ -87,7 +93,13 @@ func (g *guest) procAttr(cmd *wire.Exec, streams *stdio, state *os.File) *syscal
 	return attr
 }
 
-func (g *guest) spawn(args []string, attr *syscall.ProcAttr) (*process, error) {
+// withFile adds a descriptor with a high number, and leaves those below it closed.
+func withFile(files []uintptr, number int, file uintptr) []uintptr {
+	const closed = ^uintptr(0)
+	return append(append(files, slices.Repeat([]uintptr{closed}, number-len(files))...), file)
+}
+
+func (r *running) spawn(args []string, attr *syscall.ProcAttr) (*process, error) {
 	var search string
 	for _, entry := range attr.Env {
 		if value, ok := strings.CutPrefix(entry, "PATH="); ok {
@@ -99,8 +111,11 @@ func (g *guest) spawn(args []string, attr *syscall.ProcAttr) (*process, error) {
 	if !found {
 		return nil, explain(errNotInPath, name, attr.Dir)
 	}
+	if r.fork = r.guest.preload.offer(r.cmd, program, args, attr); r.fork != nil {
+		return r.fork.process, nil
+	}
 	for wait := time.Millisecond; ; wait *= 2 {
-		p, err := g.children.start(program, args, attr)
+		p, err := r.guest.children.start(program, args, attr, r.cmd.Stack)
 		if err == nil {
 			return p, nil
 		}

@@ -45,7 +45,7 @@ func run(args []string) error {
 	case mode == wire.ModeConnect && n == 0:
 		return runConnect()
 	case mode == wire.ModeSolo && n == 0:
-		return runSolo(wire.GuestPath)
+		return runSolo(wire.GuestPath, "/tmp")
 	case mode == wire.ModeProcess && n == 1:
 		return runProcess(args[0])
 	case mode == wire.ModeRelay && n <= 1:

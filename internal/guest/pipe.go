@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"io"
 	"os"
 	"syscall"
@@ -44,6 +45,35 @@ func newPipe(childReads bool) (*pipe, int, error) {
 		unix.Close(theirs)
 	}
 	return p, theirs, err
+}
+
+// newSocketPair is newPipe for both directions.
+func newSocketPair() (*pipe, int, error) {
+	fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return nil, -1, err
+	}
+	p, err := openPipe(fds[0])
+	if err != nil {
+		unix.Close(fds[1])
+	}
+	return p, fds[1], err
+}
+
+// sendFiles writes to a socket that has room for a first part, which the descriptors go with.
+func (p *pipe) sendFiles(b []byte, files ...uintptr) (err error) {
+	fds := make([]int, len(files))
+	for i, file := range files {
+		fds[i] = int(file)
+	}
+	sent := 0
+	closedErr := p.raw.Control(func(fd uintptr) {
+		sent, err = unix.SendmsgN(int(fd), b, unix.UnixRights(fds...), nil, unix.MSG_NOSIGNAL)
+	})
+	if err = cmp.Or(closedErr, err); err == nil {
+		_, err = p.Write(b[sent:])
+	}
+	return err
 }
 
 func transfer(trap, fd uintptr, b []byte) (int, error) {

@@ -5,6 +5,7 @@ package main
 import (
 	"bytes"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -75,20 +76,31 @@ func hasConnectUID(pid int) bool {
 	return unix.Stat("/proc/"+strconv.Itoa(pid), &stat) == nil && stat.Uid == wire.ConnectUID
 }
 
-// survivors describes the processes of p's tree that have not been reaped.
-func (p *process) survivors() []procStat {
+// pids lists the processes of p's tree that have not been reaped.
+func (p *process) pids() []int {
 	pids, _ := listPids()
-	self := os.Getpid()
+	self := os.Getpid() // the guest bears the newest tag
+	return slices.DeleteFunc(pids, func(pid int) bool { return pid == self || !p.includes(pid) })
+}
+
+// survivors describes them.
+func (p *process) survivors() []procStat {
 	var stats []procStat
-	for _, pid := range pids {
-		if pid == self || !p.includes(pid) { // the guest bears the newest tag
-			continue
-		}
+	for _, pid := range p.pids() {
 		if stat, ok := readStat(pid); ok {
 			stats = append(stats, stat)
 		}
 	}
 	return stats
+}
+
+// readMemory returns a size from the status of a process, in bytes, or 0.
+func readMemory(pid int, field string) int64 {
+	status, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/status")
+	_, rest, _ := bytes.Cut(status, []byte("\n"+field+":"))
+	value, _, _ := bytes.Cut(rest, []byte("kB"))
+	kib, _ := strconv.ParseInt(string(bytes.TrimSpace(value)), 10, 64)
+	return kib << 10
 }
 
 // workingDir returns the folder that a process is in, even if that has been deleted.

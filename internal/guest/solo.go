@@ -15,7 +15,7 @@ import (
 
 // runSolo serves one session on stdin and stdout, then kills what it started.
 // It shares its pid namespace, so it signals only its own descendants.
-func runSolo(program string) error {
+func runSolo(program, tempDir string) error {
 	// Orphans stay below the guest, where it can find them.
 	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
 		return fmt.Errorf("become a subreaper: %w", err)
@@ -24,12 +24,13 @@ func runSolo(program string) error {
 	if err != nil {
 		return err
 	}
-	g.program = program
+	g.program, g.tempDir = program, tempDir
 	stream, err := openDuplex(0, 1)
 	if err != nil {
 		return err
 	}
 	defer g.children.kill(everything)
+	defer g.children.spared.Store(0)
 	return wire.Serve(stream, g.handle)
 }
 
@@ -50,5 +51,5 @@ func runProcess(scratch string) error {
 		return err
 	}
 	unix.Umask(0o022)
-	return runSolo(os.Args[0])
+	return runSolo(os.Args[0], tmp)
 }

@@ -47,6 +47,8 @@ type stdio struct {
 	pumps    progress
 	printed  *atomic.Int64
 	terminal bool
+	// stdoutFile, if set, takes the place of that pipe.
+	stdoutFile *os.File
 }
 
 func (g *guest) newStdio() *stdio {
@@ -94,6 +96,9 @@ func (s *stdio) openOutput(fd int, to *sink) error {
 	if to == nil {
 		s.child[fd] = s.child[1]
 		return nil
+	}
+	if fd == 1 && s.stdoutFile != nil {
+		return s.lend(fd, s.stdoutFile)
 	}
 	from, child, err := newPipe(false)
 	if err != nil {

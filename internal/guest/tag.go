@@ -22,8 +22,8 @@ var tagResource = sync.OnceValues(func() (int, error) {
 	return 0, errors.New("commands cannot be told apart: leave the engine's ulimit for locks or for rss unlimited")
 })
 
-// setTag gives the guest the tag that its next child is to inherit.
-func setTag(tag uint64) error {
+// setTag tags a process. For pid 0 that is the guest, whose next child inherits the tag.
+func setTag(pid int, tag uint64) error {
 	resource, err := tagResource()
 	if err != nil {
 		return err
@@ -33,7 +33,7 @@ func setTag(tag uint64) error {
 		return err
 	}
 	limit.Cur = tag
-	return unix.Setrlimit(resource, &limit)
+	return unix.Prlimit(pid, resource, &limit, nil)
 }
 
 // tagOf returns the tag that pid carries, or 0 if it cannot be read.

@@ -43,6 +43,7 @@ type Container struct {
 	supervisor sync.WaitGroup
 	link       atomic.Pointer[link]
 	calls      callTracker
+	commands   sync.RWMutex // see BeginCommand; no one waits for it
 	uploads    uploads
 	tunnels    *tunnels      // nil if the blueprint lets nothing out
 	terminals  atomic.Uint64 // the last id given to one
@@ -72,6 +73,9 @@ func (c *Container) connect(ctx context.Context, sources []fs.FileInfo, begun ti
 	c.supervisor.Go(c.supervise)
 	if err := c.measure(ctx, report, sources); err != nil {
 		return fmt.Errorf("start a container: %w", err)
+	}
+	if report.PreloadError != "" {
+		c.template.logger.Warn().Str("error", fmt.Sprintf("%.500s", report.PreloadError)).Msg("Python commands start cold in this image")
 	}
 	c.startTunnels()
 	return c.verify()

@@ -59,7 +59,7 @@ func (c *Container) guestFor(ctx context.Context, user User) (*wire.Client, erro
 	// HOME stays the engine's choice for that user, since the container's own
 	// belongs to someone else.
 	setup := c.blueprint.Setup
-	setup.Reset, setup.Listen, setup.Env = false, nil, c.blueprint.CommandEnv
+	setup.Reset, setup.Listen, setup.Preload, setup.Env = false, nil, nil, c.blueprint.CommandEnv
 	setup.EnvDefaults = maps.Clone(setup.EnvDefaults)
 	setup.EnvDefaults["USER"] = user.Name
 	client, report, err := c.openGuest(ctx, user.ID, setup)

@@ -23,7 +23,7 @@ import (
 type Options struct {
 	// Jobs is how many run at a time; at least 1.
 	Jobs int
-	// Defaults holds the timeout and the limits on output that a job inherits.
+	// Defaults holds the limits that a job inherits.
 	Defaults api.Command
 	// Settings describes the service's pools, as [api.Workspaces] does. Nil
 	// means that nothing is known of them.
@@ -40,7 +40,7 @@ type Options struct {
 
 // Summary counts the jobs that have a result.
 type Summary struct {
-	OK, Failed, Timeout, OOM, Errors int
+	OK, Wrong, Failed, Timeout, OOM, Errors int
 	// Resumed of those had it before the batch began.
 	Resumed int
 	// Total is the number of jobs, or 0 until the input has ended.
@@ -50,12 +50,14 @@ type Summary struct {
 }
 
 // Done returns the number of jobs that have a result.
-func (s Summary) Done() int { return s.OK + s.Failed + s.Timeout + s.OOM + s.Errors }
+func (s Summary) Done() int { return s.OK + s.Wrong + s.Failed + s.Timeout + s.OOM + s.Errors }
 
 func (s *Summary) count(status container.Status) {
 	switch status {
 	case container.StatusOK:
 		s.OK++
+	case container.StatusWrong:
+		s.Wrong++
 	case container.StatusFailed:
 		s.Failed++
 	case container.StatusTimeout:

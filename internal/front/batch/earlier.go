@@ -29,7 +29,7 @@ type earlierResult struct {
 	claimed bool
 }
 
-var verdicts = []container.Status{container.StatusOK, container.StatusFailed, container.StatusTimeout, container.StatusOOM}
+var verdicts = []container.Status{container.StatusOK, container.StatusFailed, container.StatusTimeout, container.StatusOOM, container.StatusWrong}
 
 // earlierResults is searched by hash, once sorted. It is a slice because a map
 // would take several times the memory.

@@ -38,7 +38,8 @@ func (a *app) batchCommand() *cobra.Command {
   {"id": "a", "cmd": ["python3", "t.py"], "files": {"t.py": "print(1)"}, "timeout": "5s"}
 
 Only "cmd" is required: an array is a program and its arguments, and a string goes to /bin/sh.
-The other keys are id, meta, files, ` + strings.Join(api.CommandKeys(), ", ") + `, steps, collect,
+The other keys are id, meta, files, ` + strings.Join(api.CommandKeys(), ", ") + `,
+steps, fail_fast, collect,
 image and pool.
 
 The exit code is 0 if every job got a verdict (ok, failed, timeout or oom), 1 if a job has the
@@ -202,7 +203,7 @@ func describe(s batch.Summary) string {
 	for _, count := range []struct {
 		n    int
 		name string
-	}{{s.OK, "ok"}, {s.Failed, "failed"}, {s.Timeout, "timeout"}, {s.OOM, "oom"}, {s.Errors, "error"}} {
+	}{{s.OK, "ok"}, {s.Wrong, "wrong"}, {s.Failed, "failed"}, {s.Timeout, "timeout"}, {s.OOM, "oom"}, {s.Errors, "error"}} {
 		if count.n > 0 {
 			parts = append(parts, fmt.Sprint(count.n, " ", count.name))
 		}

@@ -25,6 +25,7 @@ const (
 	exitIncomplete = 1 // a job has no verdict, the boundary has a gap, or a save is damaged
 	exitTimeout    = 124
 	exitFailure    = 125 // warmpool itself failed
+	exitKilled     = 137
 )
 
 // exitError ends the program with this code and nothing more to say.

@@ -55,7 +55,7 @@ The exit code is the command's, 124 after a timeout, or 125 if warmpool itself f
 				result.Outcome = api.NoVerdict(err)
 			} else {
 				a.notice(result.Notice)
-				a.explain(result.Outcome, container.Spec{}, flags.command.Timeout)
+				a.explain(result.Outcome, container.Spec{}, flags.command)
 			}
 			return a.conclude(cmd.Context(), &flags.foreground, result, result.Outcome, err)
 		},

@@ -61,6 +61,9 @@ func (a *app) conclude(ctx context.Context, g *foreground, result any, outcome a
 	case outcome.Status == container.StatusTimeout:
 		return exitError(exitTimeout)
 	}
+	if outcome.Status == container.StatusOOM && outcome.ExitCode == 0 { // it passed --max-rss, and ended before a check
+		return exitError(exitKilled)
+	}
 	return exitError(outcome.ExitCode)
 }
 
@@ -88,9 +91,18 @@ func (p pipeWriter) Write(data []byte) (int, error) {
 
 // explain tells of an ending that the command's own output may not. spec is
 // zero for a server's container.
-func (a *app) explain(outcome api.Outcome, spec container.Spec, timeout api.Duration) {
+func (a *app) explain(outcome api.Outcome, spec container.Spec, command api.Command) {
+	switch {
+	case outcome.Limit == container.LimitCPUTime:
+		a.say("the command used up its processor time (see --cpu-time)")
+		return
+	case outcome.Limit == container.LimitMemory && outcome.Status == container.StatusOOM:
+		a.say("a process of the command had %s resident (see --max-rss)", units.BytesSize(float64(outcome.MaxRSSBytes)))
+		return
+	}
+	timeout := command.Timeout
 	after, memory, processes := "", "memory", "processes"
-	if spec.Image != "" && timeout == 0 {
+	if spec.Image != "" && timeout == 0 && command.CPUTime <= 0 {
 		timeout = api.Duration(container.DefaultTimeout)
 	}
 	if timeout > 0 {

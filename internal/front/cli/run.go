@@ -71,7 +71,7 @@ func (a *app) runJob(cmd *cobra.Command, flags *runFlags) (api.Result, error) {
 	}
 	result, err := service.Run(ctx, api.Job{Command: flags.command}, a.streams(&flags.foreground))
 	if err == nil {
-		a.explain(result.Outcome, spec, flags.command.Timeout)
+		a.explain(result.Outcome, spec, flags.command)
 	}
 	return result, err
 }

@@ -90,7 +90,7 @@ func (a *app) script(cmd *cobra.Command, flags *scriptFlags, file string) error 
 	}
 	a.notice(result.Process.Notice)
 	if !flags.json { // a failure tells of the status itself
-		a.explain(api.Outcome{Exit: &api.Exit{Limit: result.Process.Limit}}, container.Spec{}, 0)
+		a.explain(api.Outcome{Exit: &api.Exit{Limit: result.Process.Limit}}, container.Spec{}, api.Command{})
 	}
 	switch {
 	case flags.json:

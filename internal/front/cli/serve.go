@@ -81,6 +81,7 @@ func (a *app) serve(ctx context.Context, flags *config.Server, cfg pool.ManagerC
 	handler := server.New(local.NewSharedWorkspaces(manager, either(cfg.SharedState, cfg.StateDir, "")), local.NewLeases(manager, cfg.Pools), server.Options{
 		Token: listener.token, Logger: cfg.Logger, Ping: manager.Pools()[pool.DefaultPool].Ping,
 		MaxBuffered: flags.MaxBuffered, SpillDir: spillDir,
+		WaitInQueue: flags.Private, SandboxFusion: flags.Compat == config.CompatSandboxFusion,
 	})
 
 	cfg.Logger.Info().Str("host", listener.host).Str("state", cfg.StateDir).Msg("serving")

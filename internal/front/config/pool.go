@@ -46,6 +46,7 @@ func (s *Pool) addSpecFlags(cmd *cobra.Command, storage container.Storage, shown
 		f.Var(OneOf(&spec.Pull, container.PullMissing, container.PullAlways, container.PullNever), "pull", "when to pull the image")
 		f.StringVar(&spec.Platform, "platform", "", "the image's `OS/ARCH` (default: the engine's)")
 		DefineEnvFlags(f, &spec.Env, "for every command")
+		f.StringVar(&spec.Preload, "preload", "", "fork Python commands from a started interpreter that has imported these modules: `python[:MODULE,...]`")
 		f.VarP(mounts(&spec.Mounts), "volume", "v", "mount a host file or folder, read-only unless the option is rw; z or Z relabels it for SELinux; repeatable")
 		f.StringVarP(&spec.Workdir, "workdir", "w", container.DefaultWorkdir, "the scratch `DIR` where commands start")
 		f.StringVarP(&spec.User, "user", "u", "", "run as `USER[:GROUP]` (default: your uid:gid; 1000:1000 for root)")

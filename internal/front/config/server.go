@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"maps"
 	"path/filepath"
 	"time"
@@ -15,6 +16,12 @@ import (
 // defaultAllowedImages are those that a client may ask for, unless the operator lists others.
 var defaultAllowedImages = []string{"python:*", "node:*", "alpine:*", "debian:*", "ubuntu:*"}
 
+// CompatSandboxFusion is the one value of --compat.
+const CompatSandboxFusion = "sandbox-fusion"
+
+// privateAcquireTimeout runs only while the queue stands still, and outlasts several default commands.
+const privateAcquireTimeout = 5 * time.Minute
+
 // Server is what the flags and the config file say about a server.
 type Server struct {
 	Pool                    // what all pools have in common
@@ -26,7 +33,7 @@ type Server struct {
 	Private, SharedState, StdinFlags bool
 	MaxBuffered                      int64
 	Grace                            time.Duration
-	LogLevel, LogFormat              string
+	LogLevel, LogFormat, Compat      string
 }
 
 func (s *Server) AddTo(cmd *cobra.Command) {
@@ -38,6 +45,7 @@ func (s *Server) AddTo(cmd *cobra.Command) {
 		f.BoolVar(&s.Private, "private", false, "end when stdin does and leave nothing running; the socket and the state default to a temporary folder")
 		f.BoolVar(&s.SharedState, "shared-state", false, "with --private, --state-dir defaults to the folder private within the default one, so workspaces last")
 		f.BoolVar(&s.StdinFlags, "stdin-flags", false, "read more flags from stdin, as a JSON array of strings, which keeps their values out of ps")
+		f.Var(OneOf(&s.Compat, CompatSandboxFusion), "compat", "also serve this program's POST /run_code, which RL trainers such as verl call")
 		f.Var(sizeLimit(&s.MaxBuffered, "1g"), "max-buffered", "most memory for requests and results together, beyond which they wait or go to disk, or none")
 		f.Var(TimeLimit(&s.Grace, "10s"), "shutdown-grace", "how long calls may go on after a signal, or none for ever")
 		f.Var(OneOf(&s.LogLevel, "debug", "info", "warn", "error", "disabled"), "log-level", "what to log on stderr")
@@ -64,7 +72,7 @@ func (s *Pool) addServedPoolFlags(cmd *cobra.Command) {
 	s.AddPoolFlags(cmd)
 	s.LeaseIdleTimeout = time.Minute
 	AddGroup(cmd, "Pool", func(f *pflag.FlagSet) {
-		f.Var(TimeLimit(&s.AcquireTimeout, "30s"), "acquire-timeout", "how long a call waits for a container before it is told to retry, or none")
+		f.Var(TimeLimit(&s.AcquireTimeout, "30s"), "acquire-timeout", "how long a call waits for a container before it is told to retry, or none; with --private, how long the queue may stand still, by default 5m")
 		f.Var(TimeLimit(&s.CommandTimeout, "60s"), "timeout", "end a command that names no timeout of its own, or none")
 		f.Var(TimeLimit(&s.LeaseIdleTimeout, "1m"), "lease-idle-timeout", "end a lease that has had no call, or none")
 		f.Var(TimeLimit(&s.LeaseLifetime, "24h"), "lease-lifetime", "end a lease or a job, whatever its timeout, or none")
@@ -94,6 +102,9 @@ func (s *Server) ManagerConfig(getenv func(string) string) (cfg pool.ManagerConf
 		}
 		// Unlike a batch, a server must not let a stranger wait, or hold a container, for ever.
 		p.AcquireTimeout, p.LeaseIdleTimeout, p.LeaseLifetime = own.AcquireTimeout, own.LeaseIdleTimeout, own.LeaseLifetime
+		if s.Private {
+			p.AcquireTimeout = cmp.Or(p.AcquireTimeout, privateAcquireTimeout)
+		}
 		cfg.Pools[name] = p
 	}
 	if cfg.AllowImages = cfg.Pools[pool.DefaultPool].Policy.AllowImages; len(cfg.AllowImages) == 0 {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/warmpool/warmpool/internal/service/api"
 	"github.com/warmpool/warmpool/internal/service/spool"
+	"github.com/warmpool/warmpool/pool"
 )
 
 // writeChunk is how much a client must take within the stall timeout.
@@ -56,6 +57,20 @@ func (c *call) close() {
 }
 
 func (c *call) ctx() context.Context { return c.r.Context() }
+
+// setQueueTimeout applies [api.HeaderQueueTimeout].
+func (c *call) setQueueTimeout(always bool) error {
+	var timeout api.Duration
+	if text := c.r.Header.Get(api.HeaderQueueTimeout); text != "" {
+		if err := timeout.UnmarshalText([]byte(text)); err != nil {
+			return invalid(api.ErrBadRequest, "%s: %w", api.HeaderQueueTimeout, err)
+		}
+	}
+	if always || timeout != 0 {
+		c.r = c.r.WithContext(pool.WithQueueTimeout(c.ctx(), time.Duration(timeout)))
+	}
+	return nil
+}
 
 // explain names the shutdown, if that is what has cancelled the call.
 func (c *call) explain(err error) error {

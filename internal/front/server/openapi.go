@@ -36,7 +36,7 @@ func describe(routes []route, needsToken bool) *huma.OpenAPI {
 		},
 	}
 	// What clients send other than as a body. The routes add the bodies.
-	requests := []reflect.Type{typeOf[api.Command](), typeOf[api.Control](), typeOf[container.TerminalSize]()}
+	requests := []reflect.Type{typeOf[api.Step](), typeOf[api.Expect](), typeOf[api.Control](), typeOf[container.TerminalSize]()}
 	for _, rt := range routes {
 		op := rt.operation(schemas)
 		// The service's errors are not tied to routes, so any route may give any.

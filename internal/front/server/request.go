@@ -3,6 +3,7 @@ package server
 import (
 	"io"
 
+	"github.com/warmpool/warmpool/internal/front/fusion"
 	"github.com/warmpool/warmpool/internal/service/api"
 	"github.com/warmpool/warmpool/internal/service/spool"
 )
@@ -113,24 +114,35 @@ func offload(s *spool.Spool, request any) (remaining int64, err error) {
 		}
 	}
 	command := func(cmd *api.Command) {
-		cmd.Stdin = move(cmd.Stdin)
+		cmd.Stdin.Data = move(cmd.Stdin.Data)
+		if cmd.Expect != nil && cmd.Expect.Stdout != nil {
+			*cmd.Expect.Stdout = move(*cmd.Expect.Stdout)
+		}
 		list(cmd.Cmd)
 		variables(cmd.Env)
-		entry(len(cmd.Cwd))
+		entry(len(cmd.Cwd) + len(cmd.Stdin.Path))
+	}
+	files := func(files map[string]api.File) {
+		for name, file := range files {
+			files[name] = api.File{Data: move(file.Data), Mode: file.Mode}
+			entry(len(name))
+		}
 	}
 
 	switch r := request.(type) {
 	case *api.Job:
 		command(&r.Command)
 		for i := range r.Steps {
-			command(&r.Steps[i])
+			command(&r.Steps[i].Command)
+			files(r.Steps[i].Files)
 		}
-		for name, file := range r.Files {
-			r.Files[name] = api.File{Data: move(file.Data), Mode: file.Mode}
-			entry(len(name))
+		files(r.Files)
+		for _, wanted := range r.Collect {
+			entry(len(wanted.Path))
 		}
-		list(r.Collect)
 		entry(len(r.ID) + len(r.Meta) + len(r.Pool) + len(r.Image))
+	case *fusion.Request:
+		return offload(s, &r.Job)
 	case *api.Exec:
 		command(&r.Command)
 		entry(len(r.User))

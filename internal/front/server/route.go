@@ -14,7 +14,9 @@ type route struct {
 	at      string // a method and a path
 	summary string
 	public  bool // it needs no token
-	params  []*api.Param
+	// basicAuth lets the token be the password of the URL, for callers that send no header.
+	basicAuth bool
+	params    []*api.Param
 
 	takes      content // nil if it has no body
 	limit      int64   // of the body

@@ -30,6 +30,9 @@ func newSchemas() huma.Registry {
 	define[api.Argv](r, "A string for /bin/sh -c, or a program and its arguments.",
 		anyOf(matching(`\S`), &huma.Schema{Type: huma.TypeArray, Items: text, MinItems: new(1)}))
 	define[api.Data](r, "Bytes: a string if they are UTF-8.", anyOf(text, object("base64", base64, nil)))
+	name := matching(`^[^\x00]*[^\x00/]$`)
+	define[api.Stdin](r, "Bytes, or a file of the container.", anyOf(text, object("base64", base64, nil), object("path", name, nil)))
+	define[api.Collect](r, "A path, or a glob in which ** stands for any number of folders.", anyOf(name, object("glob", name, nil)))
 	null := &huma.Schema{Type: "null"}
 	define[api.File](r, "A file's contents. Its mode is 644 by default.", anyOf(text,
 		object("text", text, properties{"mode": orNull(mode), "base64": null}),
@@ -69,7 +72,7 @@ func refine(r huma.Registry, requests []reflect.Type) {
 		for key, property := range schema.Properties {
 			property.Nullable = false
 			// null is as good as leaving a key out, except for a name.
-			if isRequest && !slices.Contains(schema.Required, key) && (property.Type != huma.TypeString || key == "cwd") {
+			if isRequest && !slices.Contains(schema.Required, key) && (property.Type != huma.TypeString || key == "cwd" || key == "compare") {
 				schema.Properties[key] = orNull(property)
 			}
 		}

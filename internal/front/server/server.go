@@ -57,6 +57,10 @@ type Options struct {
 	// zero, and none if it is negative. What does not fit goes to files in SpillDir.
 	MaxBuffered int64
 	SpillDir    string
+	// WaitInQueue gives every call the [api.HeaderQueueTimeout] of its pool's acquire timeout.
+	WaitInQueue bool
+	// SandboxFusion adds that program's POST /run_code.
+	SandboxFusion bool
 }
 
 type server struct {
@@ -88,7 +92,11 @@ func newHandler(svc api.Workspaces, leases api.Leases, options Options, stall ti
 
 	adapter := humago.NewAdapter(mux, "")
 	allowed := map[string][]string{}
-	for _, rt := range routes {
+	served := slices.Clip(routes)
+	if s.SandboxFusion {
+		served = append(served, s.fusionRoute())
+	}
+	for _, rt := range served {
 		method, pattern := rt.endpoint()
 		allowed[pattern] = append(allowed[pattern], method)
 		adapter.Handle(&huma.Operation{Method: method, Path: pattern}, func(ctx huma.Context) {
@@ -130,6 +138,9 @@ func (s *server) serve(rt route, w http.ResponseWriter, r *http.Request) {
 	defer c.close()
 
 	err := s.admit(rt, c)
+	if err == nil {
+		err = c.setQueueTimeout(s.WaitInQueue)
+	}
 	if err == nil {
 		err = rt.run(c)
 	}

@@ -4,11 +4,13 @@ package cgroup
 
 import (
 	"bytes"
+	"errors"
 	"os"
 	"path"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/moby/sys/mountinfo"
 )
@@ -18,7 +20,7 @@ type Group struct {
 	dirs map[string]string // by v1 controller; "" is the v2 hierarchy
 
 	// Kept open, because they are read around every command.
-	oomEvents, pidsEvents *os.File
+	oomEvents, pidsEvents, cpuUsage *os.File
 }
 
 // Open finds the group from the text of /proc/self/cgroup and the mount table.
@@ -37,6 +39,7 @@ func Open(membership string, mounts []*mountinfo.Info) *Group {
 	}
 	g.oomEvents, _ = os.Open(g.file("memory", "memory.oom_control", "memory.events"))
 	g.pidsEvents, _ = os.Open(g.file("pids", "pids.events", "pids.events"))
+	g.cpuUsage, _ = os.Open(g.file("cpuacct", "cpuacct.usage", "cpu.stat"))
 	return g
 }
 
@@ -116,6 +119,18 @@ type Events struct {
 // Events reads the counters.
 func (g *Group) Events() Events {
 	return Events{counter(g.oomEvents, "oom_kill "), counter(g.pidsEvents, "max ")}
+}
+
+// CPUTime reads the processor time of all that has run in the group.
+func (g *Group) CPUTime() (time.Duration, error) {
+	used := time.Duration(counter(g.cpuUsage, "usage_usec ")) * time.Microsecond
+	if g.dirs["cpuacct"] != "" {
+		used = time.Duration(counter(g.cpuUsage, ""))
+	}
+	if used <= 0 { // the caller has used some
+		return 0, errors.New("the control group shows no processor time")
+	}
+	return used, nil
 }
 
 func counter(file *os.File, key string) int64 {

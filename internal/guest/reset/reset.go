@@ -36,22 +36,30 @@ func Record(setup *wire.Setup, mounts []*mountinfo.Info, tagResource int) (*Base
 	return b, nil
 }
 
+// Fit reports whether Restore can succeed at all.
+func (b *Baseline) Fit() bool { return b.unfit == nil }
+
 // Restore brings the baseline back, or says what it could not restore or verify.
-// waitChildless must return once the caller has no child left, alive or dead.
-func (b *Baseline) Restore(waitChildless func() error) error {
+//
+// If endJobs reports that it has ended every process but a watched one, that one is
+// spared. Otherwise all are killed, and waitChildless must return once the caller
+// has no child left, alive or dead.
+func (b *Baseline) Restore(endJobs func() bool, waitChildless func() error) error {
 	if err := guard(); err != nil {
 		return err
 	}
 	if b.unfit != nil {
 		return b.unfit
 	}
-	// The kernel signals everyone in one step, so no fork can slip through.
-	// `guest connect` has another uid, which spares it.
-	if err := unix.Kill(-1, unix.SIGKILL); err != nil && !errors.Is(err, unix.ESRCH) {
-		return fmt.Errorf("kill every process: %w", err)
-	}
-	if err := waitChildless(); err != nil {
-		return err
+	if !endJobs() {
+		// The kernel signals everyone in one step, so no fork can slip through.
+		// `guest connect` has another uid, which spares it.
+		if err := unix.Kill(-1, unix.SIGKILL); err != nil && !errors.Is(err, unix.ESRCH) {
+			return fmt.Errorf("kill every process: %w", err)
+		}
+		if err := waitChildless(); err != nil {
+			return err
+		}
 	}
 
 	// From here on nothing else runs, so no check can be raced.

@@ -60,6 +60,9 @@ func (c *Client) Call(ctx context.Context, req *Request, ends IO, limit time.Dur
 	}
 
 	call := c.newCall(req.ID, stream, limit)
+	if req.More && req.Exec != nil && req.Exec.StdinFile { // the command's own time starts after its input
+		ends.In = excusedReader{ends.In, &call.writing}
+	}
 	defer context.AfterFunc(ctx, func() { call.cancel(ctx.Err()) })()
 	reply, err := call.exchange(frame, req.More, ends)
 	abandoned := call.stopWaiting()
@@ -183,6 +186,18 @@ func (c *call) exchange(request []byte, more bool, ends IO) (*Reply, error) {
 			return nil, err
 		}
 	}
+}
+
+// excusedReader runs a stopwatch while it reads.
+type excusedReader struct {
+	from  io.Reader
+	watch *stopwatch
+}
+
+func (r excusedReader) Read(p []byte) (int, error) {
+	r.watch.start()
+	defer r.watch.stop()
+	return r.from.Read(p)
 }
 
 // upload ends with the input, the stream or a cancellation. It sends the end frame

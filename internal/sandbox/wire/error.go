@@ -18,6 +18,9 @@ type Error struct {
 // ErrTooLarge is the cause when a file is above [Request.Limit].
 var ErrTooLarge = errors.New("file too large")
 
+// ErrNotRegular is the cause when a file is a FIFO, a socket or a device.
+var ErrNotRegular = errors.New("not a regular file")
+
 // ErrNoProcess is the cause when [Request.Process] is not known.
 var ErrNoProcess = errors.New("no such background process")
 
@@ -27,6 +30,12 @@ var ErrDirGone = errors.New("the shell's working directory is gone")
 // ErrRestless is the cause when a save has found no moment at which the files stood still.
 var ErrRestless = errors.New("the files kept changing under a process that cannot be paused, so nothing was saved: end that process")
 
+// ErrUnenforceable is the cause when a limit of an [Exec] cannot be enforced.
+var ErrUnenforceable = errors.New("the limit cannot be enforced")
+
+// ErrPreload is the cause when the interpreter of [Setup.Preload] does not start.
+var ErrPreload = errors.New("cannot preload Python")
+
 var causes = map[string]error{
 	"EACCES": syscall.EACCES, "EAGAIN": syscall.EAGAIN, "E2BIG": syscall.E2BIG,
 	"EBUSY": syscall.EBUSY, "EEXIST": syscall.EEXIST, "EINVAL": syscall.EINVAL,
@@ -34,7 +43,7 @@ var causes = map[string]error{
 	"ENOENT": syscall.ENOENT, "ENOSPC": syscall.ENOSPC, "ENOTDIR": syscall.ENOTDIR,
 	"ENOTEMPTY": syscall.ENOTEMPTY, "EPERM": syscall.EPERM, "EROFS": syscall.EROFS,
 	"ECONNREFUSED": syscall.ECONNREFUSED, "limit": ErrTooLarge, "process": ErrNoProcess, "dir": ErrDirGone,
-	"restless": ErrRestless,
+	"restless": ErrRestless, "unenforced": ErrUnenforceable, "preload": ErrPreload, "special": ErrNotRegular,
 }
 
 // Fail returns the reply for a call that ended with err, which may be nil.

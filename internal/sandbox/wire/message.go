@@ -14,6 +14,8 @@ const (
 	OpExec   Op = "exec"      // Exec, input → output, Exit
 	OpStop   Op = "terminate" // Grace: SIGTERM for every process, then a wait; Flag: then SIGKILL, and a wait until every end is recorded
 
+	OpKillAll Op = "killall" // SIGKILL for every process, and a wait until none is left
+
 	OpRead      Op = "read"      // Path, Limit → output
 	OpWrite     Op = "write"     // Path, Mode, input
 	OpStat      Op = "stat"      // Path → Files
@@ -63,6 +65,9 @@ type Reply struct {
 	// Clean means that the call ended with a reset that passed.
 	Clean bool `cbor:",omitempty"`
 
+	// Unwritten is the one of [Exec.Files] that Err is about, from 1.
+	Unwritten int `cbor:",omitempty"`
+
 	Exit   *Exit      `cbor:",omitempty"`
 	Report *Report    `cbor:",omitempty"`
 	Files  []FileInfo `cbor:",omitempty"`
@@ -81,6 +86,7 @@ type Exec struct {
 	Dir     string            `cbor:",omitempty"`
 	Timeout time.Duration     `cbor:",omitempty"` // 0 is none
 	Merge   bool              `cbor:",omitempty"`
+	Files   []File            `cbor:",omitempty"` // written first
 	// Control gives the input to descriptor 3 and not to stdin, and sends what is
 	// written to descriptor 4 as control frames.
 	Control bool `cbor:",omitempty"`
@@ -91,8 +97,22 @@ type Exec struct {
 	StderrCap int `cbor:",omitempty"`
 	Keep      int `cbor:",omitempty"` // a demux.Keep
 
+	// CPUTime and Memory limit the command, unless they are 0. So does Stack, unless it is negative.
+	CPUTime       time.Duration `cbor:",omitempty"`
+	Memory, Stack int64         `cbor:",omitempty"`
+	// StdinPath replaces the input. StdinFile and StdoutFile ask for regular files in place of pipes.
+	StdinPath             string `cbor:",omitempty"`
+	StdinFile, StdoutFile bool   `cbor:",omitempty"`
+
 	Terminal *Terminal   `cbor:",omitempty"`
 	State    *ShellState `cbor:",omitempty"`
+}
+
+// File is a small file that comes with a command.
+type File struct {
+	Path string
+	Mode uint32 // an fs.FileMode
+	Data []byte
 }
 
 // MaxCap is the largest cap that the guest holds in its own memory.
@@ -106,6 +126,10 @@ type Exit struct {
 	Code     int    `cbor:",omitempty"`
 	Signal   string `cbor:",omitempty"`
 	TimedOut bool   `cbor:",omitempty"`
+	// OverCPU and OverMemory mean that it passed [Exec.CPUTime] or [Exec.Memory].
+	OverCPU, OverMemory bool `cbor:",omitempty"`
+	// Forked means that it came from the interpreter of [Setup.Preload].
+	Forked bool `cbor:",omitempty"`
 	// What the container ran into while the command ran. Scratch space that was
 	// full before counts only for a failure.
 	OOM         bool `cbor:",omitempty"`

@@ -20,6 +20,10 @@ type Setup struct {
 	DiskLimit int64 `cbor:",omitempty"`
 	// Listen lists the ports of the loopback whose connections go to the host.
 	Listen []int `cbor:",omitempty"`
+	// Preload, if set, has the arguments that make the image's Python a fork server.
+	Preload []string `cbor:",omitempty"`
+	// PreloadOptional turns its failure into [Report.PreloadError].
+	PreloadOptional bool `cbor:",omitempty"`
 }
 
 // Report is what the guest measured from the inside. A limit of 0 is none.
@@ -38,6 +42,8 @@ type Report struct {
 	GVisor bool `cbor:",omitempty"`
 	// CannotKill means that a security module keeps the guest from signalling its children.
 	CannotKill bool `cbor:",omitempty"`
+	// PreloadError says why commands start cold: see [Setup.PreloadOptional].
+	PreloadError string `cbor:",omitempty"`
 	// Mounts answers [Setup.Mounts], in the reply to a setup by PID 1.
 	Mounts []MountReport `cbor:",omitempty"`
 }

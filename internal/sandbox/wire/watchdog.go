@@ -5,33 +5,28 @@ import (
 	"time"
 )
 
-// stopwatch sums the time between start and stop.
+// stopwatch sums the time for which it has been started more often than stopped.
 type stopwatch struct {
-	mu    sync.Mutex
-	total time.Duration
-	since time.Time // zero when stopped
+	mu      sync.Mutex
+	total   time.Duration
+	running int
+	since   time.Time
 }
 
-func (s *stopwatch) start() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.since = time.Now()
-}
+func (s *stopwatch) start() { s.add(1) }
+func (s *stopwatch) stop()  { s.add(-1) }
 
-func (s *stopwatch) stop() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.total += time.Since(s.since)
-	s.since = time.Time{}
-}
+func (s *stopwatch) read() time.Duration { return s.add(0) }
 
-func (s *stopwatch) read() time.Duration {
+func (s *stopwatch) add(running int) time.Duration {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.since.IsZero() {
-		return s.total
+	now := time.Now()
+	if s.running > 0 {
+		s.total += now.Sub(s.since)
 	}
-	return s.total + time.Since(s.since)
+	s.running, s.since = s.running+running, now
+	return s.total
 }
 
 // watchdog calls a function once the guest has had a given time. It counts in

@@ -21,9 +21,15 @@ import (
 // Command is a job's first command, one of its steps, or a command in a sandbox.
 // A zero field means the default.
 type Command struct {
-	Cmd   Argv `json:"cmd"`
-	Stdin Data `json:"stdin,omitzero"`
+	Cmd   Argv  `json:"cmd"`
+	Stdin Stdin `json:"stdin,omitzero"`
 	Options
+	CPUTime Duration `json:"cpu_time,omitzero"`
+	Memory  Size     `json:"memory,omitzero"`
+	Stack   Size     `json:"stack,omitzero"`
+	Expect  *Expect  `json:"expect,omitzero"`
+	// RegularFiles is for a front end whose callers compare the output themselves.
+	RegularFiles bool `json:"-"`
 }
 
 // Options are the keys of a command that a [Script] has too.
@@ -42,7 +48,7 @@ type Dir string
 func CommandKeys() []string { return keysOf(reflect.TypeFor[Command]())[1:] }
 
 // Inherit returns c with the settings that it lacks taken from parent.
-// Cmd and Stdin are never inherited.
+// Cmd, Stdin and Expect are never inherited.
 func (c Command) Inherit(parent Command) Command {
 	if len(parent.Env) > 0 {
 		env := maps.Clone(parent.Env)
@@ -53,26 +59,36 @@ func (c Command) Inherit(parent Command) Command {
 	c.Timeout = cmp.Or(c.Timeout, parent.Timeout)
 	c.MaxOutput = cmp.Or(c.MaxOutput, parent.MaxOutput)
 	c.Keep = cmp.Or(c.Keep, parent.Keep)
+	c.CPUTime = cmp.Or(c.CPUTime, parent.CPUTime)
+	c.Memory = cmp.Or(c.Memory, parent.Memory)
+	c.Stack = cmp.Or(c.Stack, parent.Stack)
+	c.RegularFiles = c.RegularFiles || parent.RegularFiles
 	return c
 }
 
 // ToCmd returns c as a container runs it.
 func (c Command) ToCmd(streams Streams) container.Cmd {
 	cmd := container.Cmd{
-		Args:      c.Cmd,
-		Env:       c.Env,
-		Dir:       UnescapeName(string(c.Cwd)),
-		Stdin:     streams.Stdin,
-		Stdout:    streams.Stdout,
-		Stderr:    streams.Stderr,
-		MaxOutput: MaxCaptureBytes,
-		Timeout:   time.Duration(c.Timeout),
+		Args:         c.Cmd,
+		Env:          c.Env,
+		Dir:          UnescapeName(string(c.Cwd)),
+		Stdin:        streams.Stdin,
+		Stdout:       streams.Stdout,
+		Stderr:       streams.Stderr,
+		MaxOutput:    MaxCaptureBytes,
+		Timeout:      time.Duration(c.Timeout),
+		CPUTime:      time.Duration(c.CPUTime),
+		Memory:       int64(c.Memory),
+		Stack:        int64(c.Stack),
+		StdinPath:    UnescapeName(c.Stdin.Path),
+		Expect:       c.Expect.open(streams.Spool),
+		RegularFiles: c.RegularFiles,
 	}
 	if c.MaxOutput >= 0 && c.MaxOutput < MaxCaptureBytes {
 		cmd.MaxOutput = int(c.MaxOutput)
 	}
-	if cmd.Stdin == nil && len(c.Stdin) > 0 {
-		cmd.Stdin = streams.Spool.Open(c.Stdin)
+	if cmd.Stdin == nil && len(c.Stdin.Data) > 0 {
+		cmd.Stdin = streams.Spool.Open(c.Stdin.Data)
 	}
 	if c.Keep != nil {
 		cmd.Keep = *c.Keep
@@ -83,6 +99,7 @@ func (c Command) ToCmd(streams Streams) container.Cmd {
 // Flag is a key of a command, as a flag of run, exec and batch.
 type Flag struct {
 	Name, Usage   string
+	Key           string   // if that is not Name with underscores
 	Kind, Default string   // as the help shows them
 	Choices       []string // for the shell's completion
 	OfScript      bool     // the key is one of [Options], so script has the flag too
@@ -108,6 +125,15 @@ func (c *Command) Flags() []Flag {
 		Kind: "head|tail|both", Default: "head", Choices: []string{"head", "tail", "both"}, OfScript: true,
 		Set:   func(text []byte) error { c.Keep = new(demux.Keep); return c.Keep.UnmarshalText(text) },
 		Value: cmp.Or(c.Keep, new(demux.Head)).String(),
+	}, {
+		Name: "cpu-time", Usage: "end a command after this much processor time",
+		Kind: "DURATION", Set: c.CPUTime.UnmarshalText, Value: spell(max(c.CPUTime, 0)),
+	}, {
+		Name: "max-rss", Key: "memory", Usage: "end a command once its largest process has had this much memory resident",
+		Kind: "SIZE", Set: c.Memory.UnmarshalText, Value: spell(max(c.Memory, 0)),
+	}, {
+		Name: "stack", Usage: "size of a command's stack, or none (default: the engine's)",
+		Kind: "SIZE", Choices: []string{None}, Set: c.Stack.UnmarshalText, Value: spell(c.Stack),
 	}}
 }
 
@@ -133,6 +159,9 @@ func (c Command) Validate() error {
 		return errors.New("cmd: names no program")
 	case slices.ContainsFunc(c.Cmd, hasNUL):
 		return fmt.Errorf("cmd: %w", errNUL)
+	}
+	if err := c.Expect.open(nil).Validate(); err != nil {
+		return fmt.Errorf("expect.%w", err)
 	}
 	return c.check()
 }

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"reflect"
 	"slices"
 	"strings"
@@ -11,7 +12,7 @@ import (
 
 // A new key fails this test until Inherit and ToCmd know it.
 func TestEveryKeyIsInheritedAndReachesTheContainer(t *testing.T) {
-	samples := []any{2, true, "x", []string{"x"}, map[string]string{"A": "x"}, new(demux.Tail)}
+	samples := []any{2, true, "x", []string{"x"}, map[string]string{"A": "x"}, new(demux.Tail), Stdin{Path: "x"}, new(Expect)}
 	for _, field := range reflect.VisibleFields(reflect.TypeFor[Command]()) {
 		if field.Anonymous {
 			continue
@@ -22,7 +23,7 @@ func TestEveryKeyIsInheritedAndReachesTheContainer(t *testing.T) {
 		}
 		var c Command
 		reflect.ValueOf(&c).Elem().FieldByIndex(field.Index).Set(reflect.ValueOf(samples[i]).Convert(field.Type))
-		own := field.Name == "Cmd" || field.Name == "Stdin"
+		own := field.Name == "Cmd" || field.Name == "Stdin" || field.Name == "Expect"
 		if inherited := reflect.DeepEqual(Command{}.Inherit(c), c); inherited == own {
 			t.Errorf("%s: inherited is %v", field.Name, inherited)
 		}
@@ -35,7 +36,7 @@ func TestEveryKeyIsInheritedAndReachesTheContainer(t *testing.T) {
 func TestAFlagIsNamedAfterItsKey(t *testing.T) {
 	ofScript := keysOf(reflect.TypeFor[Script]())
 	for _, flag := range new(Command).Flags() {
-		key := strings.ReplaceAll(flag.Name, "-", "_")
+		key := cmp.Or(flag.Key, strings.ReplaceAll(flag.Name, "-", "_"))
 		if !slices.Contains(CommandKeys(), key) || flag.OfScript != slices.Contains(ofScript, key) {
 			t.Errorf("--%s does not fit the keys of Command and Script", flag.Name)
 		}

@@ -81,3 +81,7 @@ type WorkspaceList struct {
 type SnapshotList struct {
 	Snapshots []Snapshot `json:"snapshots"`
 }
+
+// HeaderQueueTimeout has a [Duration]. The call then waits for a container until
+// the queue ahead of it has not moved for that long.
+const HeaderQueueTimeout = "Warmpool-Queue-Timeout"

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -27,12 +28,21 @@ type Job struct {
 	ID jsontext.Value `json:"id,omitzero"`
 	Command
 	// Pool names a pool of the server, or Image asks for one on demand.
-	Pool    string          `json:"pool,omitzero"`
-	Image   string          `json:"image,omitzero"`
-	Files   map[string]File `json:"files,omitempty"`
-	Steps   []Command       `json:"steps,omitempty"`
-	Collect []string        `json:"collect,omitempty"`
-	Meta    jsontext.Value  `json:"meta,omitzero"`
+	Pool  string          `json:"pool,omitzero"`
+	Image string          `json:"image,omitzero"`
+	Files map[string]File `json:"files,omitempty"`
+	Steps []Step          `json:"steps,omitempty"`
+	// FailFast ends the job at the first step that is not "ok".
+	FailFast bool           `json:"fail_fast,omitzero"`
+	Collect  []Collect      `json:"collect,omitempty"`
+	Meta     jsontext.Value `json:"meta,omitzero"`
+}
+
+// Step is a further command of a job.
+type Step struct {
+	Command
+	// Files are written just before it, once every earlier process has been ended.
+	Files map[string]File `json:"files,omitempty"`
 }
 
 // Validate finds what is wrong with a job whose JSON types are right.
@@ -44,12 +54,21 @@ func (j Job) Validate() error {
 		return fmt.Errorf("steps: %d are more than the limit of %d", len(j.Steps), MaxSteps)
 	}
 	for i, step := range j.Steps {
-		if err := step.Validate(); err != nil {
+		if err := cmp.Or(step.Validate(), checkFiles(step.Files)); err != nil {
 			return fmt.Errorf("steps[%d].%w", i, err)
 		}
 	}
-	spelled := make(map[string]string, len(j.Files))
-	for _, name := range slices.Sorted(maps.Keys(j.Files)) {
+	for i, wanted := range j.Collect {
+		if err := wanted.check(); err != nil {
+			return fmt.Errorf("collect[%d]: %w", i, err)
+		}
+	}
+	return checkFiles(j.Files)
+}
+
+func checkFiles(files map[string]File) error {
+	spelled := make(map[string]string, len(files))
+	for _, name := range slices.Sorted(maps.Keys(files)) {
 		if err := checkFileName(name); err != nil {
 			return fmt.Errorf("files[%.80q]: %w", name, err)
 		}
@@ -58,11 +77,6 @@ func (j Job) Validate() error {
 			return fmt.Errorf("files: %.80q and %.80q are the same file", other, name)
 		}
 		spelled[file] = name
-	}
-	for i, name := range j.Collect {
-		if err := checkFileName(name); err != nil {
-			return fmt.Errorf("collect[%d]: %w", i, err)
-		}
 	}
 	return nil
 }

@@ -114,6 +114,8 @@ func jsonType(t reflect.Type) string {
 		return "an array"
 	case reflect.Int:
 		return "a whole number"
+	case reflect.Float64:
+		return "a number"
 	case reflect.Bool:
 		return "true or false"
 	default:
@@ -123,7 +125,7 @@ func jsonType(t reflect.Type) string {
 
 func keysOf(object reflect.Type) (keys []string) {
 	for _, field := range reflect.VisibleFields(object) {
-		if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); name != "" {
+		if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); name != "" && name != "-" {
 			keys = append(keys, name)
 		}
 	}

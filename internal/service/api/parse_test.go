@@ -29,14 +29,14 @@ func TestEveryKeyIsRead(t *testing.T) {
 	want := Job{
 		ID: []byte("12345678901234567890"), Meta: []byte("[1.0]"),
 		Command: Command{
-			Cmd: Argv{"/bin/sh", "-c", "ls"}, Stdin: Data{0xff}, Options: Options{
+			Cmd: Argv{"/bin/sh", "-c", "ls"}, Stdin: Stdin{Data: Data{0xff}}, Options: Options{
 				Env: map[string]string{"K": "v"}, Cwd: "d",
 				Timeout: Duration(1500 * time.Millisecond), MaxOutput: 4096, Keep: new(demux.Tail),
 			},
 		},
 		Files:   map[string]File{"a": {[]byte("é"), 0o644}, "b": {[]byte{0}, 0o755}, "c": {[]byte{}, 0}},
-		Steps:   []Command{{Cmd: Argv{"x", ""}, Options: Options{Timeout: -1}}},
-		Collect: []string{"o"},
+		Steps:   []Step{{Command: Command{Cmd: Argv{"x", ""}, Options: Options{Timeout: -1}}}},
+		Collect: []Collect{{Path: "o"}},
 	}
 	if got := mustParse(t, fullJob); !reflect.DeepEqual(got, want) {
 		t.Errorf("got  %+v\nwant %+v", got, want)
@@ -71,7 +71,7 @@ var badJobs = map[string]string{
 	`{"cmd":"x","timeout":-1}`: "timeout: want a duration",
 	`{"cmd":"x","keep":"all"}`: "keep: ",
 	`{"cmd":"x","keep":1}`:     "keep: want a string",
-	`{"cmd":"x","stdin":5}`:    "stdin: want a string or",
+	`{"cmd":"x","stdin":5}`:    "stdin: want a string, ",
 	`{"cmd":"x","env":[]}`:     "env: want an object",
 
 	`{"cmd":"x","timeout":1e30}`:                        "timeout: want a duration",

@@ -67,6 +67,7 @@ var Classes = []Class{
 
 	{"refused", http.StatusForbidden, security.ErrRefused},
 	{"invalid", http.StatusBadRequest, pool.ErrInvalid},
+	{"unenforceable", http.StatusBadRequest, container.ErrUnenforceable},
 	{"not_found", http.StatusNotFound, pool.ErrNotFound},
 	{"released", http.StatusConflict, pool.ErrReleased},
 	{"exists", http.StatusConflict, pool.ErrExists},

@@ -47,6 +47,8 @@ type Exit struct {
 	ExitCode        int             `json:"exit_code"`
 	Signal          string          `json:"signal,omitzero"`
 	Limit           container.Limit `json:"limit,omitzero"`
+	Mismatch        *Mismatch       `json:"mismatch,omitzero" doc:"With the status wrong: the first place where stdout differs from what was expected."`
+	Forked          bool            `json:"forked,omitzero" doc:"The command started from the pool's preloaded interpreter."`
 	Stdout          string          `json:"stdout"`
 	Stderr          string          `json:"stderr"`
 	StdoutBase64    []byte          `json:"stdout_base64,omitzero"`
@@ -83,6 +85,8 @@ func Verdict(r container.Result) Outcome {
 		ExitCode:        r.ExitCode,
 		Signal:          r.Signal,
 		Limit:           r.Limit,
+		Mismatch:        (*Mismatch)(r.Mismatch),
+		Forked:          r.Forked,
 		StdoutTruncated: r.StdoutDropped > 0,
 		StderrTruncated: r.StderrDropped > 0,
 		DurationMS:      milliseconds(r.Duration),

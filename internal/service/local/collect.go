@@ -15,11 +15,27 @@ import (
 // collect reads the named files, up to limit bytes in all. A file that does
 // not fit is an error of its own, and leaves the rest to those after it. Only
 // the loss of the container fails them all.
-func collect(ctx context.Context, l lease, names []string, limit int, s *spool.Spool) (map[string]api.Collected, error) {
-	if len(names) == 0 {
+func collect(ctx context.Context, l lease, wanted []api.Collect, limit int, s *spool.Spool) (map[string]api.Collected, error) {
+	if len(wanted) == 0 {
 		return nil, nil
 	}
-	files := make(map[string]api.Collected, len(names))
+	files := make(map[string]api.Collected, len(wanted))
+	var names []string
+	globs := globber{readDir: l.ReadDir}
+	for _, w := range wanted {
+		if !w.IsGlob {
+			names = append(names, w.Path)
+			continue
+		}
+		found, err := globs.find(ctx, w.GlobParts())
+		if errors.Is(err, container.ErrLost) {
+			return nil, fmt.Errorf("collect: %w", err)
+		} else if err != nil {
+			files[w.Path] = api.Collected{Error: escapePath(err).Error()}
+		}
+		names = append(names, describeAll(found, api.EscapeName)...)
+	}
+
 	remaining := limit
 	for _, name := range names {
 		if _, done := files[name]; done {

@@ -39,7 +39,7 @@ func classify(err error) error {
 // shell's folder gone, it would do harm: the command would run in another.
 func withKind(err error, kind api.ErrorKind) error {
 	if errors.Is(err, security.ErrRefused) || errors.Is(err, pool.ErrInvalid) || errors.Is(err, pool.ErrNotFound) ||
-		errors.Is(err, container.ErrDirGone) {
+		errors.Is(err, container.ErrDirGone) || errors.Is(err, container.ErrUnenforceable) {
 		kind = api.KindInvalid
 	}
 	return &api.Error{Kind: kind, Err: err}

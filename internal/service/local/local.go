@@ -12,8 +12,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/docker/go-units"
-
 	"github.com/warmpool/warmpool/container"
 	"github.com/warmpool/warmpool/internal/service/api"
 	"github.com/warmpool/warmpool/internal/service/spool"
@@ -34,6 +32,8 @@ type lease interface {
 	Exec(ctx context.Context, cmd container.Cmd) (container.Result, error)
 	WriteFrom(ctx context.Context, name string, r io.Reader, perm fs.FileMode) error
 	ReadTo(ctx context.Context, name string, w io.Writer) error
+	ReadDir(ctx context.Context, name string) ([]fs.DirEntry, error)
+	KillAll(ctx context.Context) error
 	Release()
 	imageID() string
 }
@@ -83,15 +83,10 @@ func (s *Service) try(ctx context.Context, job api.Job, streams api.Streams) (ap
 	}
 	defer l.Release()
 
-	for _, name := range slices.Sorted(maps.Keys(job.Files)) {
-		if err := l.WriteFrom(ctx, api.UnescapeName(name), streams.Spool.Open(job.Files[name].Data), job.Files[name].Mode); err != nil {
-			return api.Result{}, &api.Error{Kind: api.KindNotRun, Err: fmt.Errorf("files: %w", escapePath(err))}
-		}
-	}
 	cmd := job.ToCmd(streams)
 	cmd.Last = len(job.Steps) == 0 && len(job.Collect) == 0
 	out := newOutput(streams.Spool, &cmd)
-	first, err := l.Exec(ctx, cmd)
+	first, err := execWithFiles(ctx, l, cmd, job.Files, streams.Spool)
 	ended, err := out.describe(first, err)
 	if err != nil {
 		return api.Result{}, err
@@ -115,22 +110,23 @@ func (s *Service) try(ctx context.Context, job api.Job, streams api.Streams) (ap
 	return result, nil
 }
 
-// runSteps follows a first command that has captured so many bytes.
-func runSteps(ctx context.Context, l lease, job api.Job, result *api.Result, s *spool.Spool, captured int64) {
-	for _, step := range job.Steps {
-		if captured >= api.MaxJobCaptureBytes {
-			result.AddStep(api.NoVerdict(notRun(errTooMuchOutput)))
-			continue
-		}
-		cmd := step.Inherit(job.Command).ToCmd(api.Streams{Spool: s})
-		out := newOutput(s, &cmd)
-		ended, err := out.describe(l.Exec(ctx, cmd))
-		if err != nil {
-			ended.Outcome = api.NoVerdict(err)
-		}
-		result.AddStep(ended.Outcome)
-		captured += out.size
+// execWithFiles writes files, and then runs cmd.
+func execWithFiles(ctx context.Context, l lease, cmd container.Cmd, files map[string]api.File, s *spool.Spool) (container.Result, error) {
+	for _, name := range slices.Sorted(maps.Keys(files)) {
+		cmd.Files = append(cmd.Files, container.File{Name: api.UnescapeName(name), Data: files[name].Data, Perm: files[name].Mode})
 	}
+	unwritten := func(err error) error { return fmt.Errorf("%w: files: %w", container.ErrNotRun, escapePath(err)) }
+	if slices.ContainsFunc(cmd.Files, func(file container.File) bool { return s.IsStandIn(file.Data) }) {
+		for _, file := range cmd.Files {
+			if err := l.WriteFrom(ctx, file.Name, s.Open(file.Data), file.Perm); err != nil {
+				return container.Result{}, unwritten(err)
+			}
+		}
+		cmd.Files = nil
+	}
+	res, err := l.Exec(ctx, cmd)
+	if failure, ok := errors.AsType[*fs.PathError](err); ok && failure.Op == "write" && errors.Is(err, container.ErrNotRun) {
+		err = unwritten(failure)
+	}
+	return res, err
 }
-
-var errTooMuchOutput = fmt.Errorf("not run: the job has captured %s of output; lower its max_output", units.BytesSize(api.MaxJobCaptureBytes))

@@ -25,6 +25,9 @@ type fakeLease struct {
 }
 
 func (f *fakeLease) Exec(_ context.Context, cmd container.Cmd) (container.Result, error) {
+	if len(cmd.Files) > 0 && f.writeErr != nil {
+		return container.Result{}, errors.Join(container.ErrNotRun, f.writeErr)
+	}
 	f.ran = append(f.ran, cmd)
 	if cmd.Args[0] == "lost" {
 		return container.Result{}, errors.Join(container.ErrLost, container.ErrUnknownOutcome)
@@ -35,8 +38,10 @@ func (f *fakeLease) Exec(_ context.Context, cmd container.Cmd) (container.Result
 func (f *fakeLease) WriteFrom(context.Context, string, io.Reader, fs.FileMode) error {
 	return f.writeErr
 }
-func (f *fakeLease) imageID() string { return "" }
-func (f *fakeLease) Release()        { f.released++ }
+func (f *fakeLease) ReadDir(context.Context, string) ([]fs.DirEntry, error) { return nil, f.readErr }
+func (f *fakeLease) KillAll(context.Context) error                          { return nil }
+func (f *fakeLease) imageID() string                                        { return "" }
+func (f *fakeLease) Release()                                               { f.released++ }
 
 func (f *fakeLease) ReadTo(_ context.Context, name string, w io.Writer) error {
 	_, err := io.WriteString(w, f.files[name])
@@ -112,7 +117,7 @@ func TestAStepInheritsAllButStdin(t *testing.T) {
 
 func TestAFileThatDoesNotFitLeavesTheLimitToOthers(t *testing.T) {
 	l := &fakeLease{files: map[string]string{"a": "123", "b": "456", "c": "78"}}
-	got, err := collect(t.Context(), l, []string{"a", "a", "b", "c"}, 5, nil)
+	got, err := collect(t.Context(), l, []api.Collect{{Path: "a"}, {Path: "a"}, {Path: "b"}, {Path: "c"}}, 5, nil)
 	if err != nil || string(got["a"].Data) != "123" || !strings.Contains(got["b"].Error, "too large") || string(got["c"].Data) != "78" {
 		t.Errorf("got %+v", got)
 	}

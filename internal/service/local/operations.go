@@ -82,8 +82,10 @@ func (s sandbox) start(ctx context.Context, e api.Exec) (api.Process, error) {
 	switch err := e.Validate(); {
 	case err != nil:
 		return api.Process{}, invalid(err)
-	case len(e.Stdin) > 0 || e.Terminal != nil || e.User != "":
+	case !e.Stdin.IsZero() || e.Terminal != nil || e.User != "":
 		return api.Process{}, invalid(errors.New("a background command takes no terminal or user, and no stdin until it has started"))
+	case e.CPUTime > 0 || e.Expect != nil:
+		return api.Process{}, invalid(errors.New("a background command takes neither cpu_time nor expect"))
 	case e.MaxOutput != 0 || e.Keep != nil:
 		return api.Process{}, invalid(errors.New("a background command takes neither max_output nor keep: the last MiB of its output is kept"))
 	}

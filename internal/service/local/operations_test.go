@@ -25,7 +25,7 @@ func TestABackgroundCommandRefusesWhatItWouldIgnore(t *testing.T) {
 	for key, set := range map[string]func(*api.Exec){
 		"max_output": func(e *api.Exec) { e.MaxOutput = 1 },
 		"keep":       func(e *api.Exec) { e.Keep = new(demux.Head) },
-		"stdin":      func(e *api.Exec) { e.Stdin = api.Data("x") },
+		"stdin":      func(e *api.Exec) { e.Stdin.Data = api.Data("x") },
 		"user":       func(e *api.Exec) { e.User = "nobody" },
 	} {
 		request := api.Exec{Command: api.Command{Cmd: api.Argv{"true"}}}

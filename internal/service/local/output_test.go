@@ -30,7 +30,7 @@ func FuzzResultIsTheSameThroughASpool(f *testing.F) {
 				res = container.Result{}
 			}
 			ended, describeErr := out.describe(res, nil)
-			files, collectErr := collect(t.Context(), &fakeLease{files: map[string]string{"f": data}}, []string{"f"}, 1<<30, s)
+			files, collectErr := collect(t.Context(), &fakeLease{files: map[string]string{"f": data}}, []api.Collect{{Path: "f"}}, 1<<30, s)
 			text, err := api.Line(api.Result{Outcome: ended.Outcome, Files: files})
 			if err := errors.Join(describeErr, collectErr, err); err != nil {
 				t.Fatal(err)

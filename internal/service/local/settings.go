@@ -34,7 +34,7 @@ func describeSettings(config pool.Config, info container.Info) api.PoolSettings 
 		"memory": spellLimit(spec.Memory), "cpus": spellLimit(spec.CPUs), "cpu-shares": spellLimit(spec.CPUShares), "pids-limit": spellLimit(spec.PidsLimit),
 		"workdir-size": spellLimit(spec.WorkdirSize), "tmp-size": spellLimit(spec.TmpSize),
 		"network": string(spec.Network), "allow-host": spellSet(spec.AllowHosts), "host-port": spellSet(spec.HostPorts),
-		"user": spec.User, "workdir": spec.Workdir, "storage": string(spec.Storage), "scratch": spellSet(spec.Scratch),
+		"preload": spec.Preload, "user": spec.User, "workdir": spec.Workdir, "storage": string(spec.Storage), "scratch": spellSet(spec.Scratch),
 		"volume":        spellSet(describeAll(spec.Mounts, describeMount)),
 		"writable-root": strconv.FormatBool(spec.WritableRoot), "cap-add": spellSet(spec.CapAdd), "allow-missing": spellSet(spec.AllowMissing),
 		"platform": cmp.Or(spec.Platform, info.Platform), // an id may be that of an index of several

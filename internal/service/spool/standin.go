@@ -73,12 +73,29 @@ func (s *Spool) lookup(data []byte) (b *Buffer, form byte) {
 	return s.named[binary.BigEndian.Uint32(data[prefixSize+2:])], data[prefixSize+1]
 }
 
+// IsStandIn reports whether data stands in for what the spool holds. The spool may be nil.
+func (s *Spool) IsStandIn(data []byte) bool {
+	b, _ := s.lookup(data)
+	return b != nil
+}
+
 // Open reads what data stands in for, or else data itself. The spool may be nil.
 func (s *Spool) Open(data []byte) io.Reader {
 	if b, _ := s.lookup(data); b != nil {
 		return b.Reader()
 	}
 	return bytes.NewReader(data)
+}
+
+// ForBase64 turns a text's stand-in into one for its bytes, and leaves other data as it is.
+func (s *Spool) ForBase64(data []byte) []byte {
+	if len(data) == base64.StdEncoding.EncodedLen(standInSize) {
+		standIn, _ := base64.StdEncoding.AppendDecode(nil, data) // what is no base64 is no stand-in
+		if b, _ := s.lookup(standIn); b != nil {
+			return b.AsBytes()
+		}
+	}
+	return data
 }
 
 // nextStandIn returns where the first one in JSON starts, or -1.

@@ -26,7 +26,7 @@ from ._errors import (
 from ._lease import AsyncLease
 from ._private import Private
 from ._process import AsyncProcess
-from ._requests import Cmd, ExecOptions, Job, JobOptions, ScriptOptions, Step, WorkspaceOptions
+from ._requests import Cmd, ExecOptions, Expect, Job, JobOptions, ScriptOptions, Step, WorkspaceOptions
 from ._results import (
     Change,
     CheckReport,
@@ -34,6 +34,7 @@ from ._results import (
     CommandTimeoutError,
     Damage,
     FileInfo,
+    Mismatch,
     Output,
     OutputTruncatedError,
     ProcessInfo,
@@ -66,6 +67,7 @@ __all__ = [
     "ExecOptions",
     "ExhaustedError",
     "ExistsError",
+    "Expect",
     "FileInfo",
     "InUseError",
     "InvalidError",
@@ -73,6 +75,7 @@ __all__ = [
     "JobOptions",
     "Lease",
     "LostError",
+    "Mismatch",
     "NotFoundError",
     "Output",
     "OutputGapError",

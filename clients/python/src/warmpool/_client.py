@@ -8,10 +8,22 @@ from functools import partial
 from typing import IO, Any, ClassVar, Self, Unpack
 
 from ._errors import Error, ExhaustedError, ExistsError, InvalidError, UnavailableError
-from ._http import Connection, snapshot_path, workspace_path
+from ._http import Connection, is_elsewhere, snapshot_path, workspace_path
 from ._lease import AsyncLease, borrow
 from ._private import Private, Server
-from ._requests import Cmd, Job, JobOptions, PooledScriptOptions, Sink, Source, WorkspaceOptions, as_body, as_query
+from ._requests import (
+    Cmd,
+    Duration,
+    Job,
+    JobOptions,
+    PooledScriptOptions,
+    Sink,
+    Source,
+    WorkspaceOptions,
+    as_body,
+    as_query,
+    spell_duration,
+)
 from ._results import CheckReport, Damage, Result, ScriptResult, Snapshot, parse, parse_result
 from ._runtime import Asyncio, Pending, Runtime
 from ._scripts import run_script
@@ -23,19 +35,44 @@ _LOOKAHEAD = 16
 
 
 class AsyncClient:
-    """`Client`, for asyncio. Use it within one event loop."""
+    """`Client`, for asyncio. Several event loops may share one."""
 
     _runtime: ClassVar[Runtime] = Asyncio()
 
-    def __init__(self, server: str | Private | None = None, *, image: str | None = None, token: str | None = None):
+    def __init__(
+        self,
+        server: str | Private | None = None,
+        *,
+        image: str | None = None,
+        token: str | None = None,
+        queue_timeout: Duration | None = None,
+    ):
         server = server or os.environ.get("WARMPOOL_HOST") or Private()
+        waiting = None if queue_timeout is None else spell_duration(queue_timeout)
         if isinstance(server, Private):
             self._image = None
-            self._connection = Connection(self._runtime, Server(server, image), None)
+            self._connection = Connection(self._runtime, Server(server, image), None, queue_timeout=waiting)
         else:
             self._image = image or os.environ.get("WARMPOOL_IMAGE") or None
-            self._connection = Connection(self._runtime, server, token or os.environ.get("WARMPOOL_TOKEN"))
+            token = token or os.environ.get("WARMPOOL_TOKEN")
+            self._connection = Connection(self._runtime, server, token, queue_timeout=waiting)
         self._temporaries = TemporaryWorkspaces(self._connection)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A private server is started, so that the workers of this machine share its containers."""
+        connection = self._connection
+        state: dict[str, Any] = {"server": connection.server, "image": self._image, "token": connection.token}
+        if isinstance(own := connection.server, Server):
+            state = {"server": own.share(), "private": (own.settings, own.image)}
+        return state | {"queue_timeout": connection.queue_timeout}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        settings, image = state.pop("private", (None, None))
+        if settings and is_elsewhere(state["server"]):
+            state |= {"server": settings, "image": image}
+        AsyncClient.__init__(self, **state)
+        if isinstance(state["server"], str):
+            self._image = state.get("image")  # and not the worker's own WARMPOOL_IMAGE
 
     async def __aenter__(self) -> Self:
         return self
@@ -59,7 +96,8 @@ class AsyncClient:
     ) -> Result:
         """Runs a job in a clean container. A stream that has a callback goes there, and not into the result."""
         job = self._with_image({"cmd": cmd, **options})
-        return parse_result(await self._connection.run("/v1/jobs", job, on_stdout, on_stderr), job)
+        async with self._connection.turn():
+            return parse_result(await self._connection.run("/v1/jobs", job, on_stdout, on_stderr), job)
 
     async def map(self, jobs: Iterable[Job | Cmd], *, concurrency: int | None = None) -> AsyncGenerator[Result]:
         """Runs each job in a clean container, and yields the results in the jobs' order.
@@ -95,7 +133,8 @@ class AsyncClient:
 
     async def run_script(self, source: str, **options: Unpack[PooledScriptOptions]) -> ScriptResult:
         """Runs a script in a clean container. Raises `ScriptError` unless it returns a value."""
-        return await run_script(self._connection, "/v1/scripts", source, self._with_image(options))
+        async with self._connection.turn():
+            return await run_script(self._connection, "/v1/scripts", source, self._with_image(options))
 
     def lease(self, **source: Unpack[Source]) -> AbstractAsyncContextManager[AsyncLease]:
         """Borrows a clean container for the length of a `with` block."""

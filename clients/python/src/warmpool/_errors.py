@@ -83,7 +83,7 @@ class OutputGapError(Error):
 
 
 _CLASSES: dict[str, type[Error]] = {
-    **dict.fromkeys(["bad_request", "invalid", "invalid_path", "body_too_large"], InvalidError),
+    **dict.fromkeys(["bad_request", "invalid", "invalid_path", "body_too_large", "unenforceable"], InvalidError),
     **dict.fromkeys(["refused", "unauthorized"], RefusedError),
     **dict.fromkeys(["not_found", "no_process"], NotFoundError),
     **dict.fromkeys(["engine_unavailable", "closed"], UnavailableError),

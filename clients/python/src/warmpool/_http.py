@@ -5,6 +5,7 @@ import os
 import struct
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager
+from functools import partial
 from typing import Any
 from urllib.parse import quote
 
@@ -57,8 +58,20 @@ def _is_host(text: str) -> bool:
         return False
 
 
+def is_elsewhere(host: str) -> bool:
+    """Says whether a host is a socket that this machine does not have."""
+    return host.startswith(_UNIX) and not os.path.exists(host.removeprefix(_UNIX))
+
+
 class Connection:
-    def __init__(self, runtime: Runtime, server: str | Server, token: str | None, timeout: float | None = None) -> None:
+    def __init__(
+        self,
+        runtime: Runtime,
+        server: str | Server,
+        token: str | None,
+        timeout: float | None = None,
+        queue_timeout: str | None = None,
+    ) -> None:
         """A command may be silent for as long as it likes, so by default only connecting has a timeout."""
         if isinstance(server, str) and not _is_host(server):
             raise InvalidError(f"host {server!r}: want unix://PATH, http://HOST:PORT or https://HOST:PORT")
@@ -67,15 +80,18 @@ class Connection:
         self.runtime, self.server, self.token = runtime, server, token
         self._host = server if isinstance(server, str) else ""
         self._timeouts = httpx.Timeout(timeout, connect=10).as_dict()
-        self._transport: Any = None
-        self._pid = 0
+        self.queue_timeout = queue_timeout
+        self._headers = {"Authorization": f"Bearer {token}"} if token else {}
+        if queue_timeout:
+            self._headers["Warmpool-Queue-Timeout"] = queue_timeout
+        self._transports: dict[tuple[int, object], Any] = {}
         self._closed = False
 
     @asynccontextmanager
     async def aside(self) -> AsyncIterator["Connection"]:
         """Gives another connection to the same server, whose calls end with the block."""
         await self._connect()
-        other = Connection(self.runtime, self.server, self.token)
+        other = Connection(self.runtime, self.server, self.token, queue_timeout=self.queue_timeout)
         other._host = self._host
         try:
             await other._connect()
@@ -85,8 +101,18 @@ class Connection:
 
     async def close(self) -> None:
         self._closed = True
-        if self._pid == os.getpid():
-            await self.runtime.close(self._transport)
+        if transport := self._transports.pop(self._scope(), None):  # another loop's ends with that loop
+            await self.runtime.close(transport)
+
+    def _scope(self) -> tuple[int, object]:
+        """Neither a forked child nor another event loop can share sockets."""
+        return os.getpid(), self.runtime.scope()
+
+    @asynccontextmanager
+    async def turn(self) -> AsyncIterator[None]:
+        """Encloses a call that may wait for a container."""
+        async with self.runtime.turn(await self._connect()):
+            yield
 
     async def call(self, method: str, path: str, body: Mapping[str, Any] | None = None, query: Query = None) -> Any:
         async with self._open(method, path, query, None if body is None else encode(body)) as chunks:
@@ -157,17 +183,17 @@ class Connection:
         content: bytes | Iterable[bytes] | None,
         headers: Mapping[str, str] = _JSON,
     ) -> AsyncIterator[AsyncIterator[bytes]]:
-        await self._connect()
+        transport = await self._connect()
         request = httpx.Request(
             method,
             ("http://localhost" if self._host.startswith(_UNIX) else self._host.rstrip("/")) + path,
             params=query or None,
-            headers={**headers, "Authorization": f"Bearer {self.token}"} if self.token else headers,
+            headers={**headers, **self._headers},
             content=content if isinstance(content, bytes | None) else self.runtime.body(content),
             extensions={"timeout": self._timeouts},
         )
         try:
-            response = await self.runtime.send(self._transport, request)
+            response = await self.runtime.send(transport, request)
         except httpx.TransportError as error:
             raise self._broken(error) from error
         try:
@@ -184,16 +210,22 @@ class Connection:
         except httpx.TransportError as error:
             raise self._broken(error) from error
 
-    async def _connect(self) -> None:
+    async def _connect(self) -> Any:
+        """Returns the transport to use."""
         if self._closed:
             raise Error("the client is closed")
         if not self._host and isinstance(self.server, Server):
             self._host = await self.runtime.block(self.server.start)
-        if self._pid != os.getpid():  # a forked child must not share its parent's sockets
+        if (scope := self._scope()) not in self._transports:
+            for old in list(self._transports):
+                if self.runtime.has_ended(old[1]):  # a loop that was closed by hand has not told us
+                    self._transports.pop(old, None)
             # Only TLS needs the authorities, which are slow to load.
             options = {"verify": self._host.startswith("https:"), "limits": _LIMITS}
             socket = self._host.removeprefix(_UNIX) if self._host.startswith(_UNIX) else None
-            self._transport, self._pid = self.runtime.transport(uds=socket, **options), os.getpid()
+            forget = partial(self._transports.pop, scope, None)
+            self._transports.setdefault(scope, await self.runtime.transport(forget, uds=socket, **options))
+        return self._transports[scope]
 
     def _broken(self, cause: httpx.TransportError) -> UnavailableError:
         unsent = isinstance(cause, httpx.ConnectError | httpx.ConnectTimeout)

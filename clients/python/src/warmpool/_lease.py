@@ -32,7 +32,8 @@ async def borrow(connection: Connection, source: Mapping[str, Any]) -> AsyncIter
             await connection.call("DELETE", _path(answer))
 
     runtime = connection.runtime
-    answer = await runtime.surely(partial(connection.call, "POST", "/v1/leases", source), undo=release)
+    async with connection.turn():
+        answer = await runtime.surely(partial(connection.call, "POST", "/v1/leases", source), undo=release)
     lease = AsyncLease(connection, answer)
     released = threading.Event()
     try:

@@ -33,6 +33,8 @@ class Private:
     workdir: str | None = None
     writable_root: bool = False
     cap_add: Sequence[str] = ()
+    preload: str | None = None
+    """Such as "python" or "python:numpy,pandas"."""
     max_size: int | None = None
     max_buffered: str | int | None = None
     state_dir: str | os.PathLike[str] | None = None
@@ -74,6 +76,7 @@ class Server:
     """Runs `warmpool serve --private`, which ends when its stdin does: at the latest, when this process dies."""
 
     def __init__(self, settings: Private, image: str | None) -> None:
+        self.settings, self.image = settings, image
         self._arguments = [*([f"--image={image}"] if image else []), *_arguments(settings)]
         self._flags = _stdin_flags(settings)
         self._lock = threading.Lock()
@@ -90,6 +93,11 @@ class Server:
             if not self._host:
                 self._host = self._start()
             return self._host
+
+    def share(self) -> str:
+        """Is `start`, for other processes: the server then lasts until it is closed, even if its client is dropped."""
+        _shared.add(self)
+        return self.start()
 
     def _start(self) -> str:
         command = [
@@ -144,6 +152,7 @@ class Server:
         """Ends the server, and waits until it has saved its workspaces and removed its containers."""
         with self._lock:
             self._closed = True
+            _shared.discard(self)
             if self._process:
                 self._stop()
 
@@ -160,6 +169,7 @@ def _stop(process: "subprocess.Popen[bytes]", log: IO[bytes], owner: int) -> Non
 
 
 _running: weakref.WeakSet[Server] = weakref.WeakSet()
+_shared: set[Server] = set()
 
 
 def _after_fork() -> None:

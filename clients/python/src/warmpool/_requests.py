@@ -35,14 +35,30 @@ class Limits(TypedDict, total=False):
     keep: Literal["head", "tail", "both"] | None
 
 
+class Expect(TypedDict, total=False):
+    """The output that a command must print to be "ok" and not "wrong"."""
+
+    stdout: Required[str | bytes]
+    compare: Literal["lines", "tokens", "exact"] | None
+    tolerance: float | None
+
+
 class CommandOptions(Limits, total=False):
-    stdin: str | bytes | None
+    stdin: str | bytes | Mapping[str, str] | None
+    cpu_time: Duration | None
+    memory: int | str | None
+    stack: int | str | None
+    expect: Expect | None
+
+
+Files = Mapping[str, str | bytes | Mapping[str, str]]
 
 
 class Step(CommandOptions, total=False):
     """A further command of a job."""
 
     cmd: Required[Cmd]
+    files: Files | None
 
 
 class Source(TypedDict, total=False):
@@ -51,9 +67,10 @@ class Source(TypedDict, total=False):
 
 
 class JobOptions(CommandOptions, Source, total=False):
-    files: Mapping[str, str | bytes | Mapping[str, str]] | None
+    files: Files | None
     steps: Sequence[Step] | None
-    collect: Sequence[str] | None
+    fail_fast: bool | None
+    collect: Sequence[str | Mapping[str, str]] | None
     id: str | int | None
     meta: Any
 
@@ -116,7 +133,7 @@ def as_query(request: Mapping[str, Any]) -> dict[str, str | int | bool]:
 def _prepare(request: Mapping[str, Any]) -> dict[str, Any]:
     """Leaves out what is None, so that the server's default holds."""
     prepared = {key: value for key, value in request.items() if value is not None}
-    for key in ("timeout", "idle_timeout", "max_lifetime"):
+    for key in ("timeout", "cpu_time", "idle_timeout", "max_lifetime", "memory", "stack"):
         if prepared.get(key) == math.inf:
             prepared[key] = "none"
     if isinstance(cwd := prepared.get("cwd"), str | os.PathLike):
@@ -124,10 +141,28 @@ def _prepare(request: Mapping[str, Any]) -> dict[str, Any]:
     if isinstance(files := prepared.get("files"), Mapping):
         prepared["files"] = {escape(name): content for name, content in files.items()}
     if isinstance(collect := prepared.get("collect"), list | tuple):
-        prepared["collect"] = [escape(name) for name in collect]
+        prepared["collect"] = [_escape_name(name) for name in collect]
+    if isinstance(stdin := prepared.get("stdin"), Mapping):
+        prepared["stdin"] = _escape_name(stdin)
+    if isinstance(expect := prepared.get("expect"), Mapping):
+        prepared["expect"] = _prepare(expect)
     if isinstance(steps := prepared.get("steps"), list | tuple):
         prepared["steps"] = [_prepare(step) if isinstance(step, Mapping) else step for step in steps]
     return prepared
+
+
+def _escape_name(name: Path | Mapping[str, Any]) -> object:
+    """Takes a path, or a dict such as {"glob": …}."""
+    if isinstance(name, Mapping):
+        return {key: escape(each) if isinstance(each, str | os.PathLike) else each for key, each in name.items()}
+    return escape(name)
+
+
+def spell_duration(duration: Duration) -> str:
+    spelled = str(as_query({"timeout": duration})["timeout"])
+    if not (spelled.isascii() and spelled.isprintable() and spelled == spelled.strip()):
+        raise InvalidError(f'{duration!r:.80}: want seconds, or a duration such as "5m"')
+    return spelled
 
 
 def _convert(value: object) -> object:

@@ -15,11 +15,21 @@ from ._names import escape
 T = TypeVar("T")
 
 
+@dataclass(frozen=True, kw_only=True)
+class Mismatch:
+    """The first place in a command's stdout that differs from `expect`, and the two lines or tokens."""
+
+    line: int
+    column: int
+    expected: str
+    got: str
+
+
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Result:
     """How a job or a command ended. To fail or to time out is a result, not an exception."""
 
-    status: Literal["ok", "failed", "timeout", "oom", "error"]
+    status: Literal["ok", "wrong", "failed", "timeout", "oom", "error"]
     exit_code: int = -1
     """-1 if there is none, as with the status "error"."""
     stdout: str = ""
@@ -31,7 +41,10 @@ class Result:
     stderr_truncated: bool = False
     signal: str | None = None
     limit: str | None = None
-    """A limit that the command ran into: "memory", "processes", "scratch" or "disk", even with the status "ok"."""
+    """A limit that the command ran into, even if it is "ok": "cpu_time", "memory", "processes", "scratch" or "disk"."""
+    mismatch: Mismatch | None = None
+    forked: bool = False
+    """Whether it started from the interpreter of `preload`."""
     duration_ms: float = 0
     cpu_ms: float = 0
     max_rss_bytes: int = 0
@@ -59,7 +72,9 @@ class Result:
     def __repr__(self) -> str:
         shown: dict[str, object] = {"status": self.status, "exit_code": self.exit_code}
         for prefix, each in [("", self), *((f"steps[{index}].", step) for index, step in enumerate(self.steps))]:
-            for name in ("limit", "stdout_truncated", "stderr_truncated"):
+            if not each.ok:
+                shown[prefix + "status"] = each.status
+            for name in ("limit", "mismatch", "stdout_truncated", "stderr_truncated"):
                 if value := getattr(each, name):
                     shown[prefix + name] = value
         shown |= {"stdout": self.stdout, "stderr": self.stderr, "error": self.error}
@@ -68,7 +83,7 @@ class Result:
     def check(self) -> Self:
         """Returns the result if it is ok, and raises `CommandError` if not, which for a timeout is a `TimeoutError`.
 
-        It also raises if a stdout was cut, unless `max_output` or `keep` was given.
+        It also raises if a stdout was cut, unless `max_output`, `keep` or `expect` was given.
         """
         error = self._truncation() if self.ok else self._failure()
         if error is None:
@@ -92,6 +107,10 @@ class Result:
             if not step.ok:
                 what, culprit = f"step {number}", step
                 break
+        if at := culprit.mismatch:
+            return CommandError(f"{what} printed {at.got!r} in line {at.line}, where {at.expected!r} was expected")
+        if culprit.limit == "cpu_time":
+            return CommandTimeoutError(f"{what} used up its processor time, after {culprit.cpu_ms / 1000:.3g} s")
         if culprit.status == "timeout":
             return CommandTimeoutError(f"{what} timed out after {culprit.duration_ms / 1000:.3g} s")
         cause = "ran out of memory" if culprit.status == "oom" else f"exited with {culprit.exit_code}"
@@ -257,18 +276,19 @@ def parse_result(answer: Mapping[str, Any], request: Mapping[str, Any], *, cap_c
 
     cap_chosen = cap_chosen or any(request.get(key) is not None for key in ("max_output", "keep"))
     steps = zip(answer.get("steps", ()), request.get("steps") or (), strict=False)
-    as_asked = {escape(name): name for name in request.get("collect") or ()}
+    as_asked = {escape(name): name for name in request.get("collect") or () if not isinstance(name, Mapping)}
     collected = {as_asked.get(name, name): file for name, file in answer.get("files", {}).items()}
     errors = {name: file["error"] for name, file in collected.items() if isinstance(file, dict) and "error" in file}
     return parse(
         Result,
         answer,
+        mismatch=parse(Mismatch, answer["mismatch"]) if "mismatch" in answer else None,
         stdout_bytes=exact("stdout"),
         stderr_bytes=exact("stderr"),
         steps=tuple(parse_result(step, asked, cap_chosen=cap_chosen) for step, asked in steps),
         files={name: parse_bytes(file) for name, file in collected.items() if name not in errors},
         file_errors=errors,
-        _cap_chosen=cap_chosen,
+        _cap_chosen=cap_chosen or request.get("expect") is not None,
     )
 
 

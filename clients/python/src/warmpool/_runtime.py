@@ -6,6 +6,7 @@ suspends them, so `finish` runs one to its end with no event loop.
 
 import asyncio
 import inspect
+import os
 import socket
 import time
 import weakref
@@ -28,7 +29,16 @@ Start = Callable[[Work], Pending]
 
 
 class Runtime(Protocol):
-    def transport(self, **options: Any) -> Any: ...
+    def scope(self) -> object:
+        """Returns what, within a process, may share a transport."""
+
+    async def transport(self, forget: Callable[[], object], **options: Any) -> Any:
+        """Makes a transport. If its scope ends, it is closed and `forget` is called."""
+
+    def has_ended(self, scope: object) -> bool: ...
+
+    def turn(self, transport: Any) -> AbstractAsyncContextManager[object]:
+        """Bounds the calls that wait for a container, each of which holds a socket."""
 
     async def send(self, transport: Any, request: httpx.Request) -> httpx.Response: ...
 
@@ -104,8 +114,17 @@ class _Transport(httpx.HTTPTransport):
 
 
 class Blocking:
-    def transport(self, **options: Any) -> httpx.HTTPTransport:
+    def scope(self) -> object:
+        return None
+
+    async def transport(self, forget: Callable[[], object], **options: Any) -> httpx.HTTPTransport:
         return _Transport(**options)
+
+    def has_ended(self, scope: object) -> bool:
+        return False
+
+    def turn(self, transport: httpx.HTTPTransport) -> AbstractAsyncContextManager[object]:
+        return nullcontext()  # the caller's threads are the bound
 
     async def send(self, transport: httpx.HTTPTransport, request: httpx.Request) -> httpx.Response:
         return transport.handle_request(request)
@@ -178,9 +197,43 @@ def _spawn(work: Coroutine[Any, Any, Any], running: set[asyncio.Task[Any]]) -> a
     return task
 
 
+class _LoopTransport(httpx.AsyncHTTPTransport):
+    """Its sockets belong to one event loop, and must be closed before that is."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        open_files = os.sysconf("SC_OPEN_MAX") if hasattr(os, "sysconf") else 1024
+        self.turns = asyncio.Semaphore(min(open_files // 4, 1024) if open_files > 0 else 1024)
+
+    async def end_with_loop(self, forget: Callable[[], object]) -> None:
+        """A loop has no hook for its end, but it does close the generators that it has begun."""
+        self._guard = _close_at_end(weakref.ref(self), forget)
+        await anext(self._guard)
+
+
+async def _close_at_end(transport: "weakref.ref[_LoopTransport]", forget: Callable[[], object]) -> AsyncIterator[None]:
+    try:
+        yield
+    finally:
+        if alive := transport():
+            forget()
+            await alive.aclose()
+
+
 class Asyncio:
-    def transport(self, **options: Any) -> httpx.AsyncHTTPTransport:
-        return httpx.AsyncHTTPTransport(**options)
+    def scope(self) -> object:
+        return asyncio.get_running_loop()
+
+    async def transport(self, forget: Callable[[], object], **options: Any) -> httpx.AsyncHTTPTransport:
+        transport = _LoopTransport(**options)
+        await transport.end_with_loop(forget)
+        return transport
+
+    def has_ended(self, scope: object) -> bool:
+        return cast(asyncio.AbstractEventLoop, scope).is_closed()
+
+    def turn(self, transport: _LoopTransport) -> AbstractAsyncContextManager[object]:
+        return transport.turns
 
     async def send(self, transport: httpx.AsyncHTTPTransport, request: httpx.Request) -> httpx.Response:
         return await transport.handle_async_request(request)

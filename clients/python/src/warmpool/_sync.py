@@ -9,7 +9,7 @@ from ._client import AsyncClient
 from ._lease import AsyncLease
 from ._private import Private
 from ._process import AsyncProcess
-from ._requests import Cmd, ExecOptions, Job, Source, WorkspaceOptions
+from ._requests import Cmd, Duration, ExecOptions, Job, Source, WorkspaceOptions
 from ._results import ProcessInfo, Result, WorkspaceInfo
 from ._runtime import Blocking, finish
 from ._sandbox import AsyncSandbox
@@ -142,17 +142,27 @@ class _BlockingClient(AsyncClient):
 
 
 class Client:
-    """Runs jobs, and lends containers. Threads may share one.
+    """Runs jobs, and lends containers. Threads may share one, and it can be pickled for a worker process.
 
     Args:
         server: A server's host, or the settings of a private one, which starts with the first call and ends with the
             client or this process. The default is `WARMPOOL_HOST`, or else `Private()`.
         image: For jobs, leases and new workspaces that name none. The default is `WARMPOOL_IMAGE`, or else the server's.
         token: The server's. The default is `WARMPOOL_TOKEN`.
+        queue_timeout: A call waits for a container while the calls ahead of it get theirs, and raises `ExhaustedError`
+            once none has for this long. The default is 5 minutes on a private server. Any other server by default
+            gives a call its `--acquire-timeout` in all.
     """
 
-    def __init__(self, server: str | Private | None = None, *, image: str | None = None, token: str | None = None):
-        self._twin = _BlockingClient(server, image=image, token=token)
+    def __init__(
+        self,
+        server: str | Private | None = None,
+        *,
+        image: str | None = None,
+        token: str | None = None,
+        queue_timeout: Duration | None = None,
+    ):
+        self._twin = _BlockingClient(server, image=image, token=token, queue_timeout=queue_timeout)
 
     def __enter__(self) -> Self:
         return self

@@ -26,6 +26,7 @@ class WarmpoolConfig(BaseModel, frozen=True, extra="forbid"):
     workdir: str | None = None
     writable_root: bool = False
     cap_add: tuple[str, ...] = ()
+    preload: str | None = None
     max_size: int | None = None
     max_buffered: str | int | None = None
     flags: tuple[str, ...] = ()
