@@ -137,6 +137,7 @@ linters:
           allow:
             - github.com/warmpool/warmpool/internal/guest
             - github.com/warmpool/warmpool/internal/sandbox/wire
+            - github.com/warmpool/warmpool/internal/sandbox/accounts
             - github.com/warmpool/warmpool/internal/sandbox/archive
             - github.com/warmpool/warmpool/internal/sandbox/fstree
             - github.com/warmpool/warmpool/internal/sandbox/layer

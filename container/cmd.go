@@ -126,6 +126,8 @@ type Result struct {
 	// Limit names a limit that the command or its container ran into, if any,
 	// even if the command succeeded.
 	Limit Limit
+	// LimitPath is the folder that was full, with [LimitScratch].
+	LimitPath string
 	// Mismatch is set with [StatusWrong].
 	Mismatch *Mismatch
 	// Forked means that it started from the interpreter of [Spec.Preload].

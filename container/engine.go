@@ -25,5 +25,8 @@ type Info struct {
 
 	ImageID  string // on a cluster, that of the first pod's image, and empty until then
 	Platform string // of the image, such as "linux/amd64"; for a cluster, it may be just "linux"
-	Spec     Spec   // with its defaults filled in
+	Spec     Spec   // with its defaults filled in, and those that the image gives
+
+	// Entrypoint, Cmd and Healthcheck are the image's. A cluster does not tell them.
+	Entrypoint, Cmd, Healthcheck []string
 }

@@ -114,7 +114,7 @@ func (c *Container) checkCmd(cmd Cmd) error {
 	if err := cmd.Expect.Validate(); err != nil {
 		return fmt.Errorf("expect: %w", err)
 	}
-	return cmp.Or(c.checkLimits(cmd), c.sandbox().Template().Blueprint().Policy.CheckCommand(cmd.Args), security.CheckEnv(cmd.Env), checkUser(cmd.User))
+	return cmp.Or(c.checkLimits(cmd), c.sandbox().Blueprint().Policy.CheckCommand(cmd.Args), security.CheckEnv(cmd.Env), checkUser(cmd.User))
 }
 
 func (c *Container) execAs(ctx context.Context, user string, exec *wire.Exec, ends wire.IO) (*wire.Reply, error) {
@@ -187,7 +187,7 @@ func (r *Result) fill(exit *wire.Exit) {
 		r.Limit = LimitMemory
 	case exit.PidsFull:
 		r.Limit = LimitProcesses
-	case exit.ScratchFull:
-		r.Limit = LimitScratch
+	case exit.FullScratch != "":
+		r.Limit, r.LimitPath = LimitScratch, fmt.Sprintf("%.4096s", exit.FullScratch)
 	}
 }

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"net/netip"
+	"regexp"
 	"slices"
 
 	"github.com/warmpool/warmpool/internal/sandbox"
@@ -30,4 +32,19 @@ func (s Spec) listenPorts() []int {
 		ports = append(ports, sandbox.ProxyPort)
 	}
 	return ports
+}
+
+var hostName = regexp.MustCompile(`^[A-Za-z0-9_]([A-Za-z0-9_.-]{0,251}[A-Za-z0-9])?$`)
+
+func (s Spec) checkHosts() error {
+	const maxHostname = 63
+	if s.Hostname != "" && (!hostName.MatchString(s.Hostname) || len(s.Hostname) > maxHostname) {
+		return fmt.Errorf("hostname %.80q: want up to %d letters, digits, dots and hyphens", s.Hostname, maxHostname)
+	}
+	for name, address := range s.Hosts {
+		if ip, err := netip.ParseAddr(address); err != nil || ip.Zone() != "" || !hostName.MatchString(name) {
+			return fmt.Errorf("host %.80q at %.80q: want a name and an IP address", name, address)
+		}
+	}
+	return nil
 }

@@ -1,6 +1,8 @@
 package container
 
 import (
+	"io"
+
 	"github.com/rs/zerolog"
 
 	"github.com/warmpool/warmpool/security"
@@ -12,8 +14,9 @@ const (
 	DefaultMemory    = 512 << 20
 	DefaultCPUs      = 1
 	DefaultPidsLimit = 256
-	DefaultWorkdir   = "/workspace"
-	DefaultDiskSize  = 8 << 30 // Spec.WorkdirSize with StorageDisk
+	DefaultWorkdir   = "/workspace"     // unless the image has a WORKDIR
+	DefaultHome      = "/home/warmpool" // unless the image has one for the user
+	DefaultDiskSize  = 8 << 30          // Spec.WorkdirSize with StorageDisk
 )
 
 // Spec describes a container. The zero value is a hardened [DefaultImage] with
@@ -27,6 +30,19 @@ type Spec struct {
 	// Empty means the engine's own.
 	Platform string
 
+	// Dockerfile, in place of Image, is the path of one to build, or of its folder.
+	// The user's own `docker build` or `podman build` does that.
+	Dockerfile string
+	// BuildDir is that build's context. Empty means the Dockerfile's folder.
+	BuildDir string
+	// BuildArgs and BuildTarget are its --build-arg and --target.
+	BuildArgs   map[string]string
+	BuildTarget string
+	// Setup lists shell commands that prepare the image. They run once, as root and
+	// with the network, and without Env. The result, like a Dockerfile's, stays on
+	// the engine under a hash of its inputs, and becomes Image.
+	Setup []string
+
 	// Memory is in bytes. It covers processes and scratch space held in memory.
 	Memory int64
 	// CPUs caps processor time: 0.5 is half of one core.
@@ -36,6 +52,8 @@ type Spec struct {
 	CPUShares int64
 	// PidsLimit caps the processes and threads of all commands together.
 	PidsLimit int
+	// Ulimits limit each process of a command.
+	Ulimits []Ulimit
 
 	// Network is empty or [NetworkNone] for loopback alone.
 	Network Network
@@ -45,32 +63,43 @@ type Spec struct {
 	AllowHosts []string
 	// HostPorts are ports of this machine's loopback that appear on the container's.
 	HostPorts []int
+	// Hostname is the container's own name. Empty means a random one.
+	Hostname string
+	// Hosts adds IP addresses to /etc/hosts, by name.
+	Hosts map[string]string
 
 	// User runs the commands: a name from the image or a uid, and optionally
-	// ":" and a group. Empty means the calling process's uid and gid, or
-	// 1000:1000 if that is root.
+	// ":" and a group. Empty means the image's USER. If that is root, or with
+	// Mounts, it means the calling process's uid and gid, or 1000:1000 for root.
+	// Those, any other UID:GID, and a uid that the image lacks are the user "warmpool".
 	User string
 	// Env is set for every command, over the image's ENV.
 	// Nothing comes from the host's environment.
 	Env map[string]string
+	// UseEntrypoint runs each command through the image's ENTRYPOINT, as `docker run` does.
+	UseEntrypoint bool
 	// Preload, as "python" or "python:numpy,pandas", keeps the image's Python started in
 	// each container, with those modules imported. A command that is plainly that Python
 	// is then forked from it, and has [Result.Forked]. docs/preload.md has the rules.
 	Preload string
 
-	// Workdir is where commands and relative paths start. It is empty scratch
-	// space that User owns, unless it lies in a mount, or WritableRoot is set
-	// and the image has files there.
-	Workdir string
-	// Storage holds the workdir and HOME. Empty means [StorageMemory].
-	Storage Storage
-	// WorkdirSize and TmpSize are the sizes in bytes of the workdir and /tmp.
-	// Zero means a share of Memory.
+	// Workdir is where commands and relative paths start. Empty means the image's
+	// WORKDIR. Home is HOME, and empty means the one that the image gives User.
 	//
-	// With StorageDisk, WorkdirSize bounds the workdir and HOME together, and zero
+	// Each is scratch space that User owns. It starts with the image's files there,
+	// and a reset puts those back. That does not hold for a folder that lies in a
+	// mount, or for root with WritableRoot, who works on the image's own files.
+	Workdir, Home string
+	// Storage holds the workdir and HOME. Empty means [StorageMemory]. One that
+	// starts with more than 1 MiB of files is on disk in any case.
+	Storage Storage
+	// WorkdirSize, TmpSize and ShmSize are the sizes in bytes of the workdir, /tmp
+	// and /dev/shm. Zero means a share of Memory.
+	//
+	// On disk, WorkdirSize bounds what the workdir and HOME gain together, and zero
 	// means [DefaultDiskSize]. A file call that would pass it fails with ENOSPC. A
 	// command that goes on writing beyond it is killed, a little late, with [LimitDisk].
-	WorkdirSize, TmpSize int64
+	WorkdirSize, TmpSize, ShmSize int64
 	// Scratch lists further folders, such as "/var/tmp", that are like /tmp: empty,
 	// writable, held in memory and wiped by a reset.
 	Scratch []string
@@ -81,6 +110,9 @@ type Spec struct {
 	// capabilities such as "CHOWN". With either, a container is never reused.
 	WritableRoot bool
 	CapAdd       []string
+	// RootAccess is for commands that install packages: the user is root, with
+	// WritableRoot and the capabilities that apt-get, useradd and su need.
+	RootAccess bool
 
 	// Labels are put on the container. Keys under "warmpool." are reserved.
 	Labels map[string]string
@@ -142,6 +174,8 @@ type Options struct {
 	Policy security.Policy
 	// OnPull, if set, is called from one goroutine as an image is pulled.
 	OnPull func(PullProgress)
+	// BuildOutput, if set, gets the output of [Spec.Dockerfile] and [Spec.Setup] as it comes.
+	BuildOutput io.Writer
 	// PreloadOptional lets a container go on without [Spec.Preload] if its image
 	// cannot provide that. It is for a Spec that is used with many images.
 	PreloadOptional bool

@@ -19,7 +19,7 @@ type Template struct {
 	info    Info
 }
 
-// Prepare checks spec, connects to the engine and pulls the image if need be.
+// Prepare checks spec, connects to the engine, and pulls or builds the image if need be.
 // A refusal comes before any container is made. ctx covers only this call.
 func Prepare(ctx context.Context, engine Engine, spec Spec, opts Options) (*Template, error) {
 	spec, err := spec.normalized(opts.Policy)
@@ -30,14 +30,14 @@ func Prepare(ctx context.Context, engine Engine, spec Spec, opts Options) (*Temp
 	if err != nil {
 		return nil, err
 	}
-	t, err := prepare(ctx, d, spec, opts)
+	t, err := prepare(ctx, d, spec, opts, engine)
 	if err != nil {
 		d.Close()
 	}
 	return t, err
 }
 
-func prepare(ctx context.Context, d driver.Driver, spec Spec, opts Options) (*Template, error) {
+func prepare(ctx context.Context, d driver.Driver, spec Spec, opts Options, open Engine) (*Template, error) {
 	engine := d.Info()
 	if engine.Remote && len(spec.Mounts) > 0 {
 		return nil, fmt.Errorf("%w: the engine at %s is on another machine, where a mount cannot be checked: copy the files in instead",
@@ -49,32 +49,69 @@ func prepare(ctx context.Context, d driver.Driver, spec Spec, opts Options) (*Te
 		return nil, err
 	}
 
-	req := imageRequest(spec)
-	req.OnPull = func(current, total int64) {
-		if opts.OnPull != nil {
-			opts.OnPull(PullProgress{Image: spec.Image, Current: current, Total: total})
+	if engine.Cluster && spec.UseEntrypoint {
+		return nil, fmt.Errorf("%w: a cluster does not tell an image's ENTRYPOINT: put it before each command instead", security.ErrRefused)
+	}
+	spec, err := buildImage(ctx, d, spec, opts, open)
+	if err != nil {
+		return nil, err
+	}
+	image, err := d.Prepare(ctx, imageRequest(spec, opts))
+	if err != nil {
+		return nil, err
+	}
+	plan := func(ctx context.Context, look bool) (b *sandbox.Blueprint, err error) {
+		if b, err = planContainers(ctx, d, spec, image, look); err == nil {
+			b.Image, b.Policy, b.Setup.PreloadOptional = spec.Image, policy, opts.PreloadOptional
 		}
+		return b, err
 	}
-	image, err := d.Prepare(ctx, req)
+	b, err := plan(ctx, spec.needsLook(image))
 	if err != nil {
 		return nil, err
 	}
-	b, err := newBlueprint(spec, image, engine)
-	if err != nil {
-		return nil, err
-	}
-	b.Image, b.User, b.Policy = spec.Image, spec.User, policy
-	b.Setup.PreloadOptional = opts.PreloadOptional
+	b.Revise = func(ctx context.Context) (*sandbox.Blueprint, error) { return plan(ctx, true) }
 	return &Template{sandbox: sandbox.NewTemplate(d, b, opts.Logger), info: Info{
 		Engine: engine.Name, Version: engine.Version, Endpoint: engine.Endpoint, Cluster: engine.Cluster, CPUs: engine.CPUs, Memory: engine.Memory,
 		ImageID: image.ID, Platform: path.Join(image.OS, image.Arch), Spec: spec,
+		Entrypoint: image.Entrypoint, Cmd: image.Cmd, Healthcheck: image.Healthcheck,
 	}}, nil
+}
+
+func imageRequest(spec Spec, opts Options) driver.ImageRequest {
+	req := driver.ImageRequest{Ref: spec.Image, Platform: spec.Platform, Pull: string(spec.Pull), OnPull: func(current, total int64) {
+		if opts.OnPull != nil {
+			opts.OnPull(PullProgress{Image: spec.Image, Current: current, Total: total})
+		}
+	}}
+	if driver.IsBuilt(spec.Image) { // no registry has it, and a stranger could put one there
+		req.Pull = string(PullNever)
+	}
+	return req
+}
+
+func planContainers(ctx context.Context, d driver.Driver, spec Spec, image driver.Image, look bool) (*sandbox.Blueprint, error) {
+	if d.Info().Bare {
+		return bareBlueprint(spec, d.Info())
+	}
+	var l layout
+	var err error
+	if examiner, ok := d.(driver.Examiner); ok && look {
+		l, err = spec.examineLayout(ctx, image, examiner)
+	} else {
+		l, err = spec.assumeLayout(ctx, image)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return newBlueprint(spec, l, image, d.Info())
 }
 
 // Info describes the engine and the image. Its maps and slices must not be changed.
 func (t *Template) Info() Info {
-	info := t.info
+	info, b := t.info, t.sandbox.Blueprint()
 	info.ImageID = cmp.Or(info.ImageID, t.sandbox.Driver().Info().ImageID)
+	info.Spec.User, info.Spec.Workdir, info.Spec.Home = b.User, cmp.Or(b.Setup.Workdir, DefaultWorkdir), b.Setup.Home
 	return info
 }
 

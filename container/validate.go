@@ -25,41 +25,76 @@ const (
 // normalized returns a copy of s that shares nothing with it, has its defaults
 // filled in, and has passed the policy. It calls no engine.
 func (s Spec) normalized(policy security.Policy) (Spec, error) {
-	s.Image = cmp.Or(s.Image, DefaultImage)
+	if s.Dockerfile == "" {
+		s.Image = cmp.Or(s.Image, DefaultImage)
+	}
 	s.Pull = cmp.Or(s.Pull, PullMissing)
 	s.Memory = cmp.Or(s.Memory, DefaultMemory)
 	s.CPUs = cmp.Or(s.CPUs, DefaultCPUs)
 	s.PidsLimit = cmp.Or(s.PidsLimit, DefaultPidsLimit)
 	s.Network = cmp.Or(s.Network, NetworkNone)
 	s.Storage = cmp.Or(s.Storage, StorageMemory)
-	s.Workdir = path.Clean(cmp.Or(s.Workdir, DefaultWorkdir))
-	s.Env, s.Labels = maps.Clone(s.Env), maps.Clone(s.Labels)
+	s.Env, s.Labels, s.Hosts, s.BuildArgs = maps.Clone(s.Env), maps.Clone(s.Labels), maps.Clone(s.Hosts), maps.Clone(s.BuildArgs)
+	s.Setup, s.Ulimits = slices.Clone(s.Setup), slices.Clone(s.Ulimits)
 	s.Mounts, s.CapAdd, s.AllowMissing = slices.Clone(s.Mounts), slices.Clone(s.CapAdd), slices.Clone(s.AllowMissing)
 	s.AllowHosts, s.HostPorts, s.Scratch = slices.Clone(s.AllowHosts), slices.Clone(s.HostPorts), slices.Clone(s.Scratch)
 
+	for _, dir := range []*string{&s.Workdir, &s.Home} {
+		if *dir != "" { // else the image decides
+			*dir = path.Clean(*dir)
+		}
+	}
+
 	_, preloadErr := s.preloadImports()
+	_, ulimitErr := planUlimits(s.Ulimits)
 	err := cmp.Or(
 		preloadErr,
+		ulimitErr,
 		policy.Validate(),
-		policy.CheckImage(s.Image),
+		s.checkImage(policy),
+		s.checkHosts(),
+		s.grantPrivileges(),
 		oneOf("pull", s.Pull, PullMissing, PullAlways, PullNever),
 		oneOf("network", s.Network, NetworkNone, NetworkFull),
 		oneOf("storage", s.Storage, StorageMemory, StorageDisk),
 		s.checkLimits(),
 		s.checkNetwork(),
 		checkUser(s.User),
-		checkTarget("workdir", s.Workdir),
+		checkTarget("workdir", cmp.Or(s.Workdir, DefaultWorkdir)),
+		checkHome(cmp.Or(s.Home, DefaultHome)),
 		checkLabels(s.Labels),
 		security.CheckEnv(s.Env),
 		checkWaivers(s.AllowMissing),
 		resolveMounts(s.Mounts, policy),
 	)
-	for i := 0; err == nil && i < len(s.CapAdd); i++ {
+	return s, err
+}
+
+// rootCapabilities are what package managers, useradd and su need.
+var rootCapabilities = []string{"CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "SETGID", "SETUID"}
+
+// grantPrivileges spells out RootAccess and CapAdd.
+func (s *Spec) grantPrivileges() (err error) {
+	for i := range s.CapAdd {
 		if s.CapAdd[i], err = capability.Parse(s.CapAdd[i]); err != nil {
-			err = fmt.Errorf("%w: %w", security.ErrRefused, err)
+			return fmt.Errorf("%w: %w", security.ErrRefused, err)
 		}
 	}
-	return s, err
+	grant := func(names ...string) {
+		s.CapAdd = append(s.CapAdd, slices.DeleteFunc(slices.Clone(names), func(name string) bool { return slices.Contains(s.CapAdd, name) })...)
+	}
+	if s.RootAccess {
+		if uid, _, numeric := numericUser(cmp.Or(s.User, "root")); uid != 0 || !numeric {
+			return fmt.Errorf("--root-access runs commands as root, not as %q: drop --user", s.User)
+		}
+		s.User, s.WritableRoot = cmp.Or(s.User, "root"), true
+		grant(rootCapabilities...)
+	}
+	// The guest must reach a process that has changed its uid. A job that can do so gains nothing by it.
+	if slices.Contains(s.CapAdd, "SETUID") {
+		grant("KILL")
+	}
+	return nil
 }
 
 func checkWaivers(names []string) error {
@@ -107,7 +142,7 @@ func checkTarget(what, target string) error {
 	if !path.IsAbs(target) || strings.ContainsFunc(target, func(r rune) bool { return r < ' ' }) {
 		return fmt.Errorf("%s %q: want an absolute path in the container", what, target)
 	}
-	for _, dir := range []string{"/proc", "/sys", "/dev", wire.GuestDir} {
+	for _, dir := range []string{"/proc", "/sys", "/dev", wire.GuestDir, wire.SeedDir} {
 		if within(target, dir) || within(dir, target) {
 			return fmt.Errorf("%s %q would hide %s, which the container needs", what, target, dir)
 		}

@@ -108,13 +108,12 @@ func TestBatchJobsEditTheirOwnCheckout(t *testing.T) {
 	job := map[string]any{"cmd": "git status --short && echo edit >> code && touch new && cat code"}
 	jobs := jobLines(t, job, job, job)
 
-	_, stderr := cliOutput(t, cliCommand(t, "batch", flags...), jobs, 125)
-	wantCLIText(t, stderr, "/testbed", "--writable-root")
-
-	stdout, _ := cliOutput(t, cliCommand(t, "batch", slices.Concat(flags, []string{"--writable-root", "--jobs", "2"})...), jobs, 0)
-	for _, r := range parseResultLines(t, stdout, 3) {
-		if r.Status != "ok" || r.Stdout != "original\nedit\n" {
-			t.Errorf("got %+v", r)
+	for _, more := range [][]string{nil, {"--writable-root"}} { // on a seeded copy, and on the image's own files
+		stdout, _ := cliOutput(t, cliCommand(t, "batch", slices.Concat(flags, more, []string{"--jobs", "2"})...), jobs, 0)
+		for _, r := range parseResultLines(t, stdout, 3) {
+			if r.Status != "ok" || r.Stdout != "original\nedit\n" {
+				t.Errorf("%q: got %+v", more, r)
+			}
 		}
 	}
 }

@@ -144,7 +144,7 @@ func TestClaimedFilesOutliveTheirContainers(t *testing.T) {
 	f.wantOwner(t, claimOwner)
 	check(t, engine.ContainerKill(ctx, f.first.ID(), "KILL"))
 	eventually(t, "the engine has removed it", func() bool { return !exists(t, f.first.ID()) })
-	_, err := template.Attach(ctx, f.first.ID())
+	_, err := template.Attach(ctx, f.first.ID(), template.Blueprint().Layout())
 	wantErrorIs(t, "Attach", err, driver.ErrStopped)
 
 	second, err := template.StartOn(ctx, f.claim)
@@ -277,12 +277,12 @@ func TestAPausedContainerIsAttachedOnceItRuns(t *testing.T) {
 	eventually(t, "it has no host", func() bool { return !hasHost() })
 
 	check(t, engine.ContainerPause(ctx, c.ID()))
-	if _, err := c.Template().Attach(ctx, c.ID()); !errors.Is(err, driver.ErrPaused) || errors.Is(err, driver.ErrStopped) {
+	if _, err := c.Template().Attach(ctx, c.ID(), c.Blueprint().Layout()); !errors.Is(err, driver.ErrPaused) || errors.Is(err, driver.ErrStopped) {
 		t.Errorf("Attach: got %v, want it paused and not stopped", err)
 	}
 	check(t, d.(driver.Unpauser).Unpause(ctx, c.ID()))
 	check(t, d.(driver.Unpauser).Unpause(ctx, c.ID()))
-	again, err := c.Template().Attach(ctx, c.ID())
+	again, err := c.Template().Attach(ctx, c.ID(), c.Blueprint().Layout())
 	check(t, err)
 	wantText(t, "the file", sandboxSh(t, again, "cat f"), "intact")
 	check(t, again.Close())

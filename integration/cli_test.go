@@ -85,6 +85,9 @@ func TestCLIDoctorReportsTheMeasuredBoundary(t *testing.T) {
 	stdout, _ := cliOutput(t, cliCommand(t, "doctor", "--memory", "128m", "--user", "1234:99"), "", 0)
 	wantCLIText(t, stdout, os.Getenv("DOCKER_HOST"), debian, "128MiB", "1234:99", "No gaps")
 
+	stdout, _ = cliOutput(t, cliCommand(t, "doctor", "--root-access"), "", 0)
+	wantCLIText(t, stdout, "--root-access gives up the unprivileged user")
+
 	stdout, _ = cliOutput(t, cliCommand(t, "doctor", "--json", "--pids-limit", "77"), "", 0)
 	var report struct {
 		OK       bool

@@ -43,8 +43,10 @@ func forCluster(t testing.TB, config pool.Config) pool.Config {
 	switch spec := config.Spec; {
 	case len(spec.Mounts) > 0:
 		notOnCluster(t, "mounts")
-	case len(spec.CapAdd) > 0, strings.Trim(spec.User, "0123456789:") != "":
-		notOnCluster(t, "capabilities, root and users by name")
+	case len(spec.CapAdd) > 0, spec.RootAccess, spec.User == "root":
+		notOnCluster(t, "capabilities and root")
+	case len(spec.Setup) > 0, spec.Dockerfile != "", spec.UseEntrypoint:
+		notOnCluster(t, "builds and entrypoints")
 	}
 	config.Engine, config.Spec.AllowMissing = kubernetes.Engine{}, slices.Concat(config.Spec.AllowMissing, clusterGaps)
 	return config

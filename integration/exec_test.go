@@ -113,7 +113,7 @@ func TestBadCommandDoesNotRun(t *testing.T) {
 
 func TestCommandStartsAsUnderDockerRun(t *testing.T) {
 	t.Parallel()
-	const probe = `umask; echo $PATH; ulimit -Sn; ulimit -Hn; ulimit -s; nice; ls /proc/self/fd; exec grep -E '^Sig(Blk|Pnd)' /proc/self/status`
+	const probe = `umask; echo ${PATH%:*/.local/bin}; ulimit -Sn; ulimit -Hn; ulimit -s; nice; ls /proc/self/fd; exec grep -E '^Sig(Blk|Pnd)' /proc/self/status`
 	// The docker command sends 0 for no limit on processes, which Podman 5 and runc 1.4 take for a limit of one.
 	want, err := exec.CommandContext(t.Context(), "docker", "run", "--rm", "--network=none", "--pids-limit=64", debian, "sh", "-c", probe).Output()
 	check(t, err)

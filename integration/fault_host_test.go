@@ -22,12 +22,18 @@ import (
 	"github.com/warmpool/warmpool/pool"
 )
 
+// isAccountsVolume reports whether a volume has a user's entries, which a prune leaves for a day.
+func isAccountsVolume(name string) bool { return strings.HasPrefix(name, "warmpool-accounts-") }
+
+// volumes lists all others.
 func (e *privateEngine) volumes(t *testing.T) (names []string) {
 	t.Helper()
 	found, err := e.api.VolumeList(t.Context(), volume.ListOptions{})
 	check(t, err)
 	for _, v := range found.Volumes {
-		names = append(names, v.Name)
+		if !isAccountsVolume(v.Name) {
+			names = append(names, v.Name)
+		}
 	}
 	return names
 }

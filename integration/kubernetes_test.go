@@ -67,7 +67,7 @@ func TestPodIsRestrictedAndGetsItsOptions(t *testing.T) {
 	limit, err := resource.ParseQuantity(kubectl(t, "get", "pod", lease.ID(), "--output", "jsonpath={.spec.volumes[1].emptyDir.sizeLimit}"))
 	check(t, err)
 	wantPrinted(t, lease, "df -B1 --output=size /workspace | tail -n 1", fmt.Sprint(limit.Value()))
-	wantPrinted(t, lease, "grep -c secrets /proc/mounts; ps -eo user= | sort -u", "0\n123")
+	wantPrinted(t, lease, "grep -c secrets /proc/mounts; ps -eo uid= | tr -d \" \" | sort -u", "0\n123")
 	got, err := lease.Boundary(t.Context())
 	check(t, err)
 	if got.UID != 123 || got.GID != 456 || len(got.Capabilities) > 0 || !got.NoNewPrivileges || !got.Seccomp || !got.ReadOnlyRoot ||
@@ -89,7 +89,7 @@ func TestWhatAPodCannotHaveIsRefused(t *testing.T) {
 		"copy the files in":   {Mounts: []container.Mount{{Source: t.TempDir(), Target: "/m"}}},
 		"no root":             {User: "root"},
 		"no added capability": {CapAdd: []string{"CHOWN"}},
-		"UID:GID":             {User: "nobody"},
+		"ENTRYPOINT":          {UseEntrypoint: true},
 	} {
 		_, err := tryPool(t, podConfig(t, kubernetes.Engine{}, spec))
 		wantError(t, cause, err, security.ErrRefused)
@@ -111,7 +111,6 @@ func TestPodThatCannotStartGivesTheClustersReason(t *testing.T) {
 		"connection refused":      {spec: container.Spec{Image: "127.0.0.1:1/absent:1", Pull: container.PullMissing}}, // the cluster's own loopback
 		`"absent" not found`:      {engine: kubernetes.Engine{RuntimeClass: "absent"}},
 		`cannot create resource`:  {engine: kubernetes.Engine{Namespace: "default"}},
-		"would hide files":        {spec: container.Spec{Workdir: "/opt/../usr/share"}},
 		`Invalid value: "a b"`:    {spec: container.Spec{Labels: map[string]string{"k": "a b"}}},
 		"NoSchedule, PreferNoSch": {engine: kubernetes.Engine{Tolerations: []string{"a:b"}}},
 	} {

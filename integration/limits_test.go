@@ -60,17 +60,19 @@ while True:
 	wantPrinted(t, lease, "kill -KILL -1; read word < note; echo $word", "here")
 }
 
-const (
-	fillBytes = `for d in . /tmp ~ /dev/shm; do cat /dev/zero > $d/fill; done`
-	fillFiles = `for d in . /tmp ~ /dev/shm; do (i=0; while : > $d/fill$i; do i=$((i+1)); done); done; false`
-)
+// fillFiles takes the folders.
+const fillFiles = `for d; do (i=0; while : > $d/fill$i; do i=$((i+1)); done); done; false`
+
+func fillCmd(script string, dirs ...string) container.Cmd {
+	return container.Command("sh", append([]string{"-c", script, "sh"}, dirs...)...)
+}
 
 // Only Docker can limit the number of files in a tmpfs. Elsewhere they run into the
 // memory limit, which may end the guest too.
 func TestEndlessEmptyFilesCostAtMostTheContainer(t *testing.T) {
 	t.Parallel()
 	p := newPool(t, pool.Config{Spec: container.Spec{Memory: 64 << 20}, MaxSize: 1})
-	res, err := p.Run(t.Context(), container.Shell(fillFiles))
+	res, err := p.Run(t.Context(), fillCmd(fillFiles, ".", "/tmp", container.DefaultHome, "/dev/shm"))
 	if engineKind(t) == "docker" {
 		if err != nil || res.Limit != container.LimitScratch {
 			t.Errorf("got %+v and %v, want the scratch limit", res, err)
@@ -81,27 +83,45 @@ func TestEndlessEmptyFilesCostAtMostTheContainer(t *testing.T) {
 	wantPrinted(t, acquire(t, p), "find . /tmp ~ /dev/shm -mindepth 1 | wc -l", "0")
 }
 
-func TestGuestOutlastsFullScratchSpace(t *testing.T) {
+func TestGuestOutlastsAFullScratchFolder(t *testing.T) {
 	t.Parallel()
 	lease := newLease(t, container.Spec{Memory: 64 << 20})
-	scripts := map[string]string{"bytes": fillBytes}
+	scripts := map[string]string{"bytes": "cat /dev/zero > $1/fill"}
 	if engineKind(t) == "docker" { // see TestEndlessEmptyFilesCostAtMostTheContainer
-		scripts["files"], scripts["both"] = fillFiles, fillBytes+"; "+fillFiles
+		scripts["files"], scripts["both"] = fillFiles, scripts["bytes"]+"; "+fillFiles
 	}
 	for name, script := range scripts {
-		t.Run(name, func(t *testing.T) {
-			if res := execute(t, lease, container.Shell(script)); res.Status != container.StatusFailed || res.Limit != container.LimitScratch {
-				t.Errorf("got %s, limit %q and %s; want a failure at the scratch limit", res.Status, res.Limit, res.Stderr)
+		for _, dir := range []string{container.DefaultWorkdir, "/tmp", container.DefaultHome, "/dev/shm"} {
+			if res := execute(t, lease, fillCmd(script, dir)); res.Status != container.StatusFailed || res.Limit != container.LimitScratch || res.LimitPath != dir {
+				t.Errorf("%s in %s: got %s, limit %q in %q, and %s", name, dir, res.Status, res.Limit, res.LimitPath, res.Stderr)
 			}
-			if err := lease.WriteFile(t.Context(), "fill.more", noiseBytes(4<<20), 0); !errors.Is(err, syscall.ENOSPC) {
-				t.Errorf("WriteFile: got %v, want ENOSPC", err)
+			if err := lease.WriteFile(t.Context(), dir+"/fill.more", noiseBytes(4<<20), 0); !errors.Is(err, syscall.ENOSPC) {
+				t.Errorf("%s in %s: WriteFile: got %v, want ENOSPC", name, dir, err)
 			}
 			if res := execute(t, lease, container.Shell("yes | head -c 2000000; yes | head -c 2000000 >&2")); res.Status != container.StatusOK {
-				t.Errorf("a command with full output buffers ended %s", res.Status)
+				t.Errorf("%s in %s: a command with full output buffers ended %s", name, dir, res.Status)
 			}
-			sh(t, lease, "find . /tmp ~ /dev/shm -name 'fill*' -delete && echo room > again")
-		})
+			sh(t, lease, "find "+dir+" -name 'fill*' -delete && echo room > "+dir+"/again")
+		}
 	}
+}
+
+func TestAnyOneFolderTakesRealWork(t *testing.T) {
+	t.Parallel()
+	sh(t, newLease(t, container.Spec{}), `set -e; for d in . ~ /tmp; do fallocate -l 200M $d/f; rm $d/f; done; fallocate -l 64M /dev/shm/f`)
+	sh(t, newLease(t, container.Spec{ShmSize: 100 << 20}), "fallocate -l 100M /dev/shm/f")
+}
+
+func TestFillingEveryFolderIsOutOfMemory(t *testing.T) {
+	t.Parallel()
+	p := newPool(t, pool.Config{Spec: container.Spec{Memory: 256 << 20}, MaxSize: 1})
+	for range 2 {
+		res, err := p.Run(t.Context(), container.Shell(`for d in . /tmp ~ /dev/shm; do cat /dev/zero > $d/fill; done`))
+		if err != nil || res.Status != container.StatusOOM {
+			t.Errorf("got %+v and %v, want the status oom", res, err)
+		}
+	}
+	wantPrinted(t, acquire(t, p), "find . /tmp ~ /dev/shm -mindepth 1 | wc -l", "0")
 }
 
 func TestGuestOutlastsEverySignal(t *testing.T) {

@@ -14,10 +14,10 @@ import (
 
 func TestOnlyScratchSpaceIsWritable(t *testing.T) {
 	t.Parallel()
-	for _, user := range []string{"", "root"} {
+	for user, home := range map[string]string{"": "/home/warmpool", "root": "/root"} {
 		wantPrinted(t, newLease(t, container.Spec{User: user}),
-			`find / \( -path /proc -o -path /sys -o -path /dev -o -path /usr \) -prune -o \( -type d -o -type f \) -writable -print 2>/dev/null | sort`,
-			"/home/warmpool\n/tmp\n/workspace")
+			`find / \( -path /proc -o -path /sys -o -path /dev -o -path /usr \) -prune -o \( -type d -o -type f \) -writable -print -prune 2>/dev/null | sort`,
+			home+"\n/tmp\n/workspace")
 	}
 }
 
@@ -29,7 +29,7 @@ func TestEngineAddsNothingToTheEnvironment(t *testing.T) {
 		lease := acquire(t, p)
 		cmd := container.Shell("env | cut -d= -f1 | sort | xargs")
 		cmd.User = user
-		if got := string(execute(t, lease, cmd).Stdout); got != "HOME HOSTNAME LANG OMP_NUM_THREADS PATH PWD SHLVL USER\n" {
+		if got := string(execute(t, lease, cmd).Stdout); got != "HOME HOSTNAME LANG OMP_NUM_THREADS PATH PWD PYTHON_CPU_COUNT SHLVL USER\n" {
 			t.Errorf("user %q has the variables %s", user, got)
 		}
 	}
@@ -38,7 +38,7 @@ func TestEngineAddsNothingToTheEnvironment(t *testing.T) {
 func TestImageCannotSupplyTheGuest(t *testing.T) {
 	t.Parallel()
 	private := newPrivateEngine(t, "busybox") // on which the guest's volume is new
-	image := buildOnBusybox(t, private.api, "COPY Dockerfile /.warmpool/guest", "COPY Dockerfile /.warmpool/extra")
+	image := buildOn(t, private.api, busybox, "COPY Dockerfile /.warmpool/guest", "COPY Dockerfile /.warmpool/extra")
 	p := newPool(t, pool.Config{Engine: docker.Engine{Host: private.host}, Spec: container.Spec{Image: image}})
 	wantPrinted(t, acquire(t, p), "ls /.warmpool | cut -c-5 | uniq", "guest")
 }

@@ -27,24 +27,29 @@ import (
 // instructions to busybox.
 func busyboxWith(t *testing.T, instructions ...string) string {
 	t.Helper()
-	name := buildOnBusybox(t, engine, instructions...)
+	return imageWith(t, busybox, instructions...)
+}
+
+func imageWith(t *testing.T, base string, instructions ...string) string {
+	t.Helper()
+	name := buildOn(t, engine, base, instructions...)
 	if onCluster {
 		loadIntoCluster(t, name)
 	}
 	return name
 }
 
-// buildOnBusybox is busyboxWith on any engine. Only the Dockerfile is there to COPY.
-func buildOnBusybox(t *testing.T, api *client.Client, instructions ...string) string {
+// buildOn is imageWith on any engine. Only the Dockerfile is there to COPY.
+func buildOn(t *testing.T, api *client.Client, base string, instructions ...string) string {
 	t.Helper()
-	dockerfile := "FROM docker.io/" + busybox + "\n" + strings.Join(instructions, "\n")
+	dockerfile := "FROM docker.io/" + base + "\n" + strings.Join(instructions, "\n")
 	var files bytes.Buffer
 	w := tar.NewWriter(&files)
 	check(t, cmp.Or(w.AddFS(fstest.MapFS{"Dockerfile": {Data: []byte(dockerfile), Mode: 0o644}}), w.Close()))
 	name := "docker.io/warmpool-test/derived:" + uuid.NewString()
 	imageStore.Lock()
 	defer imageStore.Unlock()
-	built, err := api.ImageBuild(t.Context(), &files, build.ImageBuildOptions{Tags: []string{name}, NoCache: true, Remove: true, ForceRemove: true})
+	built, err := api.ImageBuild(t.Context(), &files, build.ImageBuildOptions{Tags: []string{name}, NetworkMode: "none", NoCache: true, Remove: true, ForceRemove: true})
 	check(t, err)
 	defer built.Body.Close()
 	log, err := io.ReadAll(built.Body)
@@ -120,7 +125,7 @@ func TestScratchSpaceIsUsable(t *testing.T) {
 	}{
 		"in memory":      {container.Spec{WorkdirSize: 8 << 20, TmpSize: 4 << 20}, "stat -fc %T . ~; df -k --output=size . /tmp | tail -2 | xargs", "tmpfs\ntmpfs\n8192 4096"},
 		"on disk":        {container.Spec{Storage: container.StorageDisk, Memory: 64 << 20}, "fallocate -l 80M large && stat -fc %T . ~ | grep -cv tmpfs", "2"},
-		"a user by name": {container.Spec{User: "nobody"}, "echo $(id -u):$(id -g) $USER", "65534:65534 nobody"},
+		"a user by name": {container.Spec{User: "nobody"}, "echo $(id -u):$(id -g) $USER ~", "65534:65534 nobody /nonexistent"},
 		"root":           {container.Spec{User: "root"}, "id -u", "0"},
 		"a new workdir":  {container.Spec{Workdir: "/a b/c"}, "pwd", "/a b/c"},
 	} {
@@ -133,7 +138,7 @@ func TestScratchSpaceIsUsable(t *testing.T) {
 	}
 }
 
-func TestImageGivesItsEnvironmentAndNothingElse(t *testing.T) {
+func TestImageGivesItsEnvironmentButStartsNothing(t *testing.T) {
 	t.Parallel()
 	lease := newLease(t, container.Spec{
 		Image: busyboxWith(t, "ENV A=image B=image C=image LANG=image", `ENTRYPOINT ["false"]`, "HEALTHCHECK CMD false", "USER 0", "WORKDIR /bin"),
@@ -141,7 +146,7 @@ func TestImageGivesItsEnvironmentAndNothingElse(t *testing.T) {
 	})
 	cmd := container.Shell("echo $A $B $C $LANG $USER $PWD ${DOCKER_HOST-unset}; test $(id -u) -gt 0")
 	cmd.Env = map[string]string{"C": "command"}
-	if res := execute(t, lease, cmd); res.Status != container.StatusOK || string(res.Stdout) != "image spec command image spec /workspace unset\n" {
+	if res := execute(t, lease, cmd); res.Status != container.StatusOK || string(res.Stdout) != "image spec command image spec /bin unset\n" {
 		t.Errorf("got %s and %q", res.Status, res.Stdout)
 	}
 	check(t, lease.WriteFile(t.Context(), "note", []byte("with no bash and no passwd"), 0))
@@ -189,8 +194,10 @@ func TestBadSpecNamesItsCause(t *testing.T) {
 		"linux/s390x":             {Platform: "linux/s390x"},
 		"no-such-user":            {User: "no-such-user"},
 		"no-such-group":           {User: "nobody:no-such-group"},
-		"hide files of the image": {Workdir: "/usr"},
-		"--writable-root":         {Workdir: "/etc/passwd"},
+		"not a folder":            {Workdir: "/etc/passwd"},
+		"want one of as, core":    {Ulimits: []container.Ulimit{{Name: "files"}}},
+		"drop --user":             {RootAccess: true, User: "nobody"},
+		"an IP address":           {Hosts: map[string]string{"db": "there"}},
 		"absolute":                {Workdir: "here"},
 		"--storage disk":          {WorkdirSize: 1 << 30},
 		"at least":                {Memory: 1 << 20},
@@ -200,9 +207,6 @@ func TestBadSpecNamesItsCause(t *testing.T) {
 		"sideways":                {Network: "sideways"},
 	} {
 		t.Run(strings.TrimLeft(cause, "-"), func(t *testing.T) {
-			if onCluster && spec.Workdir == "/etc/passwd" {
-				cause = "not a directory" // the runtime finds out first
-			}
 			p, err := pool.New(t.Context(), testConfig(t, pool.Config{Spec: spec}))
 			if err == nil {
 				defer p.Close()

@@ -439,7 +439,7 @@ func (e *privateEngine) awaitEmpty(t *testing.T) {
 			left = append(left, fmt.Sprint(c.State, " container ", c.Names, time.Unix(c.Created, 0), c.Labels))
 		}
 		for _, v := range volumes.Volumes {
-			if !strings.HasPrefix(v.Name, "warmpool-guest-") {
+			if !strings.HasPrefix(v.Name, "warmpool-guest-") && !isAccountsVolume(v.Name) {
 				left = append(left, fmt.Sprint("volume ", v.Name, " ", v.CreatedAt, v.Labels))
 			}
 		}

@@ -3,6 +3,7 @@ package pool
 import (
 	"cmp"
 	"fmt"
+	"io"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -54,6 +55,8 @@ type Config struct {
 
 	// OnPull, if set, is called from one goroutine while [New] pulls the image.
 	OnPull func(container.PullProgress)
+	// BuildOutput, if set, gets the output of the Spec's Dockerfile and Setup as it comes.
+	BuildOutput io.Writer
 	// Logger receives the pool's events. They never hold environment values,
 	// arguments or file contents. The zero value is silent.
 	Logger zerolog.Logger

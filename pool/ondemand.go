@@ -1,8 +1,11 @@
 package pool
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/warmpool/warmpool/security"
@@ -11,14 +14,25 @@ import (
 // maxOnDemand bounds the pools that are made on demand.
 const maxOnDemand = 64
 
-// variant names a pool on demand: it is like a named pool, but of another image.
-type variant struct{ pool, image string }
+// variant names a pool on demand: it is like a named pool, but of another image, or
+// with the user and the folders that a workspace had.
+type variant struct{ pool, image, user, workdir, home string }
 
 func (v variant) String() string {
+	parts := []string{v.pool, v.image, v.user, v.workdir, v.home}
 	if v.pool == DefaultPool {
-		return v.image
+		parts = parts[1:]
 	}
-	return v.pool + "+" + v.image
+	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), "+")
+}
+
+// config builds nothing: a client's image must not run as root, and a workspace's is built already.
+func (v variant) config(c Config) Config {
+	s := &c.Spec
+	s.Image, s.User, s.Workdir, s.Home = v.image, cmp.Or(v.user, s.User), cmp.Or(v.workdir, s.Workdir), cmp.Or(v.home, s.Home)
+	s.Setup, s.Dockerfile, s.BuildDir, s.BuildArgs, s.BuildTarget = nil, "", "", nil, ""
+	c.MinIdle, c.OnPull, c.Policy.AllowImages, c.onDemand = 0, nil, nil, true
+	return c
 }
 
 // demand is a pool that is made on demand.
@@ -34,13 +48,13 @@ type demand struct {
 // The Manager forgets such a pool once it is unused. Its Acquire, Run and Ping
 // then go to a new one.
 func (m *Manager) PoolFor(ctx context.Context, image string) (*Pool, error) {
-	if p := m.named[DefaultPool]; image == p.Info().Spec.Image {
+	if p := m.named[DefaultPool]; image == p.Info().Spec.Image || image == p.config.Spec.Image {
 		return p, nil
 	}
 	if err := m.checkOnDemand(image); err != nil {
 		return nil, err
 	}
-	return m.poolOnDemand(ctx, variant{DefaultPool, image})
+	return m.poolOnDemand(ctx, variant{pool: DefaultPool, image: image})
 }
 
 func (m *Manager) checkOnDemand(image string) error {
@@ -91,10 +105,7 @@ func (m *Manager) demand(v variant) (*demand, error) {
 	m.onDemand[v] = d
 	m.background.Go(func() {
 		defer close(d.ready)
-		config := m.config.Pools[v.pool]
-		config.Spec.Image, config.MinIdle, config.OnPull, config.Policy.AllowImages = v.image, 0, nil, nil
-		config.onDemand = true
-		p, err := m.preparePool(m.open, v.String(), config)
+		p, err := m.preparePool(m.open, v.String(), v.config(m.config.Pools[v.pool]))
 		if err == nil {
 			p.join(m.queue)
 			p.background.Go(p.maintain)

@@ -93,7 +93,7 @@ func prepare(ctx context.Context, config Config) (*Pool, error) {
 		return nil, err
 	}
 	template, err := container.Prepare(ctx, config.Engine, config.Spec, container.Options{
-		Policy: config.Policy, OnPull: config.OnPull, PreloadOptional: config.onDemand, Logger: config.Logger,
+		Policy: config.Policy, OnPull: config.OnPull, BuildOutput: config.BuildOutput, PreloadOptional: config.onDemand, Logger: config.Logger,
 	})
 	if err != nil {
 		return nil, err

@@ -33,6 +33,22 @@ func Prune(ctx context.Context, engine container.Engine, deletedStateDirs ...str
 	return prune(ctx, d, deletedStateDirs)
 }
 
+// PruneImages removes the images of [container.Spec.Dockerfile] and [container.Spec.Setup] that
+// no pool, workspace or snapshot has. A state folder that seems deleted may have moved, so its
+// images stay unless it is named.
+func PruneImages(ctx context.Context, engine container.Engine, deletedStateDirs ...string) (removed int, err error) {
+	d, err := engine.Open(ctx)
+	if err != nil {
+		return 0, err
+	}
+	defer d.Close()
+	builder, ok := d.(driver.Builder)
+	if !ok {
+		return 0, fmt.Errorf("%w: the %s engine builds no images", ErrInvalid, d.Info().Name)
+	}
+	return workspace.PruneImages(ctx, builder, deletedStateDirs...)
+}
+
 func prune(ctx context.Context, d driver.Driver, deleted []string) (pruned Pruned, err error) {
 	if claimer, ok := d.(driver.Claimer); ok {
 		pruned.Workspaces, pruned.Orphans, err = workspace.Prune(ctx, claimer, deleted...)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -22,22 +23,31 @@ import (
 // workspacePools is a [workspace.Pools].
 type workspacePools struct{ *Manager }
 
-func (m workspacePools) Pool(ctx context.Context, name, image string) (workspace.Pool, error) {
-	named, err := m.Manager.Pool(name)
+func (m workspacePools) Pool(ctx context.Context, name, image string, layout *sandbox.Layout) (workspace.Pool, error) {
+	p, err := m.Manager.Pool(name)
 	if err != nil {
 		return nil, err
 	}
-	v := variant{cmp.Or(name, DefaultPool), image}
-	if image == "" || image == named.Info().Spec.Image {
-		return workspacePool{named, v.pool, m.queue}, nil
-	}
-	// An image that a named pool had was the operator's own choice, until its policy says otherwise.
-	if err = m.checkOnDemand(image); err != nil && name != "" {
-		err = security.Policy{AllowImages: named.config.Policy.AllowImages}.CheckImage(image)
-	}
-	var p *Pool
-	if err == nil {
+	own := p.Info().Spec.Image
+	v := variant{pool: cmp.Or(name, DefaultPool), image: cmp.Or(image, own)}
+	switch {
+	case v.image == own, layout == nil && image == p.config.Spec.Image: // what that one has built on it is meant
+		name = v.pool
+	case name != "" && driver.IsBuilt(image):
 		p, err = m.poolOnDemand(ctx, v)
+	default:
+		// An image that a named pool had was the operator's own choice, until its policy says otherwise.
+		if err = m.checkOnDemand(image); err != nil && name != "" {
+			err = security.Policy{AllowImages: p.config.Policy.AllowImages}.CheckImage(image)
+		}
+		if err == nil {
+			p, err = m.poolOnDemand(ctx, v)
+		}
+	}
+	if err == nil && layout != nil {
+		if kept := v.keeping(p, *layout); kept != v {
+			p, err = m.poolOnDemand(ctx, kept)
+		}
 	}
 	passing := []error{container.ErrUnavailable, ErrExhausted, ErrLimit, ErrClosed}
 	switch {
@@ -54,16 +64,18 @@ func (m workspacePools) namedOrDefault(name string) *Pool {
 }
 
 func (m workspacePools) Engine(name string) workspace.Engine {
-	return workspaceEngine{m.namedOrDefault(name).measured().template}
+	p := m.namedOrDefault(name)
+	return workspaceEngine{p.measured().template, p}
 }
 
 func (m workspacePools) DiskLimit(name string) int64 {
 	return m.namedOrDefault(name).measured().template.Blueprint().Setup.DiskLimit
 }
 
-func (m workspacePools) WorkdirIsMounted(name string) bool {
-	spec := m.namedOrDefault(name).Info().Spec
-	return slices.ContainsFunc(spec.Mounts, func(m container.Mount) bool { return strings.HasPrefix(spec.Workdir+"/", m.Target+"/") })
+func (m workspacePools) WorkdirIsMounted(name string, layout sandbox.Layout) bool {
+	p := m.namedOrDefault(name)
+	workdir := cmp.Or(p.config.Spec.Workdir, p.recorded(layout).Workdir)
+	return slices.ContainsFunc(p.Info().Spec.Mounts, func(m container.Mount) bool { return strings.HasPrefix(path.Clean(workdir)+"/", m.Target+"/") })
 }
 
 // workspacePool is a [workspace.Pool].
@@ -75,6 +87,10 @@ type workspacePool struct {
 
 func (p workspacePool) Name() string  { return p.name }
 func (p workspacePool) Image() string { return p.pool.Info().Spec.Image }
+
+func (p workspacePool) Layout() sandbox.Layout {
+	return p.pool.measured().template.Blueprint().Layout()
+}
 
 func (p workspacePool) Take(ctx context.Context) (c workspace.Container, slot *capacity.Slot, err error) {
 	c, err = p.start(ctx, func(p *Pool) (_ *sandbox.Container, err error) {
@@ -131,7 +147,7 @@ func (c workspaceContainer) Output(ctx context.Context, id int, offset int64, wa
 
 func (c workspaceContainer) Remove(ctx context.Context) error {
 	c.Detach()
-	return workspaceEngine{c.Template()}.Remove(ctx, c.ID())
+	return workspaceEngine{template: c.Template()}.Remove(ctx, c.ID())
 }
 
 // An engine that takes longer than these is unavailable.
@@ -141,7 +157,10 @@ const (
 )
 
 // workspaceEngine is a [workspace.Engine].
-type workspaceEngine struct{ template *sandbox.Template }
+type workspaceEngine struct {
+	template *sandbox.Template
+	pool     *Pool
+}
 
 // call bounds a request to a driver. One that is no D has nothing to do.
 func call[D any](ctx context.Context, e workspaceEngine, timeout time.Duration, request func(context.Context, D) error) error {
@@ -158,8 +177,8 @@ func call[D any](ctx context.Context, e workspaceEngine, timeout time.Duration, 
 	return err
 }
 
-func (e workspaceEngine) Attach(ctx context.Context, id string) (workspace.Container, error) {
-	c, err := e.template.Attach(ctx, id)
+func (e workspaceEngine) Attach(ctx context.Context, id string, layout sandbox.Layout) (workspace.Container, error) {
+	c, err := e.template.Attach(ctx, id, e.pool.recorded(layout))
 	if err != nil {
 		return nil, err
 	}
@@ -200,4 +219,8 @@ func (e workspaceEngine) Claims(ctx context.Context) (claims []driver.Claimed, e
 		return err
 	})
 	return claims, err
+}
+
+func (e workspaceEngine) MarkUse(ctx context.Context, tag string, by driver.Owner) error {
+	return call(ctx, e, changeTimeout, func(ctx context.Context, d driver.Builder) error { return d.MarkUse(ctx, tag, by) })
 }

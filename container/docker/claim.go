@@ -46,7 +46,7 @@ func (c *conn) Describe(ctx context.Context, id string, roles map[string]string)
 		return parseClaim(found.Config.Labels).Claim, nil
 	}
 	claim := driver.Claim{Container: id, Volumes: volumesAt(found.Mounts, roles)}
-	if _, err := fmt.Sscanf(found.Config.User, "%d:%d", &claim.UID, &claim.GID); err != nil {
+	if _, err := fmt.Sscanf(cmp.Or(found.Config.Labels[labelUser], found.Config.User), "%d:%d", &claim.UID, &claim.GID); err != nil {
 		return driver.Claim{}, fmt.Errorf("the user of %s is %q, not UID:GID", id, found.Config.User)
 	}
 	if c.info.IDs == driver.IDsChoosable {

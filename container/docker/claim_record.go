@@ -30,6 +30,7 @@ const (
 
 var (
 	containerName       = regexp.MustCompile(`^` + namePrefix + `[0-9a-f-]{36}$`)
+	roleName            = regexp.MustCompile(`^(` + driver.RoleWorkdir + `|` + driver.RoleHome + `|` + driver.RoleInner + `[0-9a-f]{8})$`)
 	anonymousVolumeName = regexp.MustCompile(`^[0-9a-f]{64}$`)
 )
 
@@ -39,7 +40,7 @@ func checkClaim(claim driver.Claim) error {
 		return fmt.Errorf("the claim names %.80q, which is no container of warmpool's", claim.Container)
 	}
 	for role, name := range claim.Volumes {
-		if role != driver.RoleWorkdir && role != driver.RoleHome || !anonymousVolumeName.MatchString(name) {
+		if !roleName.MatchString(role) || !anonymousVolumeName.MatchString(name) {
 			return fmt.Errorf("the claim names %.80q as its %.20q, which is no volume of warmpool's", name, role)
 		}
 	}

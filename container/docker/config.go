@@ -1,6 +1,8 @@
 package docker
 
 import (
+	"cmp"
+	"crypto/rand"
 	"fmt"
 	"maps"
 	"slices"
@@ -14,11 +16,15 @@ import (
 	"github.com/warmpool/warmpool/internal/sandbox/wire"
 )
 
+// labelUser has the UID:GID of a container whose user is given by name.
+const labelUser = driver.LabelPrefix + "user"
+
 // config translates a plan.
 func (c *conn) config(plan *driver.Plan) (*container.Config, *container.HostConfig, error) {
 	config := &container.Config{
 		Image:       plan.Image.ID,
 		Entrypoint:  []string{wire.GuestPath, wire.ModeInit, wire.Linger.String(), c.firstLinger().String()},
+		Hostname:    cmp.Or(plan.Hostname, strings.ToLower(rand.Text()[:12])),
 		User:        fmt.Sprintf("%d:%d", plan.UID, plan.GID),
 		WorkingDir:  "/", // on scratch space, it would reset that folder's mode
 		Labels:      plan.Labels,
@@ -50,8 +56,27 @@ func (c *conn) config(plan *driver.Plan) (*container.Config, *container.HostConf
 		Mounts: []mount.Mount{c.guestMount(true)},
 	}
 	if c.podman {
-		// Podman would fill in a name with no value from its own environment.
-		config.Env = slices.DeleteFunc(slices.Clone(plan.Image.Env), func(entry string) bool { return !strings.Contains(entry, "=") })
+		// Podman would fill in a name with no value from its own environment. A commit has left the HOSTNAME.
+		config.Env = slices.DeleteFunc(slices.Clone(plan.Image.Env), func(entry string) bool {
+			return !strings.Contains(entry, "=") || strings.HasPrefix(entry, "HOSTNAME=")
+		})
+	}
+	if len(plan.Groups) > 0 { // groups that were added by number would go to other users' commands too
+		config.Labels = map[string]string{labelUser: config.User}
+		maps.Copy(config.Labels, plan.Labels)
+		config.User = plan.Login
+	}
+	if plan.ForCommit {
+		config.WorkingDir, config.Healthcheck, config.StopSignal = "", nil, ""
+	}
+	for name, hard := range plan.Ulimits {
+		host.Ulimits = append(host.Ulimits, &container.Ulimit{Name: name, Soft: hard, Hard: hard})
+	}
+	for _, name := range slices.Sorted(maps.Keys(plan.Hosts)) {
+		host.ExtraHosts = append(host.ExtraHosts, name+":"+plan.Hosts[name])
+	}
+	if len(plan.Seeds()) > 0 {
+		host.Mounts = append(host.Mounts, c.seedMount(true))
 	}
 	if plan.Pids > 0 && c.gVisor {
 		limitPidsInside(host, int64(plan.Pids))
@@ -59,7 +84,7 @@ func (c *conn) config(plan *driver.Plan) (*container.Config, *container.HostConf
 		host.PidsLimit = new(int64(plan.Pids))
 	}
 	if !plan.Network {
-		host.NetworkMode = "none"
+		host.NetworkMode, host.ExtraHosts = "none", append(host.ExtraHosts, config.Hostname+":127.0.0.1")
 	}
 	for _, area := range plan.Scratch {
 		if area.Volume != "" {
@@ -74,6 +99,9 @@ func (c *conn) config(plan *driver.Plan) (*container.Config, *container.HostConf
 			host.Tmpfs[area.Path] = c.tmpfsOptions(area, plan)
 		}
 	}
+	for _, dir := range plan.Covered { // the user's, since a runtime may give it the mode of the image's folder
+		host.Tmpfs[dir] = strings.Replace(c.tmpfsOptions(driver.Scratch{Mode: 0o755, Size: 1 << 16, Files: 1 << 10}, plan), "rw", "ro", 1)
+	}
 	if plan.Claim != nil {
 		config.Labels = claimLabels(*plan.Claim)
 		maps.Copy(config.Labels, plan.Labels)
@@ -82,9 +110,7 @@ func (c *conn) config(plan *driver.Plan) (*container.Config, *container.HostConf
 	if c.unconfined {
 		host.SecurityOpt = append(host.SecurityOpt, "seccomp=builtin")
 	}
-	if plan.KeepID {
-		host.UsernsMode = container.UsernsMode(fmt.Sprintf("keep-id:uid=%d,gid=%d", plan.UID, plan.GID))
-	}
+	host.UsernsMode = usernsMode(plan)
 	c.dropRefused(host)
 	return config, host, c.addMounts(host, plan.Mounts)
 }
@@ -128,4 +154,11 @@ func (c *conn) tmpfsOptions(area driver.Scratch, plan *driver.Plan) string {
 		return strings.Join(append(options, "U", "notmpcopyup"), ",")
 	}
 	return strings.Join(append(options, fmt.Sprintf("uid=%d,gid=%d,nr_inodes=%d", plan.UID, plan.GID, area.Files)), ",")
+}
+
+func usernsMode(plan *driver.Plan) container.UsernsMode {
+	if !plan.KeepID {
+		return ""
+	}
+	return container.UsernsMode(fmt.Sprintf("keep-id:uid=%d,gid=%d", plan.UID, plan.GID))
 }

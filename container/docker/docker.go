@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/docker/docker/client"
+	"github.com/google/uuid"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/warmpool/warmpool/internal/sandbox/driver"
@@ -30,7 +31,9 @@ type Engine struct {
 }
 
 var _ interface {
+	driver.Builder
 	driver.Diagnoser
+	driver.Examiner
 	driver.Surveyor
 	driver.Claimer
 	driver.Unpauser
@@ -42,6 +45,7 @@ type conn struct {
 	api     *client.Client
 	info    driver.Info
 	runtime string
+	named   bool // Engine.Host was given
 	cleaner *driver.Cleaner
 
 	// describe sets these.
@@ -52,15 +56,23 @@ type conn struct {
 	selinuxLevel    string // what this driver's containers share, for a mount with Z
 
 	// Prepare sets these.
-	image    string // its id
+	image    string   // its id
+	workdir  string   // its WORKDIR
+	volumes  []string // its VOLUMEs
 	guest    guestbin.Build
 	platform *ocispec.Platform // nil if the image's id says it all
 	release  func()            // lets go of the image, if it is held
 
+	seedVolume string
+	seeding    chan struct{} // held while it is looked at or filled
+	seeded     atomic.Bool   // it may exist
+
+	filledAccounts sync.Map // when each volume that has been looked into was made, by its name
+
 	vacant       atomic.Bool  // Plan.Vacant has been checked
 	slowestStart atomic.Int64 // a time.Duration
 	refused      sync.Map     // its keys are the indexes of the optional settings that the engine cannot apply
-	delivery     sync.Mutex   // held while the guest is copied to the engine
+	delivery     sync.Mutex   // held while a file is published
 }
 
 // Open implements container.Engine.
@@ -72,6 +84,7 @@ func (e Engine) Open(ctx context.Context) (driver.Driver, error) {
 		return nil, err
 	}
 	c := &conn{api: api, runtime: e.Runtime, cleaner: driver.NewCleaner(at.host), info: driver.Info{Name: "docker", Endpoint: at.host, Remote: at.remote}}
+	c.named, c.seedVolume, c.seeding = e.Host != "", seedVolumePrefix+uuid.NewString(), make(chan struct{}, 1)
 	if err := c.describe(ctx); err != nil {
 		api.Close()
 		return nil, err
@@ -87,6 +100,7 @@ func (c *conn) Ping(ctx context.Context) error {
 }
 
 func (c *conn) Close() error {
+	c.removeSeeds()
 	if c.release != nil {
 		c.release()
 	}

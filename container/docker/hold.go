@@ -18,6 +18,7 @@ import (
 // The containerd image store drops an image when a build takes its last tag, even
 // under running containers. So a driver holds its image with a tag of its own,
 // "warmpool-hold:EXPIRY-UUID". The expiry lets a prune remove a dead host's.
+// On any store, that also keeps a prune from a built image.
 const (
 	holdRepository = "warmpool-hold"
 	holdLifetime   = 24 * time.Hour
@@ -80,15 +81,12 @@ func (c *conn) untag(tag string) driver.Removal {
 }
 
 func (c *conn) pruneHolds(ctx context.Context) error {
-	if !c.containerdStore {
-		return nil
-	}
 	held, err := c.api.ImageList(ctx, image.ListOptions{Filters: filters.NewArgs(filters.Arg("reference", holdRepository))})
 	if err != nil {
 		return fmt.Errorf("list images: %w", c.explain(err))
 	}
 	for _, found := range held {
-		for _, tag := range found.RepoTags {
+		for _, tag := range shortTags(found) {
 			rest, ours := strings.CutPrefix(tag, holdRepository+":")
 			seconds, _, _ := strings.Cut(rest, "-")
 			if expiry, err := strconv.ParseInt(seconds, 10, 64); ours && err == nil && expiry < time.Now().Unix() {

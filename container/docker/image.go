@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"path"
+	"slices"
 	"strings"
 
 	"github.com/containerd/errdefs"
@@ -21,11 +23,11 @@ import (
 func (c *conn) Prepare(ctx context.Context, req driver.ImageRequest) (driver.Image, error) {
 	img, err := c.pin(ctx, req)
 	if err == nil {
-		c.image = img.ID
+		c.image, c.workdir, c.volumes = img.ID, img.Workdir, img.Volumes
 		c.guest, err = guestbin.Load(img.Arch)
 	}
 	if err == nil {
-		err = c.examine(ctx, req, &img)
+		err = c.prepareGuest(ctx, img)
 	}
 	if err == nil {
 		err = c.checkRunnable(ctx, img)
@@ -67,17 +69,38 @@ func (c *conn) pin(ctx context.Context, req driver.ImageRequest) (driver.Image, 
 	case found.Os != "linux":
 		return driver.Image{}, fmt.Errorf("it is for %s, not linux", found.Os)
 	}
-	img := driver.Image{ID: found.ID, OS: found.Os, Arch: found.Architecture}
-	if found.Config != nil {
-		img.Env = found.Config.Env
-	}
 	if c.containerdStore {
 		c.platform = &ocispec.Platform{OS: found.Os, Architecture: found.Architecture, Variant: found.Variant}
-		if len(found.RepoTags) > 0 { // an image with no tag would go with ours
-			err = c.hold(ctx, found.ID)
+	}
+	if c.containerdStore && len(found.RepoTags) > 0 || driver.IsBuilt(req.Ref) { // an image with no tag would go with ours
+		err = c.hold(ctx, found.ID)
+	}
+	return describeImage(found), err
+}
+
+func describeImage(found image.InspectResponse) driver.Image {
+	img := driver.Image{ID: found.ID, OS: found.Os, Arch: found.Architecture}
+	if config := found.Config; config != nil {
+		img.Env, img.User, img.Workdir, img.Entrypoint, img.Cmd = config.Env, config.User, config.WorkingDir, config.Entrypoint, config.Cmd
+		img.OnBuild = len(config.OnBuild) > 0
+		for _, dir := range slices.Sorted(maps.Keys(config.Volumes)) {
+			img.Volumes = append(img.Volumes, path.Join("/", dir))
+		}
+		if config.Healthcheck != nil {
+			img.Healthcheck = healthCommand(config.Healthcheck.Test)
 		}
 	}
-	return img, err
+	return img
+}
+
+func healthCommand(test []string) []string {
+	switch {
+	case len(test) < 2:
+		return nil
+	case test[0] == "CMD-SHELL":
+		return []string{"/bin/sh", "-c", test[1]}
+	}
+	return test[1:]
 }
 
 // inspectsPlatforms reports whether the engine can describe one platform of several that a tag holds.

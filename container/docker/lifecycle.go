@@ -1,6 +1,7 @@
 package docker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -34,11 +35,14 @@ func (c *conn) Create(ctx context.Context, plan *driver.Plan) (string, error) {
 
 func (c *conn) startWithGuest(ctx context.Context, plan *driver.Plan) (string, error) {
 	id, err := c.start(ctx, plan)
-	if err != nil && strings.Contains(err.Error(), wire.GuestPath) {
-		// The guest's volume was pruned while no container used it.
-		err = c.withProbe(ctx, plan.Image.ID, func(probe string) (err error) {
+	if err != nil && (strings.Contains(err.Error(), wire.GuestPath) || strings.Contains(err.Error(), accountsVolumePrefix)) {
+		// That volume was pruned while no container used it.
+		if strings.Contains(err.Error(), "is a directory") { // which Podman has then made in a file's place
+			_ = c.api.VolumeRemove(ctx, accountsVolume(plan), false)
+		}
+		err = c.withAccounts(ctx, plan, func(probe string) (err error) {
 			if err = c.deliver(ctx, probe); err == nil {
-				id, err = c.start(ctx, plan) // the probe keeps the volume in use meanwhile
+				id, err = c.start(ctx, plan) // the probe keeps the volumes in use meanwhile
 			}
 			return err
 		})
@@ -62,17 +66,29 @@ func (c *conn) startOnce(ctx context.Context, plan *driver.Plan) (string, error)
 	if err != nil {
 		return "", err
 	}
+	accounts, err := c.mountAccounts(ctx, plan)
+	if err != nil {
+		return "", err
+	}
+	host.Mounts = append(host.Mounts, accounts...)
 	id, err := c.create(ctx, config, host)
 	if err != nil {
 		return id, err
 	}
+	start := func() error {
+		if err := cmp.Or(c.copyAccounts(ctx, id, plan), c.writeSeeds(ctx, id, plan)); err != nil {
+			return err
+		}
+		return c.explain(c.api.ContainerStart(ctx, id, container.StartOptions{}))
+	}
 	if err = c.checkVacant(ctx, id, plan); err == nil && plan.Claim != nil {
 		err = c.checkVolumes(ctx, *plan.Claim)
-	} else if err == nil {
-		err = c.ownVolumes(ctx, id, plan)
 	}
 	if err == nil {
-		err = c.explain(c.api.ContainerStart(ctx, id, container.StartOptions{}))
+		err = c.withOwnVolumes(ctx, id, plan, start)
+	}
+	if err != nil && len(plan.Ulimits) > 0 && strings.Contains(strings.ToLower(err.Error()), "rlimit") {
+		err = fmt.Errorf("the engine's machine does not allow so high a --ulimit: %w", err)
 	}
 	if err != nil {
 		c.discard(ctx, id)

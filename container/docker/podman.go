@@ -24,7 +24,6 @@ func (c *conn) createOnPodman(ctx context.Context, name string, config *containe
 		return err
 	}
 	// Podman gives HOSTNAME to PID 1, but not to the guest of another user.
-	config.Hostname = name[len(name)-12:]
 	config.Env = append([]string{"HOSTNAME=" + config.Hostname}, config.Env...)
 	return c.request(ctx, http.MethodPost, "/containers/create?name="+name, struct {
 		*container.Config

@@ -5,28 +5,30 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
+	"slices"
+	"strings"
 
 	"github.com/containerd/errdefs"
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/mount"
-	"github.com/moby/sys/user"
 
+	"github.com/warmpool/warmpool/internal/sandbox/accounts"
 	"github.com/warmpool/warmpool/internal/sandbox/driver"
 	"github.com/warmpool/warmpool/internal/sandbox/wire"
 )
 
-// maxAccountFile bounds an image's /etc/passwd and /etc/group.
-const maxAccountFile = 4 << 20
-
 // withProbe calls use with a container that is never started, in which the
 // guest's volume is writable. The archive API has had races with running ones.
 func (c *conn) withProbe(ctx context.Context, imageID string, use func(id string) error, more ...mount.Mount) error {
+	return c.withProbeOn(ctx, imageID, container.HostConfig{Mounts: more}, use)
+}
+
+func (c *conn) withProbeOn(ctx context.Context, imageID string, host container.HostConfig, use func(id string) error) error {
+	host.NetworkMode, host.Mounts = "none", append(host.Mounts, c.guestMount(false))
 	id, err := c.create(ctx,
-		&container.Config{Image: imageID, Entrypoint: []string{wire.GuestPath}, Labels: map[string]string{driver.LabelOwner: "probe"}},
-		&container.HostConfig{NetworkMode: "none", Mounts: append(more, c.guestMount(false))})
+		&container.Config{Image: imageID, Entrypoint: []string{wire.GuestPath}, Labels: map[string]string{driver.LabelOwner: "probe"}}, &host)
 	if err != nil {
 		return err
 	}
@@ -34,28 +36,9 @@ func (c *conn) withProbe(ctx context.Context, imageID string, use func(id string
 	return use(id)
 }
 
-// examine answers req's questions about the image, and delivers the guest.
-func (c *conn) examine(ctx context.Context, req driver.ImageRequest, img *driver.Image) error {
-	if req.Workdir == "" && req.User == "" {
-		// A probe adds a third to a cold start. If the volume turns out to be
-		// empty, Create delivers the guest after all.
-		if _, err := c.api.VolumeInspect(ctx, c.guestVolume()); err == nil && c.isNative(*img) {
-			return nil
-		}
-	}
-	return c.withProbe(ctx, img.ID, func(id string) (err error) {
-		if req.Workdir != "" {
-			if img.WorkdirInUse, err = c.hasFiles(ctx, id, req.Workdir); err != nil {
-				return fmt.Errorf("look at %s: %w", req.Workdir, err)
-			}
-		}
-		if req.User != "" {
-			if img.UID, img.GID, err = c.lookupUser(ctx, id, req.User); err != nil {
-				return fmt.Errorf("user %q: %w", req.User, err)
-			}
-		}
-		return c.deliver(ctx, id)
-	})
+// Examine implements driver.Examiner.
+func (c *conn) Examine(ctx context.Context, look func(driver.ImageFiles) error) error {
+	return c.withProbe(ctx, c.image, func(probe string) error { return look(imageFiles{c, probe}) })
 }
 
 // checkVacant looks for plan.Vacant in a container that is yet to start. Most
@@ -67,8 +50,8 @@ func (c *conn) checkVacant(ctx context.Context, id string, plan *driver.Plan) er
 	// Only Docker is known to look at the image, not at the tmpfs to come.
 	if _, err := c.api.ContainerStatPath(ctx, id, plan.Vacant); c.podman || !errdefs.IsNotFound(err) {
 		err := c.withProbe(ctx, plan.Image.ID, func(probe string) error {
-			occupied, err := c.hasFiles(ctx, probe, plan.Vacant)
-			if err == nil && occupied {
+			folder, err := imageFiles{c, probe}.Folder(ctx, plan.Vacant)
+			if folder.HasFiles || folder.Exists && c.podman { // see withOwnVolumes
 				return driver.ErrOccupied
 			}
 			return err
@@ -81,62 +64,85 @@ func (c *conn) checkVacant(ctx context.Context, id string, plan *driver.Plan) er
 	return nil
 }
 
-// openArchive returns name as a tar, after one link. It is nil if name is missing.
-func (c *conn) openArchive(ctx context.Context, id, name string) (io.ReadCloser, error) {
-	body, stat, err := c.api.CopyFromContainer(ctx, id, name)
+// imageFiles is a [driver.ImageFiles], by way of a container that was never started.
+type imageFiles struct {
+	*conn
+	id string
+}
+
+// open returns name as a tar, after one link. It is nil if name is missing.
+func (f imageFiles) open(ctx context.Context, name string) (io.ReadCloser, error) {
+	body, stat, err := f.api.CopyFromContainer(ctx, f.id, name)
 	if err == nil && stat.Mode&fs.ModeSymlink != 0 {
 		body.Close()
-		body, _, err = c.api.CopyFromContainer(ctx, id, stat.LinkTarget) // the engine has resolved it fully
+		body, _, err = f.api.CopyFromContainer(ctx, f.id, stat.LinkTarget) // the engine has resolved it fully
 	}
 	if errdefs.IsNotFound(err) {
 		return nil, nil
 	}
-	return body, c.explain(err)
+	return body, f.explain(err)
 }
 
-// hasFiles reports whether dir is anything but an empty or missing folder.
-func (c *conn) hasFiles(ctx context.Context, id, dir string) (bool, error) {
-	body, err := c.openArchive(ctx, id, dir)
-	if body == nil {
-		return false, err
+func (f imageFiles) Workdir(context.Context) (string, error) { return f.workdir, nil }
+
+func (imageFiles) Volumes(context.Context) ([]string, error) { return nil, nil }
+
+func (f imageFiles) Lstat(ctx context.Context, name string) (*tar.Header, error) {
+	stat, err := f.api.ContainerStatPath(ctx, f.id, name)
+	switch {
+	case errdefs.IsNotFound(err):
+		return nil, nil //nolint:nilnil // as the interface has it
+	case err != nil:
+		return nil, f.explain(err)
+	case stat.Mode&fs.ModeSymlink != 0:
+		return &tar.Header{Typeflag: tar.TypeSymlink, Linkname: stat.LinkTarget}, nil
+	case !stat.Mode.IsDir() || stat.Mode&0o111 == 0o111:
+		return &tar.Header{Mode: int64(stat.Mode.Perm())}, nil
+	}
+	body, _, err := f.api.CopyFromContainer(ctx, f.id, name) // only an archive tells the owner
+	if err != nil {
+		return nil, f.explain(err)
 	}
 	defer body.Close()
-	entries := tar.NewReader(body)
+	header, err := tar.NewReader(body).Next()
+	return header, f.explain(err)
+}
+
+func (f imageFiles) Folder(ctx context.Context, dir string) (folder driver.Folder, err error) {
+	if f.podman && slices.ContainsFunc(f.volumes, func(volume string) bool { return strings.HasPrefix(dir+"/", volume+"/") }) {
+		return driver.Folder{Exists: true, HasFiles: true}, nil // only a container that starts gets the files of a VOLUME
+	}
+	body, err := f.open(ctx, dir)
+	if body == nil {
+		return folder, err
+	}
+	defer body.Close()
+	archive, err := io.ReadAll(io.LimitReader(body, driver.MaxArchive+1))
+	if err != nil {
+		return folder, f.explain(err)
+	} else if len(archive) <= driver.MaxArchive {
+		folder.Archive = archive
+	}
+	entries := tar.NewReader(bytes.NewReader(archive))
 	first, err := entries.Next()
-	if err == nil && first.Typeflag == tar.TypeDir {
+	if err == nil && first.Typeflag != tar.TypeDir {
+		return driver.Folder{HasFiles: true}, errors.New("it is not a folder")
+	} else if err == nil {
 		_, err = entries.Next()
 	}
-	if errors.Is(err, io.EOF) {
-		return false, nil
-	}
-	return true, c.explain(err)
+	folder.Exists, folder.HasFiles = true, !errors.Is(err, io.EOF)
+	return folder, nil
 }
 
-func (c *conn) lookupUser(ctx context.Context, id, name string) (uid, gid int, err error) {
-	passwd, err := c.readAccounts(ctx, id, "/etc/passwd")
-	if err != nil {
-		return 0, 0, err
-	}
-	group, err := c.readAccounts(ctx, id, "/etc/group")
-	if err != nil {
-		return 0, 0, err
-	}
-	found, err := user.GetExecUser(name, nil, bytes.NewReader(passwd), bytes.NewReader(group))
-	if err != nil {
-		return 0, 0, err
-	}
-	return found.Uid, found.Gid, nil
-}
-
-func (c *conn) readAccounts(ctx context.Context, id, name string) ([]byte, error) {
-	body, err := c.openArchive(ctx, id, name)
+func (f imageFiles) Accounts(ctx context.Context, name string) ([]byte, error) {
+	body, err := f.open(ctx, name)
 	if body == nil {
 		return nil, err
 	}
 	defer body.Close()
 	entries := tar.NewReader(body)
 	if _, err := entries.Next(); err != nil {
-		return nil, c.explain(err)
+		return nil, f.explain(err)
 	}
-	return io.ReadAll(io.LimitReader(entries, maxAccountFile))
+	return io.ReadAll(io.LimitReader(entries, accounts.MaxFile))
 }

@@ -26,7 +26,10 @@ func (c *conn) Prune(ctx context.Context) (driver.Pruned, error) {
 	var containersErr, volumesErr error
 	pruned.Containers, containersErr = c.pruneContainers(ctx)
 	pruned.Volumes, volumesErr = c.pruneVolumes(ctx)
-	return pruned, errors.Join(containersErr, volumesErr, c.pruneHolds(ctx))
+	if c.containerdStore { // elsewhere only built images are held, which PruneImages sees to
+		return pruned, errors.Join(containersErr, volumesErr, c.pruneHolds(ctx))
+	}
+	return pruned, errors.Join(containersErr, volumesErr)
 }
 
 func (c *conn) pruneContainers(ctx context.Context) (removed int, err error) {
@@ -85,7 +88,10 @@ func (c *conn) pruneVolumes(ctx context.Context, only ...filters.KeyValuePair) (
 	claimed := sync.OnceValues(func() (map[string]bool, error) { return c.claimedNames(ctx) })
 	for _, found := range unused.Volumes {
 		ours := strings.HasPrefix(found.Name, guestVolumePrefix) || found.Labels[driver.LabelOwner] != ""
-		if !ours || found.Name == c.guestVolume() {
+		if made, err := time.Parse(time.RFC3339, found.CreatedAt); err == nil && strings.HasPrefix(found.Name, accountsVolumePrefix) {
+			ours = time.Since(made) > accountsLifetime
+		}
+		if !ours || found.Name == c.guestVolume() || found.Name == c.seedVolume {
 			continue
 		}
 		spared, err := claimed()

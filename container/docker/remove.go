@@ -2,6 +2,8 @@ package docker
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -33,9 +35,9 @@ func (c *conn) remove(ctx context.Context, id string) (found bool, err error) {
 	if found, err = c.forceRemove(ctx, id, false); err != nil {
 		return found, err
 	}
-	claimed := parseClaim(was.Config.Labels).Volumes
+	claimed := slices.Collect(maps.Values(parseClaim(was.Config.Labels).Volumes))
 	for _, m := range was.Mounts {
-		if anonymousVolumeName.MatchString(m.Name) && m.Name != claimed[driver.RoleWorkdir] && m.Name != claimed[driver.RoleHome] {
+		if anonymousVolumeName.MatchString(m.Name) && !slices.Contains(claimed, m.Name) {
 			if err := c.removeVolume(ctx, m.Name); err != nil {
 				return found, err
 			}

@@ -26,11 +26,15 @@ func (c *conn) request(ctx context.Context, method, path string, in, out any) er
 			return err
 		}
 	}
-	req, err := http.NewRequestWithContext(ctx, method, "http://"+client.DummyHost+"/v"+c.api.ClientVersion()+path, &body)
+	return c.send(ctx, method, path, "application/json", &body, out)
+}
+
+func (c *conn) send(ctx context.Context, method, path, contentType string, body io.Reader, out any) error {
+	req, err := http.NewRequestWithContext(ctx, method, "http://"+client.DummyHost+"/v"+c.api.ClientVersion()+path, body)
 	if err != nil {
 		return err
 	}
-	req.Header.Set("Content-Type", "application/json")
+	req.Header.Set("Content-Type", contentType)
 	transport := &http.Transport{
 		DisableKeepAlives: true,
 		DialContext:       func(context.Context, string, string) (net.Conn, error) { return c.api.Dialer()(ctx) },

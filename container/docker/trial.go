@@ -32,19 +32,24 @@ func (c *conn) Diagnose(ctx context.Context, plan *driver.Plan) string {
 	}
 }
 
-// tryGuest starts a container whose guest exits as soon as it is ready, and
-// returns the start of its output.
+// tryGuest starts a container whose guest exits as soon as it is ready.
 func (c *conn) tryGuest(ctx context.Context, plan *driver.Plan) (string, error) {
 	trial := *plan // with scratch space of its own, never a claim's
 	trial.Claim, trial.Scratch = nil, slices.Clone(plan.Scratch)
 	for i := range trial.Scratch {
-		trial.Scratch[i].Volume = ""
+		trial.Scratch[i].Volume, trial.Scratch[i].Seed = "", ""
 	}
 	config, host, err := c.config(&trial)
 	if err != nil {
 		return "", err
 	}
-	config.Entrypoint, config.Labels = []string{wire.GuestPath, wire.ModeTrial}, map[string]string{driver.LabelOwner: "probe"}
+	config.Entrypoint = []string{wire.GuestPath, wire.ModeTrial}
+	return c.runGuest(ctx, config, host)
+}
+
+// runGuest runs a container to its end, and returns the start of its output.
+func (c *conn) runGuest(ctx context.Context, config *container.Config, host *container.HostConfig) (string, error) {
+	config.Labels = map[string]string{driver.LabelOwner: "probe"}
 	host.Sysctls = nil // the engine may yet have to refuse them
 	id, err := c.create(ctx, config, host)
 	if err != nil {

@@ -16,15 +16,16 @@ import (
 const closedDir = wire.GuestDir + "/closed"
 
 // awaitGuest is the init container. Its arguments are pairs of a mode and a
-// folder to make. It gives up on a host that has died, after at least 25 seconds.
+// folder to make, and after "--" any command to end with. It gives up on a host that has died, after at least 25 seconds.
 const awaitGuest = `set -e
-while [ $# -gt 0 ]; do mkdir -m "$1" "$2"; shift 2; done
+while [ "$1" != -- ]; do mkdir -m "$1" "$2"; shift 2; done; shift
 mkdir ` + closedDir + `; : >` + closedDir + `/log; chmod 0 ` + closedDir + `
 tries=0
 until [ -e ` + wire.GuestPath + ` ]; do
   [ $((tries += 1)) -le 250 ] || { echo "no host has sent the guest" >&2; exit 1; }
   sleep 0.1
-done`
+done
+exec "$@"`
 
 // receiveGuest names the node's architecture, and reads the guest for it. The
 // init container ends as soon as the file has its name, and takes this exec with it.

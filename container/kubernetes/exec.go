@@ -14,11 +14,12 @@ import (
 	"k8s.io/streaming/pkg/httpstream"
 
 	"github.com/warmpool/warmpool/demux"
+	"github.com/warmpool/warmpool/internal/sandbox/accounts"
 	"github.com/warmpool/warmpool/internal/sandbox/driver"
 	"github.com/warmpool/warmpool/internal/sandbox/wire"
 )
 
-// maxSaid bounds what is read of a helper's output.
+// maxSaid bounds what is read of a helper's errors.
 const maxSaid = 1 << 10
 
 // Dial implements driver.Driver. A failure to open the stream comes with its first read.
@@ -47,7 +48,7 @@ func (c *cluster) probe(ctx context.Context, name string, question ...string) (s
 	}
 	defer s.Close()
 	defer context.AfterFunc(ctx, func() { s.Close() })()
-	answer, err := io.ReadAll(io.LimitReader(s, maxSaid))
+	answer, err := io.ReadAll(io.LimitReader(s, accounts.MaxFile))
 	return strings.TrimSpace(string(answer)), cmp.Or(ctx.Err(), err)
 }
 

@@ -3,8 +3,6 @@ package kubernetes
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -13,7 +11,6 @@ import (
 
 	"github.com/warmpool/warmpool/internal/sandbox/driver"
 	"github.com/warmpool/warmpool/internal/sandbox/guestbin"
-	"github.com/warmpool/warmpool/security"
 )
 
 const (
@@ -51,7 +48,7 @@ type Engine struct {
 	ScheduleTimeout time.Duration
 }
 
-// cluster is a [driver.Driver], a [driver.Surveyor] and a [driver.HostDetector].
+// cluster is a [driver.Driver], a [driver.Examiner], a [driver.Surveyor] and a [driver.HostDetector].
 type cluster struct {
 	*client
 	options     Engine
@@ -125,24 +122,10 @@ func (c *cluster) Close() error {
 // Prepare implements driver.Driver. Each node pulls for itself, so the image is
 // pinned only once the first pod has started.
 func (c *cluster) Prepare(ctx context.Context, req driver.ImageRequest) (image driver.Image, err error) {
-	if req.User != "" {
-		return image, fmt.Errorf("%w: user %q: a pod's user is a number, so give it as UID:GID", security.ErrRefused, req.User)
-	}
 	if _, c.arch, err = guestbin.ParsePlatform(req.Platform); err != nil {
 		return image, err
 	}
 	c.request = req
-	if req.Workdir != "" {
-		trial := smallPlan(nil)
-		trial.Vacant = req.Workdir
-		id, err := c.Create(ctx, trial)
-		if image.WorkdirInUse = errors.Is(err, driver.ErrOccupied); err != nil && !image.WorkdirInUse {
-			return image, err
-		}
-		if err == nil {
-			c.discard(ctx, id)
-		}
-	}
 	image.OS, image.Arch = "linux", c.arch
 	return image, nil
 }

@@ -14,7 +14,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/warmpool/warmpool/internal/sandbox/driver"
-	"github.com/warmpool/warmpool/internal/sandbox/wire"
 	"github.com/warmpool/warmpool/security"
 )
 
@@ -120,19 +119,6 @@ func (c *cluster) pin(pod *corev1.Pod) {
 		asked.Name() == got.Name() && c.request.Pull != "never" {
 		c.pinned.CompareAndSwap(nil, new(got.String()))
 	}
-}
-
-// checkVacant looks from the relay, where no scratch space covers the image.
-func (c *cluster) checkVacant(ctx context.Context, name, dir string) error {
-	if dir == "" || c.vacant.Load() {
-		return nil
-	}
-	occupied, err := c.probe(ctx, name, wire.ProbeFiles, dir)
-	if err == nil && occupied != "" {
-		err = driver.ErrOccupied
-	}
-	c.vacant.Store(err == nil)
-	return err
 }
 
 // Check implements driver.Driver.

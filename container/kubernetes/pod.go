@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"path"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -14,14 +16,16 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/warmpool/warmpool/internal/sandbox/accounts"
 	"github.com/warmpool/warmpool/internal/sandbox/driver"
 	"github.com/warmpool/warmpool/internal/sandbox/wire"
 )
 
 const (
-	deliverContainer, mainContainer = "deliver", "main"
+	deliverContainer, prepareContainer, mainContainer = "deliver", "prepare", "main"
 	// relayContainer must not change: the pods of workspaces outlive an upgrade.
 	relayContainer = "door"
+	seedVolume     = "seed"
 
 	// labelNetwork is "none" on the pods that a NetworkPolicy must cut off.
 	labelNetwork = driver.LabelPrefix + "network"
@@ -58,6 +62,7 @@ func (c *cluster) manifest(plan *driver.Plan, relayArgs ...string) *corev1.Pod {
 	deliver := newContainer(deliverContainer, plan.UID, plan.GID, "/bin/sh", "-c", awaitGuest, "sh")
 	deliver.Image = cmp.Or(c.options.InitImage, image)
 	relay := newContainer(relayContainer, wire.ConnectUID, wire.ConnectUID, append([]string{wire.GuestPath, wire.ModeRelay}, relayArgs...)...)
+	relay.WorkingDir = "" // see imageFiles
 
 	main := newContainer(mainContainer, plan.UID, plan.GID, wire.GuestPath, wire.ModeInit, linger.String(), wire.FirstLinger.String())
 	main.Resources = resources(plan.Memory, plan.Memory, plan.CPUs, cmp.Or(float64(plan.CPUShares)/1024, defaultCPURequest))
@@ -71,7 +76,27 @@ func (c *cluster) manifest(plan *driver.Plan, relayArgs ...string) *corev1.Pod {
 		volumes = append(volumes, corev1.Volume{Name: name, VolumeSource: corev1.VolumeSource{EmptyDir: emptyDir(area)}})
 		deliver.VolumeMounts = append(deliver.VolumeMounts, corev1.VolumeMount{Name: name, MountPath: "/." + name})
 		deliver.Command = append(deliver.Command, fmt.Sprintf("%o", area.Mode), "/."+name+"/own")
+		for _, dir := range area.Parents { // or the runtime would make them, for root
+			deliver.Command = append(deliver.Command, "755", literal("/."+name+"/own/"+dir))
+		}
 		main.VolumeMounts = append(main.VolumeMounts, corev1.VolumeMount{Name: name, MountPath: area.Path, SubPath: "own"})
+	}
+
+	deliver.Command = append(deliver.Command, "--")
+	inits := []corev1.Container{deliver}
+	if command := prepareCommand(plan); command != nil {
+		if deliver.Image == image { // which saves a second
+			inits[0].Command = append(deliver.Command, command...)
+		} else {
+			inits = append(inits, newContainer(prepareContainer, plan.UID, plan.GID, command...))
+		}
+		volumes = append(volumes, corev1.Volume{Name: seedVolume, VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}})
+		writer := &inits[len(inits)-1]
+		writer.VolumeMounts = append(writer.VolumeMounts, corev1.VolumeMount{Name: seedVolume, MountPath: wire.SeedDir})
+		main.VolumeMounts = append(main.VolumeMounts, seedMounts(plan)...)
+		if len(plan.Seeds()) > 0 {
+			writer.Resources = main.Resources // a pod reserves the larger of the two, not their sum
+		}
 	}
 
 	pod := &corev1.Pod{
@@ -79,7 +104,8 @@ func (c *cluster) manifest(plan *driver.Plan, relayArgs ...string) *corev1.Pod {
 			Name: "warmpool-" + uuid.NewString(), Labels: map[string]string{labelNetwork: "none"}, Annotations: c.options.Annotations,
 		},
 		Spec: corev1.PodSpec{
-			InitContainers: []corev1.Container{deliver},
+			Hostname:       plan.Hostname,
+			InitContainers: inits,
 			Containers:     []corev1.Container{main, relay},
 			Volumes:        volumes,
 			SecurityContext: &corev1.PodSecurityContext{
@@ -101,6 +127,12 @@ func (c *cluster) manifest(plan *driver.Plan, relayArgs ...string) *corev1.Pod {
 		},
 	}
 	maps.Copy(pod.Labels, plan.Labels)
+	for _, gid := range plan.Groups {
+		pod.Spec.SecurityContext.SupplementalGroups = append(pod.Spec.SecurityContext.SupplementalGroups, int64(gid))
+	}
+	for _, name := range slices.Sorted(maps.Keys(plan.Hosts)) {
+		pod.Spec.HostAliases = append(pod.Spec.HostAliases, corev1.HostAlias{IP: plan.Hosts[name], Hostnames: []string{name}})
+	}
 	if plan.Network {
 		pod.Labels[labelNetwork] = "full"
 	}
@@ -115,6 +147,33 @@ func (c *cluster) manifest(plan *driver.Plan, relayArgs ...string) *corev1.Pod {
 		pod.Spec.ImagePullSecrets = append(pod.Spec.ImagePullSecrets, corev1.LocalObjectReference{Name: name})
 	}
 	return pod
+}
+
+// prepareCommand is nil if there is nothing to prepare.
+func prepareCommand(plan *driver.Plan) (command []string) {
+	if plan.Entry.Name == "" && len(plan.Seeds()) == 0 {
+		return nil
+	}
+	args := []string{wire.GuestPath, wire.ModePrepare, strconv.Itoa(plan.UID), strconv.Itoa(plan.GID), plan.Entry.Name, plan.Entry.Home}
+	for _, arg := range append(args, plan.Seeds()...) {
+		command = append(command, literal(arg))
+	}
+	return command
+}
+
+// literal keeps the kubelet from expanding $(NAME) in an argument.
+func literal(arg string) string { return strings.ReplaceAll(arg, "$", "$$") }
+
+func seedMounts(plan *driver.Plan) (mounts []corev1.VolumeMount) {
+	if len(plan.Seeds()) > 0 {
+		mounts = append(mounts, corev1.VolumeMount{Name: seedVolume, MountPath: wire.SeedDir, ReadOnly: true})
+	}
+	if plan.Entry.Name != "" {
+		for _, file := range []string{accounts.PasswdFile, accounts.GroupFile} {
+			mounts = append(mounts, corev1.VolumeMount{Name: seedVolume, MountPath: file, SubPath: path.Base(file), ReadOnly: true})
+		}
+	}
+	return mounts
 }
 
 // resources leaves out a limit of 0.

@@ -1,7 +1,6 @@
 package kubernetes
 
 import (
-	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -50,8 +49,10 @@ func failure(pod *corev1.Pod) string {
 		return "its pod is being deleted"
 	}
 	// The relay and main end together, and main has the better reason.
-	if why := cmp.Or(containerFailure(status(pod, deliverContainer)), containerFailure(status(pod, mainContainer))); why != "" {
-		return why
+	for _, name := range []string{deliverContainer, prepareContainer, mainContainer} {
+		if why := containerFailure(status(pod, name)); why != "" {
+			return why
+		}
 	}
 	if relay := status(pod, relayContainer); relay.State.Terminated == nil || relay.State.Terminated.ExitCode != 0 {
 		if why := containerFailure(relay); why != "" {
@@ -69,7 +70,7 @@ func containerFailure(s corev1.ContainerStatus) string {
 	switch {
 	case waiting != nil && !slices.Contains([]string{"", "PodInitializing", "ContainerCreating"}, waiting.Reason) && !pullMayPass(waiting):
 		return reason(waiting.Reason, waiting.Message)
-	case ended == nil, s.Name == deliverContainer && ended.ExitCode == 0:
+	case ended == nil, (s.Name == deliverContainer || s.Name == prepareContainer) && ended.ExitCode == 0:
 		return ""
 	}
 	why := fmt.Sprintf("its container %q exited with code %d: %s", s.Name, ended.ExitCode, reason(ended.Reason, ended.Message))

@@ -19,9 +19,9 @@ var (
 	sysctls = map[string]string{"kernel.shm_rmid_forced": "1", "net.ipv4.tcp_max_tw_buckets": "0"}
 	tmpfs   = map[string]string{
 		workdir:          scratch(0o755, 216),
-		"/tmp":           scratch(0o1777, 108),
-		"/home/warmpool": scratch(0o755, 81),
-		"/dev/shm":       scratch(0o1777, 27),
+		"/tmp":           scratch(0o1777, 216),
+		"/home/warmpool": scratch(0o755, 216),
+		"/dev/shm":       scratch(0o1777, 64),
 	}
 )
 

@@ -31,6 +31,7 @@ var rows = []row{
 	{"humaneval", humanEval},
 	{"imports", imports},
 	{"go-judge", besideGoJudge},
+	{"seeded", seeded},
 	{"file", largeFile},
 	{"folder", folder},
 	{"cold", cold},

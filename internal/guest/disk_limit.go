@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
 
 	"github.com/warmpool/warmpool/internal/guest/disk"
@@ -15,16 +14,13 @@ import (
 )
 
 // boundDisk limits the folders that a save covers.
-func (g *guest) boundDisk(limit int64, trees []save.Tree, mounts []*mountinfo.Info) {
-	var folders disk.Folders
+func (g *guest) boundDisk(limit int64, trees []save.Tree, mounts []string) {
+	folders := disk.Folders{Mounts: mounts}
 	for _, tree := range trees {
 		folders.Roots = append(folders.Roots, tree.Dir)
 		if tree.Name == layer.Workdir {
 			g.ownWorkdir = tree.Dir
 		}
-	}
-	for _, m := range mounts {
-		folders.Mounts = append(folders.Mounts, m.Mountpoint)
 	}
 	g.disk = disk.New(diskGuest{g.children, g.blocking}, folders)
 	g.disk.Set(limit)

@@ -76,6 +76,7 @@ type running struct {
 	streams *stdio
 	before  cgroup.Events
 	wasFull []string // the scratch folders that were full before it
+	search  string   // its PATH
 	state   *os.File // where its shell reports, if it does
 	fork    *fork    // nil unless it was offered to the preloaded interpreter
 
@@ -110,11 +111,20 @@ func (r *running) wait(ctx context.Context, stderr io.Writer) *wire.Exit {
 	r.judgeLimits(exit)
 	exit.Forked = r.fork.finish()
 	r.streams.finish()
+	if exit.Code == 127 { // a shell's word for it
+		if hint, _ := r.notFoundHint(); hint != "" {
+			fmt.Fprintf(stderr, "warmpool: a command was not found; %s\n", hint)
+		}
+	}
 
 	after, failed := g.cgroup.Events(), exit.Code != 0 || exit.TimedOut
 	exit.OOM = after.OOMKills > r.before.OOMKills
 	exit.PidsFull = after.ForksRefused > r.before.ForksRefused
-	exit.ScratchFull = slices.ContainsFunc(g.fullScratch(), func(dir string) bool { return failed || !slices.Contains(r.wasFull, dir) })
+	for _, dir := range g.fullScratch() { // one that it has filled comes before one that was full
+		if !slices.Contains(r.wasFull, dir) || failed && exit.FullScratch == "" {
+			exit.FullScratch = dir
+		}
+	}
 	if r.state != nil {
 		exit.State = g.readState(r.state, r.cmd, endedIn)
 	}

@@ -9,9 +9,13 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"path"
+	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/moby/sys/mountinfo"
@@ -46,9 +50,14 @@ type guest struct {
 	workdir  string
 	env      map[string]string
 	scratch  []string
+	covered  []string
+	ulimits  []wire.Ulimit
 	saver    *save.Saver
 	cgroup   *cgroup.Group
 	baseline *reset.Baseline // nil if the container is not to be reused
+
+	entrypoint    []string
+	useEntrypoint bool
 
 	disk       *disk.Bound
 	ownWorkdir string // with no link in it; empty if it lies in a mount of the user's
@@ -136,17 +145,15 @@ func (g *guest) setup(setup *wire.Setup) *wire.Reply {
 	if g.env != nil {
 		return wire.Fail(errors.New("the guest is already set up"))
 	}
-	g.workdir, g.scratch = setup.Workdir, setup.Scratch
+	g.workdir, g.scratch, g.covered = setup.Workdir, setup.Scratch, setup.Covered
 	if g.workdir == "" {
 		g.workdir, _ = os.Getwd()
 	}
-	g.env = map[string]string{}
-	maps.Copy(g.env, setup.EnvDefaults)
-	for _, entry := range os.Environ() {
-		name, value, _ := strings.Cut(entry, "=")
-		g.env[name] = value
+	g.env, g.ulimits = commandEnv(setup), setup.Ulimits
+	g.entrypoint, g.useEntrypoint = setup.Entrypoint, setup.UseEntrypoint
+	if err := checkUlimits(g.ulimits); err != nil {
+		return wire.Fail(err)
 	}
-	maps.Copy(g.env, setup.Env)
 
 	mounts, err := mountinfo.GetMounts(nil)
 	if err != nil {
@@ -163,10 +170,24 @@ func (g *guest) setup(setup *wire.Setup) *wire.Reply {
 		if err := checkScratch(setup.Scratch, setup.Claimed); err != nil {
 			return wire.Fail(err)
 		}
+		for _, dir := range setup.Scratch {
+			_ = syscall.Rmdir(path.Join(dir, wire.Filler)) // most engines need none
+		}
 		found = examineMounts(setup, mounts)
 	}
+	var seeds []*reset.Seed
+	timesTell := len(setup.Seeds) > 0 && setup.Reset && !onGVisor() && denyExtentSwaps()
+	for _, seed := range setup.Seeds {
+		planted, err := reset.Plant(seed, mounts, timesTell)
+		if err != nil {
+			return wire.Fail(err)
+		}
+		if seeds = append(seeds, planted); setup.DiskLimit > 0 {
+			setup.DiskLimit += planted.Size()
+		}
+	}
 	if setup.Reset && !onGVisor() {
-		if g.baseline, err = reset.Record(setup, mounts, tag); err != nil {
+		if g.baseline, err = reset.Record(setup, seeds, mounts, tag); err != nil {
 			return wire.Fail(err)
 		}
 	}
@@ -174,9 +195,10 @@ func (g *guest) setup(setup *wire.Setup) *wire.Reply {
 	if err := g.tunnels.listen(); err != nil {
 		return wire.Fail(err)
 	}
-	trees := savedTrees(g.workdir, cmp.Or(setup.Home, os.Getenv("HOME")), setup.Scratch, setup.Mounts, mounts)
+	apart, inner := splitMounts(mounts, setup.Inner)
+	trees := savedTrees(g.workdir, cmp.Or(setup.Home, os.Getenv("HOME")), setup, apart, inner)
 	g.saver = save.New(trees, &g.writers)
-	g.boundDisk(setup.DiskLimit, trees, mounts)
+	g.boundDisk(setup.DiskLimit, trees, apart)
 	var preloadErr error
 	if g.preload.args = setup.Preload; !setup.Claimed { // there, the first command starts it
 		preloadErr = g.startPreload()
@@ -189,6 +211,23 @@ func (g *guest) setup(setup *wire.Setup) *wire.Reply {
 		g.preload.args, reply.Report.PreloadError = nil, preloadErr.Error()
 	}
 	return reply
+}
+
+// commandEnv ends PATH with the folder where pip and its like put a user's programs,
+// unless the host has set that variable.
+func commandEnv(setup *wire.Setup) map[string]string {
+	env := map[string]string{}
+	maps.Copy(env, setup.EnvDefaults)
+	for _, entry := range os.Environ() {
+		name, value, _ := strings.Cut(entry, "=")
+		env[name] = value
+	}
+	home := cmp.Or(setup.Env["HOME"], env["HOME"], "/")
+	if own := path.Join(home, ".local/bin"); home != "/" && !slices.Contains(filepath.SplitList(env["PATH"]), own) {
+		env["PATH"] += ":" + own
+	}
+	maps.Copy(env, setup.Env)
+	return env
 }
 
 func (g *guest) report(mounts []wire.MountReport) *wire.Reply {

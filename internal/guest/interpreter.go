@@ -72,7 +72,7 @@ func (g *guest) startInterpreter(args []string) (*interpreter, error) {
 	}
 	attr := g.procAttr(&wire.Exec{}, in.streams, nil)
 	attr.Files, in.env = withFile(attr.Files, controlFD, uintptr(theirs)), attr.Env
-	in.process, err = g.children.start(in.program, append([]string{in.program}, args...), attr, 0)
+	in.process, err = g.startLimited(in.program, append([]string{in.program}, args...), attr, 0)
 	if in.streams.started(); err != nil {
 		control.Close()
 		in.streams.finish()

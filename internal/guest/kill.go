@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -51,7 +52,8 @@ func (c *children) killAll(timeout time.Duration) error {
 	return nil
 }
 
-// signal sends sig to a command's tree, and returns how many processes got it.
+// signal sends sig to a command's tree, and returns how many processes there were.
+// One that has taken another uid counts, even if it may not be signalled.
 //
 // A process that keeps forking and exiting outruns any one listing. So SIGKILL goes
 // on while new ones appear, and the dead, which are not reaped, use up its room.
@@ -67,7 +69,7 @@ func (c *children) signal(tree *process, sig unix.Signal) int {
 		}
 		before := len(signalled)
 		for _, pid := range pids {
-			if !signalled[pid] && c.isOfJob(pid, tree) && unix.Kill(pid, sig) == nil {
+			if !signalled[pid] && c.isOfJob(pid, tree) && c.stillRuns(pid, unix.Kill(pid, sig)) {
 				signalled[pid] = true
 			}
 		}
@@ -78,18 +80,24 @@ func (c *children) signal(tree *process, sig unix.Signal) int {
 	return len(signalled)
 }
 
+// stillRuns reads the outcome of a signal. What another user's guest has started is that guest's to end.
+func (c *children) stillRuns(pid int, signalErr error) bool {
+	return signalErr == nil || errors.Is(signalErr, unix.EPERM) && c.descends(pid)
+}
+
 // isOfJob leaves out `guest connect`, which a guest with CAP_KILL could reach.
 func (c *children) isOfJob(pid int, tree *process) bool {
-	return !c.isOwn(pid) && (tree == everything || tree.includes(pid)) && c.owns(pid) && !hasConnectUID(pid)
+	return !c.isOwn(pid) && (tree == everything || tree.includes(pid)) && c.owns(pid) && !isConnect(pid)
 }
 
 // owns reports whether the guest may signal pid. A guest that is not PID 1
 // shares its namespace with strangers, and signals only its descendants.
 func (c *children) owns(pid int) bool {
-	if c.self == 1 {
-		return true
-	}
-	for ok := true; ok && pid > 1; pid, ok = parentOf(pid) {
+	return c.self == 1 || c.descends(pid)
+}
+
+func (c *children) descends(pid int) bool {
+	for ok := true; ok && pid > 0; pid, ok = parentOf(pid) {
 		if pid == c.self {
 			return true
 		}

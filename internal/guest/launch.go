@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -55,6 +56,9 @@ func (g *guest) launch(cmd *wire.Exec, open func() (*stdio, error)) (*running, e
 	if cmd.State != nil {
 		args, run.state = g.wrapShell(args)
 	}
+	if g.useEntrypoint {
+		args = slices.Concat(g.entrypoint, args)
+	}
 	run.first, err = run.spawn(args, g.procAttr(cmd, streams, run.state))
 	streams.started()
 	if run.refusal, _ = errors.AsType[*startError](err); err != nil && run.refusal == nil {
@@ -100,22 +104,24 @@ func withFile(files []uintptr, number int, file uintptr) []uintptr {
 }
 
 func (r *running) spawn(args []string, attr *syscall.ProcAttr) (*process, error) {
-	var search string
 	for _, entry := range attr.Env {
 		if value, ok := strings.CutPrefix(entry, "PATH="); ok {
-			search = value
+			r.search = value
 		}
 	}
 	name := args[0]
-	program, found := lookPath(name, search, attr.Dir)
+	program, found := lookPath(name, r.search, attr.Dir)
 	if !found {
-		return nil, explain(errNotInPath, name, attr.Dir)
+		return nil, cmp.Or(checkDir(attr.Dir), r.notFound(name))
+	}
+	if why := r.guest.coveredFolder(program); why != "" {
+		return nil, &startError{126, program + ": " + why}
 	}
 	if r.fork = r.guest.preload.offer(r.cmd, program, args, attr); r.fork != nil {
 		return r.fork.process, nil
 	}
 	for wait := time.Millisecond; ; wait *= 2 {
-		p, err := r.guest.children.start(program, args, attr, r.cmd.Stack)
+		p, err := r.guest.startLimited(program, args, attr, r.cmd.Stack)
 		if err == nil {
 			return p, nil
 		}
@@ -124,35 +130,6 @@ func (r *running) spawn(args []string, attr *syscall.ProcAttr) (*process, error)
 			return nil, explain(err, program, attr.Dir)
 		}
 		time.Sleep(wait)
-	}
-}
-
-var errNotInPath = errors.New("not in PATH")
-
-// explain tells apart the causes that a failed fork reports with one errno.
-func explain(err error, program, dir string) error {
-	if dirErr := unix.Access(dir+"/.", unix.X_OK); dirErr != nil {
-		return fmt.Errorf("working directory %s: %w", dir, dirErr)
-	}
-	errno, isErrno := errors.AsType[unix.Errno](err)
-	switch {
-	case errors.Is(err, errNotInPath):
-		return &startError{127, program + ": command not found"}
-	case !isErrno:
-		return err
-	}
-	switch errno {
-	case unix.ENOENT, unix.ENOTDIR:
-		if unix.Access(join(dir, program), unix.F_OK) == nil {
-			return &startError{127, program + ": its interpreter or loader was not found"}
-		}
-		return &startError{127, program + ": " + errno.Error()}
-	case unix.EAGAIN:
-		return fmt.Errorf("the container is at its process limit: %w", err)
-	case unix.ENOMEM, unix.EMFILE, unix.ENFILE, unix.E2BIG:
-		return fmt.Errorf("start %s: %w", program, err)
-	default:
-		return &startError{126, program + ": " + errno.Error()}
 	}
 }
 

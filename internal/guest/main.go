@@ -48,6 +48,10 @@ func run(args []string) error {
 		return runSolo(wire.GuestPath, "/tmp")
 	case mode == wire.ModeProcess && n == 1:
 		return runProcess(args[0])
+	case mode == wire.ModePrepare && n >= 4 && n%2 == 0:
+		return runPrepare(args)
+	case mode == modeLimit && n >= 3:
+		return runLimited(args[0], args[1], args[2:])
 	case mode == wire.ModeRelay && n <= 1:
 		return runRelay(args)
 	case mode == wire.ModeProbe && n == 1 && args[0] == wire.ProbeHost:

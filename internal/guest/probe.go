@@ -11,11 +11,14 @@ import (
 	"os"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/moby/sys/mountinfo"
 
 	"github.com/warmpool/warmpool/internal/sandbox/wire"
 )
@@ -24,10 +27,26 @@ import (
 func runProbe(question, subject string, rest []string) error {
 	switch question {
 	case wire.ProbeFiles:
-		if holdsFiles(subject) {
-			fmt.Print(subject)
+		if info, err := os.Stat(subject); err == nil && !info.IsDir() {
+			return fmt.Errorf("%s is not a folder", subject)
 		}
-		return nil
+		dir, err := workingDir("self")
+		if fmt.Printf("%q\n", dir); holdsFiles(subject) {
+			fmt.Print("files")
+		}
+		return err
+	case wire.ProbeMounts:
+		mounts, err := mountinfo.GetMounts(nil)
+		for _, m := range mounts {
+			if info, err := os.Stat(m.Mountpoint); strings.HasPrefix(m.Mountpoint, subject) && (err != nil || info.IsDir()) {
+				fmt.Printf("%q\n", m.Mountpoint)
+			}
+		}
+		return err
+	case wire.ProbeUsers:
+		content, err := readAccounts(subject)
+		fmt.Printf("%s", content)
+		return err
 	case wire.ProbeReach:
 		timeout, err := time.ParseDuration(subject)
 		if err != nil || len(rest)%2 != 0 {
@@ -50,7 +69,7 @@ func printConnects() error {
 	pids, err := listPids()
 	for _, pid := range pids {
 		args, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/cmdline") // it may have ended
-		if string(args) == wire.GuestPath+"\x00"+wire.ModeConnect+"\x00" && hasConnectUID(pid) {
+		if string(args) == wire.GuestPath+"\x00"+wire.ModeConnect+"\x00" && isConnect(pid) {
 			fmt.Println(pid)
 		}
 	}

@@ -71,9 +71,15 @@ func parentOf(pid int) (int, bool) {
 	return stat.parent, ok
 }
 
-func hasConnectUID(pid int) bool {
+// isConnect reports whether pid is `guest connect`. A job with CAP_SETUID can take
+// that one's uid, but only the engine starts a process whose parent is outside.
+func isConnect(pid int) bool {
 	var stat unix.Stat_t
-	return unix.Stat("/proc/"+strconv.Itoa(pid), &stat) == nil && stat.Uid == wire.ConnectUID
+	if unix.Stat("/proc/"+strconv.Itoa(pid), &stat) != nil || stat.Uid != wire.ConnectUID {
+		return false
+	}
+	parent, _ := parentOf(pid)
+	return parent == 0
 }
 
 // pids lists the processes of p's tree that have not been reaped.

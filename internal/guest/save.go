@@ -16,39 +16,53 @@ import (
 	"github.com/warmpool/warmpool/internal/sandbox/wire"
 )
 
+func realPath(name string) string {
+	if resolved, err := filepath.EvalSymlinks(name); err == nil {
+		return resolved
+	}
+	return name
+}
+
+// splitMounts returns the mount points that no save enters, and those of [wire.Setup.Inner].
+func splitMounts(table []*mountinfo.Info, named []string) (apart, inner []string) {
+	for _, dir := range named {
+		inner = append(inner, realPath(dir))
+	}
+	for _, m := range table {
+		if !slices.Contains(inner, m.Mountpoint) {
+			apart = append(apart, m.Mountpoint)
+		}
+	}
+	return apart, inner
+}
+
 // savedTrees returns the workdir and HOME, less any that lies in a mount of the
 // user's: those files are the user's own, and no save or restore enters them.
-func savedTrees(workdir, home string, scratch, userMounts []string, table []*mountinfo.Info) []save.Tree {
-	resolve := func(name string) string {
-		if resolved, err := filepath.EvalSymlinks(name); err == nil {
-			return resolved
-		}
-		return name
-	}
+func savedTrees(workdir, home string, setup *wire.Setup, apart, inner []string) []save.Tree {
 	var trees []save.Tree
 	for _, tree := range []save.Tree{{Name: layer.Workdir, Dir: workdir}, {Name: layer.Home, Dir: home}} {
-		isScratch := slices.Contains(scratch, tree.Dir)
-		tree.Dir = resolve(tree.Dir)
-		mounted := slices.ContainsFunc(userMounts, func(m string) bool { return strings.HasPrefix(tree.Dir+"/", resolve(m)+"/") })
+		isScratch := slices.Contains(setup.Scratch, tree.Dir)
+		tree.Dir = realPath(tree.Dir)
+		mounted := slices.ContainsFunc(setup.Mounts, func(m string) bool { return strings.HasPrefix(tree.Dir+"/", realPath(m)+"/") })
 		if mounted && !isScratch || tree.Dir == "/" || len(trees) > 0 && trees[0].Dir == tree.Dir {
 			continue
 		}
 		trees = append(trees, tree)
 	}
 	// Where one tree lies in the other, its files are saved once, as its own.
-	var apart []string
-	for _, m := range table {
-		apart = append(apart, m.Mountpoint)
-	}
 	for _, tree := range trees {
 		apart = append(apart, tree.Dir)
 	}
 	for i, tree := range trees {
-		for _, dir := range apart {
-			if layer.Under(dir, tree.Dir) {
-				trees[i].Skip = append(trees[i].Skip, tree.Name+dir[len(tree.Dir):])
+		below := func(dirs []string) (paths []string) {
+			for _, dir := range dirs {
+				if layer.Under(dir, tree.Dir) {
+					paths = append(paths, tree.Name+dir[len(tree.Dir):])
+				}
 			}
+			return paths
 		}
+		trees[i].Skip, trees[i].Inner = below(apart), below(inner)
 	}
 	return trees
 }

@@ -4,7 +4,11 @@ package main
 
 import (
 	"errors"
+	"fmt"
 	"math"
+	"os"
+	"strconv"
+	"strings"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -39,15 +43,21 @@ func setTag(pid int, tag uint64) error {
 // tagOf returns the tag that pid carries, or 0 if it cannot be read.
 func tagOf(pid int) uint64 {
 	var limit unix.Rlimit
-	if resource, err := tagResource(); err != nil || unix.Prlimit(pid, resource, nil, &limit) != nil {
-		return 0
+	resource, err := tagResource()
+	if err == nil {
+		err = unix.Prlimit(pid, resource, nil, &limit)
+	}
+	if errors.Is(err, unix.EPERM) { // it has another uid or gid, but anyone may read this
+		table, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/limits")
+		_, row, _ := strings.Cut(string(table), "\nMax file locks")
+		_, _ = fmt.Sscan(row, &limit.Cur)
 	}
 	return limit.Cur
 }
 
 // includes reports whether pid descends from p. The tag survives a double
 // fork, setsid and an emptied environment; the session covers a process that
-// has reset its limits or changed its user.
+// has reset its limits.
 func (p *process) includes(pid int) bool {
 	if tagOf(pid) == p.tag {
 		return true

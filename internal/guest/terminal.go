@@ -23,6 +23,7 @@ func (g *guest) openTerminal(t *wire.Terminal, in io.Reader, to *sink) (*stdio, 
 	s := g.newStdio()
 	s.child, s.outputs, s.terminal = []int{slave, slave, slave}, []*pipe{master}, true
 	setSize(master, t)
+	setUTF8(slave)
 	g.terminals.Store(t.ID, master)
 	s.pumps.open.Add(1)
 	go func() {
@@ -59,6 +60,14 @@ func openPTY() (master *pipe, slave int, err error) {
 		master.Close()
 	}
 	return master, slave, err
+}
+
+// setUTF8 makes a backspace erase a whole character.
+func setUTF8(terminal int) {
+	if modes, err := unix.IoctlGetTermios(terminal, unix.TCGETS); err == nil {
+		modes.Iflag |= unix.IUTF8
+		_ = unix.IoctlSetTermios(terminal, unix.TCSETS, modes) // they were just read
+	}
 }
 
 func (g *guest) resize(t *wire.Terminal) *wire.Reply {

@@ -10,16 +10,32 @@ import (
 
 var errDetached = errors.New("it was detached")
 
+// Layout is what a workspace keeps of its pool's settings and its image's. It is stored in the state folder.
+type Layout struct {
+	// User is as [Blueprint.User]. It is empty for [CallerIDs].
+	User       string   `json:"user,omitzero"`
+	Workdir    string   `json:"workdir"`
+	Home       string   `json:"home"`
+	Entrypoint []string `json:"entrypoint,omitempty"`
+}
+
+// Layout returns that of b's containers.
+func (b *Blueprint) Layout() Layout {
+	return Layout{User: b.User, Workdir: b.Setup.Workdir, Home: b.Setup.Home, Entrypoint: b.Setup.Entrypoint}
+}
+
 // Attach connects to a container that persists, from this host or an earlier one.
-// The container stays as it was made. An error matches [driver.ErrStopped] only
+// It stays as it was made, with that layout and perhaps another image. An error matches [driver.ErrStopped] only
 // if it will never run again.
-func (t *Template) Attach(ctx context.Context, id string) (*Container, error) {
+func (t *Template) Attach(ctx context.Context, id string, layout Layout) (*Container, error) {
 	ctx, cancel := context.WithTimeout(ctx, t.linger())
 	defer cancel()
 	if err := t.driver.Check(ctx, id); err != nil {
 		return nil, err
 	}
-	c := newContainer(t, t.blueprint, id)
+	b := *t.Blueprint()
+	b.User, b.Setup.Workdir, b.Setup.Home, b.Setup.Entrypoint = layout.User, layout.Workdir, layout.Home, layout.Entrypoint
+	c := newContainer(t, &b, id)
 	client, err := c.dial(ctx, "")
 	if err != nil {
 		if why := c.check(checkTimeout); why != nil {

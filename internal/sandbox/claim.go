@@ -2,24 +2,33 @@ package sandbox
 
 import (
 	"context"
+	"crypto/sha256"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
 	"github.com/warmpool/warmpool/internal/sandbox/driver"
+	"github.com/warmpool/warmpool/internal/sandbox/wire"
 )
 
 // roles returns the folders that a save covers, by their names in a [driver.Claim].
-// It leaves out those in the user's mounts, and a HOME that is the workdir.
+// It leaves out those in the user's mounts, and one that is a part of the other.
 func (b *Blueprint) roles() map[string]string {
 	roles := map[string]string{driver.RoleWorkdir: b.Setup.Workdir}
 	if b.Setup.Home != b.Setup.Workdir {
 		roles[driver.RoleHome] = b.Setup.Home
 	}
 	maps.DeleteFunc(roles, func(_, dir string) bool {
-		return slices.ContainsFunc(b.Plan.Mounts, func(m driver.Mount) bool { return strings.HasPrefix(dir+"/", m.Target+"/") })
+		isPart := func(seed wire.Seed) bool {
+			return strings.HasPrefix(dir, seed.Dir+"/") && slices.Contains(seed.Folders, dir[len(seed.Dir)+1:])
+		}
+		return slices.ContainsFunc(b.Setup.Seeds, isPart) || slices.ContainsFunc(b.Plan.Mounts, func(m driver.Mount) bool { return strings.HasPrefix(dir+"/", m.Target+"/") })
 	})
+	for _, dir := range b.Setup.Inner {
+		sum := sha256.Sum256([]byte(dir))
+		roles[fmt.Sprintf("%s%x", driver.RoleInner, sum[:4])] = dir
+	}
 	return roles
 }
 
@@ -40,7 +49,7 @@ func (t *Template) StartOn(ctx context.Context, claim driver.Claim) (*Container,
 	if _, ok := t.driver.(driver.Claimer); !ok {
 		return nil, fmt.Errorf("the %s engine cannot start a container on the files of another", t.driver.Info().Name)
 	}
-	b, err := t.blueprint.on(claim)
+	b, err := t.Blueprint().on(claim)
 	if err != nil {
 		return nil, fmt.Errorf("start a container on the files of %s: %w", claim.Container, err)
 	}
@@ -60,13 +69,18 @@ func (b *Blueprint) on(claim driver.Claim) (*Blueprint, error) {
 	}
 
 	next := *b
-	next.Plan.Claim, next.Setup.Claimed = &claim, true
+	next.Plan.Claim, next.Setup.Claimed, next.Setup.Seeds, next.Plan.Vacant = &claim, true, nil, ""
+	if claim.UID != b.Plan.UID || claim.GID != b.Plan.GID {
+		next.Plan.Groups = nil
+	}
 	next.Plan.UID, next.Plan.GID, next.Plan.KeepID = claim.UID, claim.GID, claim.KeepID
 	next.Want.UID, next.Want.GID = claim.UID, claim.GID
 	next.Plan.Scratch, next.Setup.Scratch = slices.Clone(b.Plan.Scratch), slices.Clone(b.Setup.Scratch)
 	for role, dir := range roles {
 		area := driver.Scratch{Path: dir, Disk: true, Volume: claim.Volumes[role]}
-		if area.Volume == "" { // what was written there would not outlive the container
+		if area.Volume == "" && strings.HasPrefix(role, driver.RoleInner) { // that of an image which came later
+			continue
+		} else if area.Volume == "" { // what was written there would not outlive the container
 			return nil, fmt.Errorf("it had no %s of its own, and would have one now: put --workdir and the mounts back as they were", role)
 		}
 		if i := slices.IndexFunc(next.Plan.Scratch, func(s driver.Scratch) bool { return s.Path == dir }); i >= 0 {

@@ -138,6 +138,9 @@ func (c *Container) ID() string { return c.id }
 // Template returns the template that started or attached the container.
 func (c *Container) Template() *Template { return c.template }
 
+// Blueprint returns what the container was made from. It must not be changed.
+func (c *Container) Blueprint() *Blueprint { return c.blueprint }
+
 // NextTerminalID returns an id that no other terminal of the container has.
 func (c *Container) NextTerminalID() uint64 { return c.terminals.Add(1) }
 

@@ -46,9 +46,5 @@ func (t *Template) create(ctx context.Context, plan *driver.Plan) (string, error
 	if id != "" && errors.Is(err, driver.ErrUnavailable) {
 		t.stranded.Store(id, nil)
 	}
-	if errors.Is(err, driver.ErrOccupied) {
-		err = fmt.Errorf("the workdir %s would hide files of the image %s: choose another with --workdir, or work on those files with --writable-root",
-			plan.Vacant, t.blueprint.Image)
-	}
 	return id, err
 }

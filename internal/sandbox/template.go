@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -22,7 +23,10 @@ type Blueprint struct {
 	Want         security.Boundary // and what it measures is held against this,
 	AllowMissing []string          // but for these gaps.
 
-	// Image and User are spelled as in the Spec.
+	// Revise makes it anew, for an image that is not as [driver.Plan.Vacant] assumed.
+	Revise func(context.Context) (*Blueprint, error)
+
+	// Image is spelled as in the Spec, and User as there or in the image.
 	Image, User string
 	// Policy judges each command.
 	Policy security.Policy
@@ -36,7 +40,8 @@ type Blueprint struct {
 // Template makes identical containers. It is safe for concurrent use.
 type Template struct {
 	driver    driver.Driver
-	blueprint *Blueprint
+	blueprint atomic.Pointer[Blueprint] // it changes at most once, before any container has started
+	revising  sync.Mutex
 	logger    zerolog.Logger
 
 	stranded sync.Map // its keys are containers that the engine was not there to remove
@@ -44,18 +49,43 @@ type Template struct {
 
 // NewTemplate takes over d, which has prepared the image of b.
 func NewTemplate(d driver.Driver, b *Blueprint, logger zerolog.Logger) *Template {
-	return &Template{driver: d, blueprint: b, logger: logger}
+	t := &Template{driver: d, logger: logger}
+	t.blueprint.Store(b)
+	return t
 }
 
 // Driver returns the connection to the engine, which ends with Close.
 func (t *Template) Driver() driver.Driver { return t.driver }
 
 // Blueprint returns what the containers are made from. It must not be changed.
-func (t *Template) Blueprint() *Blueprint { return t.blueprint }
+func (t *Template) Blueprint() *Blueprint { return t.blueprint.Load() }
 
 // Start returns a running container whose boundary has been verified. Nothing is
 // left behind on any error. ctx covers only this call.
-func (t *Template) Start(ctx context.Context) (*Container, error) { return t.start(ctx, t.blueprint) }
+func (t *Template) Start(ctx context.Context) (*Container, error) {
+	b := t.Blueprint()
+	c, err := t.start(ctx, b)
+	if !errors.Is(err, driver.ErrOccupied) {
+		return c, err
+	}
+	if err := t.revise(ctx, b); err != nil {
+		return nil, err
+	}
+	return t.start(ctx, t.Blueprint())
+}
+
+func (t *Template) revise(ctx context.Context, assumed *Blueprint) error {
+	t.revising.Lock()
+	defer t.revising.Unlock()
+	if t.Blueprint() != assumed {
+		return nil
+	}
+	b, err := assumed.Revise(ctx)
+	if err == nil {
+		t.blueprint.Store(b)
+	}
+	return err
+}
 
 // start tries a second container if the first one's stream ends without a word. Nothing
 // has run in it, and a fault that lasts shows again.
@@ -94,7 +124,8 @@ func (t *Template) startOnce(ctx context.Context, b *Blueprint) (*Container, err
 // engine that was frozen wakes to find that its own timeouts, or the new guest's
 // wait for a stream, have run out, and reports that as any other failure.
 func (t *Template) blameDelay(err error, took time.Duration) error {
-	if took < wire.FirstLinger || errors.Is(err, driver.ErrUnavailable) || errors.Is(err, driver.ErrFilesGone) || errors.Is(err, context.Canceled) {
+	if took < wire.FirstLinger || errors.Is(err, driver.ErrUnavailable) || errors.Is(err, driver.ErrFilesGone) ||
+		errors.Is(err, driver.ErrOccupied) || errors.Is(err, context.Canceled) {
 		return err
 	}
 	return fmt.Errorf("%w: %s answered after %v: %w", driver.ErrUnavailable, t.driver.Info().Endpoint, took.Round(time.Second), err)

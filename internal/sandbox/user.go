@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"os"
 	"time"
 
 	"github.com/warmpool/warmpool/internal/sandbox/wire"
@@ -13,6 +14,14 @@ import (
 
 // ErrConnectUID refuses the one uid that no command may have.
 var ErrConnectUID = fmt.Errorf("uid %d is reserved for warmpool's own stream", wire.ConnectUID)
+
+// CallerIDs returns the ids of the default user: this process's own, unless it is root.
+func CallerIDs() (uid, gid int) {
+	if uid = os.Getuid(); uid > 0 { // it is -1 on Windows
+		return uid, os.Getgid()
+	}
+	return 1000, 1000
+}
 
 // User is another user than the container's own.
 type User struct {
@@ -60,6 +69,7 @@ func (c *Container) guestFor(ctx context.Context, user User) (*wire.Client, erro
 	// belongs to someone else.
 	setup := c.blueprint.Setup
 	setup.Reset, setup.Listen, setup.Preload, setup.Env = false, nil, nil, c.blueprint.CommandEnv
+	setup.Seeds = nil
 	setup.EnvDefaults = maps.Clone(setup.EnvDefaults)
 	setup.EnvDefaults["USER"] = user.Name
 	client, report, err := c.openGuest(ctx, user.ID, setup)

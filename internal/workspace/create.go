@@ -81,13 +81,16 @@ func (r *Registry) create(ctx context.Context, name string, o Options) (*Workspa
 		record.From, record.FromTakenAt = o.From, snapshot.CreatedAt
 	}
 	if o.From == "" || o.Pool != "" || o.Image != "" {
-		p, err := r.pools.Pool(ctx, o.Pool, o.Image)
+		p, err := r.pools.Pool(ctx, o.Pool, o.Image, nil)
 		if err != nil {
 			return nil, err
 		}
+		if record.Image != p.Image() { // a snapshot's files may name their own folders
+			record.Layout = p.Layout()
+		}
 		record.Name, record.Pool, record.Image = name, p.Name(), p.Image()
 	}
-	if (files != nil || o.Import != nil) && r.pools.WorkdirIsMounted(record.Pool) {
+	if (files != nil || o.Import != nil) && r.pools.WorkdirIsMounted(record.Pool, record.Layout) {
 		return nil, fmt.Errorf("%w: workspace %s: a snapshot or an archive cannot be put on a mounted workdir", ErrInvalid, name)
 	}
 	if o.Import != nil {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/warmpool/warmpool/container"
 	"github.com/warmpool/warmpool/internal/capacity"
+	"github.com/warmpool/warmpool/internal/sandbox"
 	"github.com/warmpool/warmpool/internal/sandbox/driver"
 	"github.com/warmpool/warmpool/internal/sandbox/layer"
 	"github.com/warmpool/warmpool/internal/sandbox/wire"
@@ -15,19 +16,21 @@ import (
 type Pools interface {
 	// Pool returns a pool like the named one, but of that image. With no image, it
 	// is the named pool or the default one. It may fail with an *[ImageError].
-	Pool(ctx context.Context, name, image string) (Pool, error)
+	// A layout that is not nil stays, but for what the pool's own settings state.
+	Pool(ctx context.Context, name, image string, layout *sandbox.Layout) (Pool, error)
 	// Engine returns the engine of a pool, or of the default one.
 	Engine(name string) Engine
 	// DiskLimit is the bound on the files of a pool's containers, or 0.
 	DiskLimit(name string) int64
 	// WorkdirIsMounted reports whether a pool's workdir is a folder of the host, which no save includes.
-	WorkdirIsMounted(name string) bool
+	WorkdirIsMounted(name string, layout sandbox.Layout) bool
 }
 
 // Pool makes containers of one image.
 type Pool interface {
 	Name() string
 	Image() string
+	Layout() sandbox.Layout
 	// Take waits for a warm container, and takes it out of the pool with its slot.
 	// ctx ends once the container has been filled. It may fail with a *[NoSlotError].
 	Take(ctx context.Context) (Container, *capacity.Slot, error)
@@ -40,7 +43,7 @@ type Pool interface {
 // Engine reaches containers by their ids. Its methods are those of package driver,
 // and do nothing where an engine lacks them.
 type Engine interface {
-	Attach(ctx context.Context, id string) (Container, error)
+	Attach(ctx context.Context, id string, layout sandbox.Layout) (Container, error)
 	Check(ctx context.Context, id string) error
 	Unpause(ctx context.Context, id string) error
 	Remove(ctx context.Context, id string) error
@@ -49,6 +52,7 @@ type Engine interface {
 	Retain(ctx context.Context, claim driver.Claim, owner driver.Owner) error
 	Release(ctx context.Context, claim driver.Claim) error
 	Claims(ctx context.Context) ([]driver.Claimed, error)
+	MarkUse(ctx context.Context, tag string, by driver.Owner) error
 }
 
 // Container is a connection to a container. Its methods are those of packages sandbox and container.

@@ -15,6 +15,7 @@ import (
 
 	"github.com/warmpool/warmpool/container"
 	"github.com/warmpool/warmpool/internal/capacity"
+	"github.com/warmpool/warmpool/internal/sandbox"
 	"github.com/warmpool/warmpool/internal/sandbox/driver"
 	"github.com/warmpool/warmpool/internal/sandbox/layer"
 	"github.com/warmpool/warmpool/internal/sandbox/wire"
@@ -147,11 +148,13 @@ func (h *fakeHost) die() {
 	})
 }
 
-func (h *fakeHost) Engine(string) Engine         { return h }
-func (h *fakeHost) DiskLimit(string) int64       { return 0 }
-func (h *fakeHost) WorkdirIsMounted(string) bool { return false }
+func (h *fakeHost) Engine(string) Engine                         { return h }
+func (h *fakeHost) DiskLimit(string) int64                       { return 0 }
+func (h *fakeHost) WorkdirIsMounted(string, sandbox.Layout) bool { return false }
 
-func (h *fakeHost) Pool(_ context.Context, _, image string) (p Pool, err error) {
+func (h *fakeHost) MarkUse(context.Context, string, driver.Owner) error { return nil }
+
+func (h *fakeHost) Pool(_ context.Context, _, image string, _ *sandbox.Layout) (p Pool, err error) {
 	h.locked(func() {
 		if slices.Contains(h.goneImages, image) {
 			err = &ImageError{errors.New("no such image")}
@@ -174,7 +177,7 @@ func (h *fakeHost) Check(ctx context.Context, id string) error {
 	return h.request(ctx, func() error { return h.check(id) })
 }
 
-func (h *fakeHost) Attach(ctx context.Context, id string) (conn Container, err error) {
+func (h *fakeHost) Attach(ctx context.Context, id string, _ sandbox.Layout) (conn Container, err error) {
 	err = h.request(ctx, func() error {
 		if err := h.check(id); err != nil {
 			return err
@@ -254,8 +257,9 @@ type fakePool struct {
 	image string
 }
 
-func (p fakePool) Name() string  { return "default" }
-func (p fakePool) Image() string { return p.image }
+func (p fakePool) Name() string           { return "default" }
+func (p fakePool) Image() string          { return p.image }
+func (p fakePool) Layout() sandbox.Layout { return sandbox.Layout{} }
 
 func (p fakePool) Reserve(ctx context.Context) (*capacity.Slot, error) {
 	return p.queue.Reserve(ctx, 2*time.Second)

@@ -74,7 +74,8 @@ func (w *Workspace) adopt(ctx context.Context, next *filled) error {
 				addLeftover(r, givenUp)
 			}
 			archiveProcesses(r, endedByLoss)
-			r.Holding, r.StartedAt, r.RunsIn = next.held, now, next.from.runsIn
+			r.Holding = next.held
+			next.from.recordStart(r, now)
 		})
 	}
 	if err != nil {

@@ -31,6 +31,7 @@ func (r *Registry) Load(ctx context.Context, pools Pools, queue *capacity.Queue)
 	if err := r.tidy(ctx); err != nil {
 		return err
 	}
+	r.markImages(ctx)
 	var group errgroup.Group
 	group.SetLimit(maxReconnecting)
 	for _, w := range r.all() {

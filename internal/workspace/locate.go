@@ -25,7 +25,7 @@ func (w *Workspace) locate(ctx context.Context) error {
 		return nil
 	}
 
-	c, err := w.engine().Attach(ctx, record.Container)
+	c, err := w.engine().Attach(ctx, record.Container, record.Layout)
 	if err == nil {
 		w.mayExist()
 		return w.reconnect(ctx, c)

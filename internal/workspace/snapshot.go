@@ -21,13 +21,13 @@ type Snapshot struct {
 // copyOf returns what a fork or a snapshot inherits.
 func copyOf(r store.Record, name string) store.Record {
 	return store.Record{
-		Name: name, Pool: r.Pool, Image: r.Image, Env: r.Env, Shell: r.Shell,
+		Name: name, Pool: r.Pool, Image: r.Image, Layout: r.Layout, Env: r.Env, Shell: r.Shell,
 		IdleTimeout: r.IdleTimeout, MaxLifetime: r.MaxLifetime,
 	}
 }
 
 func (w *Workspace) refuseMounted() error {
-	if w.registry.pools.WorkdirIsMounted(w.Record().Pool) {
+	if record := w.Record(); w.registry.pools.WorkdirIsMounted(record.Pool, record.Layout) {
 		return fmt.Errorf("%w: workspace %s works in a mounted folder, which no save includes: copy that folder instead", ErrInvalid, w.name)
 	}
 	return nil
@@ -100,6 +100,11 @@ func (w *Workspace) addSnapshot(ctx context.Context, name string, withEnv bool, 
 	}
 	defer files.Discard()
 	r, record := w.registry, copyOf(w.Record(), name)
+	if w.Record().Temporary { // the start of any other has done so
+		if err := r.markImage(ctx, record); err != nil {
+			return Snapshot{}, w.about(err)
+		}
+	}
 	if !withEnv {
 		record.Env, record.Shell = nil, store.Shell{}
 	}

@@ -42,7 +42,7 @@ func (w *Workspace) startNotice() string {
 	case !savedAt.IsZero():
 		return "the workspace was restored from its save of " + timestamp(savedAt) + ": the workdir and HOME are as they were then" + notSurvived
 	case w.is(lost):
-		return "the workspace was never saved, so it has started again empty"
+		return "the workspace was never saved, so it has started again as new"
 	}
 	return ""
 }
@@ -55,7 +55,7 @@ func (w *Workspace) start(ctx, waiting context.Context, notice string) error {
 		return err
 	}
 	if from.notices = slices.Insert(from.notices, 0, notice); w.is(onVolumes) {
-		c, err := w.startOnVolumes(ctx, waiting, from, from.runsIn)
+		c, err := w.startOnVolumes(ctx, waiting, from)
 		if err == nil {
 			w.started(c, from)
 		}
@@ -75,16 +75,29 @@ type chosenPool struct {
 	notices []string // for when the container has started
 }
 
+// recordStart notes that a container of this pool has started.
+func (from chosenPool) recordStart(r *store.Record, at time.Time) {
+	own := r.Layout.User
+	if r.StartedAt, r.RunsIn, r.Layout = at, from.runsIn, from.Layout(); from.runsIn != "" {
+		r.Layout.User = own
+	}
+}
+
 func (w *Workspace) choosePool(ctx context.Context) (from chosenPool, err error) {
 	record := w.Record()
-	from.Pool, err = w.registry.pools.Pool(ctx, record.Pool, record.Image)
+	from.Pool, err = w.registry.pools.Pool(ctx, record.Pool, record.Image, &record.Layout)
 	if imageErr, ok := errors.AsType[*ImageError](err); ok {
-		if from.Pool, err = w.registry.pools.Pool(ctx, record.Pool, ""); err == nil {
+		layout := record.Layout
+		layout.User = "" // another image may not have that user
+		if from.Pool, err = w.registry.pools.Pool(ctx, record.Pool, "", &layout); err == nil {
 			from.runsIn = from.Image()
 			from.notices = []string{fmt.Sprintf("it runs in %s and not in its own %s, which cannot be had (%v)", from.runsIn, record.Image, imageErr)}
 		}
 	} else if record.RunsIn != "" {
 		from.notices = []string{"it runs in its own image " + record.Image + " again"}
+	}
+	if err == nil && !record.Temporary {
+		err = w.registry.markImage(ctx, record)
 	}
 	if err != nil {
 		return from, w.about(err)
@@ -103,7 +116,7 @@ func (w *Workspace) started(c Container, from chosenPool) {
 }
 
 // startOnVolumes puts a new container on the files that outlived the last one.
-func (w *Workspace) startOnVolumes(ctx, waiting context.Context, p Pool, runsIn string) (Container, error) {
+func (w *Workspace) startOnVolumes(ctx, waiting context.Context, p chosenPool) (Container, error) {
 	slot, err := p.Reserve(waiting)
 	if err != nil {
 		return nil, err
@@ -118,7 +131,7 @@ func (w *Workspace) startOnVolumes(ctx, waiting context.Context, p Pool, runsIn 
 	}
 	// It is told to persist only once it is recorded, so after a crash it ends by itself.
 	now := time.Now()
-	if err := w.update(func(r *store.Record) { r.Container, r.StartedAt, r.RunsIn = c.ID(), now, runsIn }); err != nil {
+	if err := w.update(func(r *store.Record) { r.Container = c.ID(); p.recordStart(r, now) }); err != nil {
 		awaitRemoval(ctx, w.discard(store.Holding{Container: c.ID()}, c, slot))
 		return nil, w.about(err)
 	}

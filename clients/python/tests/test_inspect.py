@@ -1,6 +1,8 @@
+import asyncio
 import subprocess
 import sys
 import uuid
+from contextlib import AsyncExitStack
 
 import inspect_ai
 import pytest
@@ -12,8 +14,12 @@ from inspect_ai.solver import generate, use_tools
 from inspect_ai.tool import bash, text_editor
 from inspect_ai.util import ComposeConfig, ComposeService, SandboxEnvironmentSpec
 from support import BUSYBOX, IMAGE, TOKEN, containers
+from warmpool import AsyncClient
+from warmpool._private import find_binary
 from warmpool.inspect import WarmpoolConfig
+from warmpool.inspect._clients import Clients
 from warmpool.inspect._compose import resolve
+from warmpool.inspect._service import Service, start
 
 TASK = """
 from inspect_ai import Task, task
@@ -100,10 +106,78 @@ def test_inspects_command_finds_the_provider_and_explains_a_compose_file(tmp_pat
     assert "several services" in " ".join(run().split())
 
 
+def test_a_dockerfile_is_built_and_its_settings_are_used(tmp_path, caplog):
+    (tmp_path / "note").write_text(uuid.uuid4().hex)
+    (tmp_path / "Dockerfile").write_text(f"FROM {IMAGE}\nWORKDIR /app\nCOPY note .\nUSER nobody\n")
+    samples = [Sample(input="go", target=f"nobody /app {(tmp_path / 'note').read_text()}") for _ in range(2)]
+    command = "echo $(whoami) $PWD $(cat note) && rm note"
+    log = evaluate(tmp_path, ("warmpool", str(tmp_path / "Dockerfile")), samples, command=command)
+    assert sum("warmpool confines" in record.message for record in caplog.records) == 1, log.location
+    subprocess.run([find_binary(), "prune", "--images"], check=True, capture_output=True)
+
+
+def test_a_compose_files_service_runs_before_the_sample(tmp_path):
+    (tmp_path / "agent.env").write_text("A=file\nB='$file'\n")
+    (tmp_path / "compose.yaml").write_text(f"""
+services:
+  default:
+    image: {IMAGE}
+    command: sh -c 'sleep 0.3; echo $$A $$B > /tmp/up; exec sleep 1000'
+    healthcheck: {{test: test -s /tmp/up}}
+    env_file: agent.env
+    environment: [A=own]
+    hostname: box
+    extra_hosts: ["db:127.0.0.9"]
+    shm_size: 100m
+    ulimits: {{nofile: {{soft: 99, hard: 200}}}}
+    volumes: ["./agent.env:/mnt/agent.env:ro"]
+    networks: [inner]
+networks: {{inner: {{internal: true}}}}
+""")
+    command = """echo $(cat /tmp/up; head -1 /mnt/agent.env; hostname; getent hosts db
+        df -m --output=size /dev/shm; ulimit -n; ls /sys/class/net)"""
+    samples = [Sample(input="go", target="own $file A=file box 127.0.0.9 db 1M-blocks 100 99 lo")]
+    evaluate(tmp_path, ("warmpool", str(tmp_path / "compose.yaml")), samples, command=command)
+
+
+def test_a_main_process_that_fails_ends_the_wait_for_its_health():
+    async def wait():
+        async with AsyncClient(image=IMAGE) as client, client.lease() as lease:
+            await start(Service(command=["sh", "-c", "sleep 0.3; echo why; exit 4"], healthcheck=["false"]), lease, {})
+
+    with pytest.raises(RuntimeError, match="exited with code 4.*why"):
+        asyncio.run(wait())
+
+
+def test_configs_that_differ_in_their_image_share_a_server():
+    async def clients_of(*configs):
+        clients = Clients()
+        async with AsyncExitStack() as held:
+            used = [await held.enter_async_context(clients.use(config)) for config in configs]
+        await clients.end_eval()
+        return used
+
+    configs = WarmpoolConfig(image=IMAGE), WarmpoolConfig(image=BUSYBOX), WarmpoolConfig(image=IMAGE, cpus=2)
+    (first, first_image), (second, second_image), (third, _) = asyncio.run(clients_of(*configs))
+    assert first is second and first is not third
+    assert (first_image, second_image) == (IMAGE, BUSYBOX)
+
+
+def test_samples_get_their_own_images_within_one_limit(tmp_path):
+    def sample(image, target):
+        config = WarmpoolConfig(image=image, max_size=1)
+        setup = f"#!/bin/sh\ntest {target} -e /etc/debian_version"
+        return Sample(input="go", setup=setup, sandbox=SandboxEnvironmentSpec("warmpool", config))
+
+    task = inspect_ai.Task(dataset=[sample(IMAGE, ""), sample(BUSYBOX, "!"), sample(IMAGE, "")], solver=[])
+    (log,) = inspect_ai.eval(task, "mockllm/model", log_dir=str(tmp_path), display="none")
+    assert log.status == "success", log.error
+
+
 def compose(tmp_path, service):
     path = tmp_path / "compose.yaml"
     path.write_text(f"services:\n  default: {{{service}}}")
-    return resolve(str(path))
+    return resolve(str(path))[0]
 
 
 def test_a_compose_file_gives_its_image_and_limits(tmp_path):
@@ -125,13 +199,19 @@ def test_a_compose_files_numbers_stay_as_typed(tmp_path):
 @pytest.mark.parametrize(
     ("service", "cause"),
     [
-        ("build: .", "builds no images"),
-        ("image: a, command: nginx, volumes: [a]", "(?s)command: no service.*volumes"),
+        ("build: {context: ., ssh: [default]}", "build: ssh: not supported"),
+        ("build: https://example.invalid/repo.git", "not a folder"),
+        ("image: a, command: nginx, restart: always, volumes: [a]", "(?s)restart: a command.*volumes"),
+        ("image: a, privileged: true, ports: [80], security_opt: [a]", "(?s)privileged.*ports.*security_opt"),
+        ("image: a, env_file: absent.env", "env_file: .*absent.env"),
+        ("image: a, healthcheck: {interval: soon}", "healthcheck: soon"),
         ("image: '${IMAGE}'", "not substituted"),
         ("image: a, environment: [HOME]", "HOME: nothing comes from the host"),
         ("image: a, environment: {A: yes}", "in quotes"),
         ("image: a, network_mode: host", "network_mode"),
-        ("image: a, deploy: {resources: {reservations: {}}}", "deploy: not supported"),
+        ("image: a, deploy: {resources: {reservations: {devices: [{capabilities: [gpu]}]}}}", "deploy: only the"),
+        ("image: a, command: &endless [*endless, *endless]", "command: it is too large"),
+        ("image: a, healthcheck: {retries: [1]}", "retries: want a whole number"),
         ("image: a, cpus: many", "cpus"),
         ("init: true", "image: it is missing"),
         ("image: [", "line 2"),

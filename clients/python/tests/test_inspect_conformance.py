@@ -7,9 +7,8 @@ from warmpool.inspect import WarmpoolConfig, WarmpoolSandbox
 
 pytestmark = pytest.mark.anyio
 
-# These make an account, which Debian's adduser cannot do without any one of the capabilities.
+# These make an account.
 PRIVILEGED = {"test_exec_as_user", "test_read_file_as_user", "test_write_file_as_user"}
-CAPABILITIES = ("CHOWN", "DAC_OVERRIDE", "FOWNER")
 
 
 @pytest.fixture(scope="module")
@@ -22,7 +21,7 @@ async def task():
 async def sandbox_env(request, task):
     config = WarmpoolConfig(image=IMAGE)
     if request.node.originalname in PRIVILEGED:
-        config = WarmpoolConfig(image=IMAGE, user="root", writable_root=True, cap_add=CAPABILITIES)
+        config = WarmpoolConfig(image=IMAGE, root_access=True)
     environments = await WarmpoolSandbox.sample_init(task, config, {})
     yield environments["default"]
     await WarmpoolSandbox.sample_cleanup(task, config, environments, interrupted=False)

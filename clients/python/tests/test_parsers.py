@@ -1,5 +1,6 @@
 import contextlib
 import json
+from pathlib import Path
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -9,7 +10,12 @@ from warmpool.inspect._compose import _SAME, _WHY, _from_compose
 
 seeded = settings(derandomize=True, database=None, deadline=None)
 
-KEYS = [*_SAME, *_WHY, "user", "read_only", "environment", "deploy", "resources", "limits", "memory"]
+KEYS = [
+    *_SAME,
+    *_WHY,
+    *("user", "read_only", "environment", "env_file", "extra_hosts", "ulimits", "command", "entrypoint", "platform"),
+    *("resources", "limits", "memory", "build", "context", "args", "healthcheck", "test", "retries", "interval"),
+]
 documents = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.text(),
     lambda inner: st.lists(inner) | st.dictionaries(st.sampled_from(KEYS) | st.integers(), inner),
@@ -37,4 +43,5 @@ def test_events_do_not_depend_on_where_the_network_cuts_them(texts, size):
 @given(st.dictionaries(st.sampled_from(KEYS), documents, max_size=2))
 def test_any_service_is_read_or_explained(service):
     with contextlib.suppress(ValueError):
-        assert _from_compose("file", {"services": {"default": {"image": "a", **service}}}).image is not None
+        config, _ = _from_compose("file", {"services": {"default": {"image": "a", **service}}}, Path(__file__).parent)
+        assert config.image is not None or config.dockerfile

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 import warmpool
 from support import IMAGE, claims, command_lines, containers, eventually
+from warmpool._private import find_binary
 
 CHECKOUT = Path(__file__).parents[3]
 
@@ -157,3 +158,12 @@ def test_the_wheel_alone_runs_the_readmes_example(tmp_path):
 
     assert run("bin/python", "-c", example) == "ok 42\n\n"
     assert run("bin/warmpool", "run", "--", "echo", "too") == "too\n"
+
+
+def test_a_private_server_prepares_its_image():
+    setup = [f"echo {uuid.uuid4()} > /opt/made"]
+    settings = warmpool.Private(setup=setup, ulimit=["nofile=99"], shm_size="1m")
+    with warmpool.Client(settings, image=IMAGE) as client:
+        result = client.run("echo echo $(cat /opt/made) '>' /opt/made $(ulimit -n); head -c 2M /dev/zero > /dev/shm/f")
+    subprocess.run([find_binary(), "prune", "--images"], check=True, capture_output=True)
+    assert (result.stdout, result.limit, result.limit_path) == (f"{setup[0]} 99\n", "scratch", "/dev/shm")

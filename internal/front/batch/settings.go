@@ -33,6 +33,7 @@ var impliedFlags = map[string]string{
 	"engine": "docker", "timeout": "1m0s", "max-output": "1048576", "keep": "head",
 	"memory": "536870912", "cpus": "1", "pids-limit": "256",
 	"network": "none", "workdir": "/workspace", "storage": "memory", "writable-root": "false",
+	"home": "/home/warmpool", "use-entrypoint": "false",
 }
 
 // newSettings returns all but the salt and the hash.

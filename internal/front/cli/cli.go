@@ -104,7 +104,7 @@ its container clean, with no network, no privileges and a read-only root.`,
 	a.logLevel = "warn"
 	root.PersistentFlags().Var(config.OneOf(&a.logLevel, "debug", "info", "warn", "error", "disabled"), "log-level", "what to log on stderr")
 	root.Flags().Bool("version", false, "print the version") // cobra's own would take -v
-	root.AddCommand(a.runCommand(), a.batchCommand(), a.scriptCommand(), a.doctorCommand(), a.pruneCommand())
+	root.AddCommand(a.runCommand(), a.batchCommand(), a.scriptCommand(), a.buildCommand(), a.doctorCommand(), a.pruneCommand())
 	root.AddCommand(a.serveCommand(), a.mcpCommand(), a.janitorCommand())
 	root.AddGroup(&cobra.Group{ID: workspaceGroup, Title: "Workspace commands"})
 	for _, cmd := range slices.Concat(a.workspaceCommands(), a.listCommands(), a.processCommands(),

@@ -31,6 +31,8 @@ type report struct {
 	Image    *imageReport       `json:"image,omitzero"`
 	Boundary *security.Boundary `json:"boundary,omitzero"`
 	Gaps     []gapReport        `json:"gaps"`
+
+	RootAccess bool `json:"root_access,omitzero"`
 }
 
 type engineReport struct {
@@ -45,6 +47,8 @@ type imageReport struct {
 	Name     string `json:"name"`
 	ID       string `json:"id"`
 	Platform string `json:"platform"`
+	Workdir  string `json:"workdir"`
+	Home     string `json:"home"`
 }
 
 type gapReport struct {
@@ -124,7 +128,8 @@ func (a *app) examine(ctx context.Context, flags *config.Pool, r *report) error 
 
 	info := p.Info()
 	r.Engine = &engineReport{info.Engine, info.Version, info.Endpoint, info.CPUs, info.Memory}
-	r.Image = &imageReport{info.Spec.Image, info.ImageID, info.Platform}
+	r.Image = &imageReport{info.Spec.Image, info.ImageID, info.Platform, info.Spec.Workdir, info.Spec.Home}
+	r.RootAccess = info.Spec.RootAccess
 	r.Boundary = new(p.Boundary())
 	for _, gap := range p.Gaps() {
 		r.Gaps = append(r.Gaps, gapReport{gap, slices.Contains(waived, gap.Name)})
@@ -145,6 +150,7 @@ func (r report) String() string {
 		return text.String() + "\nThis engine isolates nothing: commands run on this machine, as you, with no limits.\n"
 	}
 	fmt.Fprintf(w, "Image\t%s (%s%.21s)\n", r.Image.Name, r.Image.Platform, either(r.Image.ID != "", ", "+r.Image.ID, ""))
+	fmt.Fprintf(w, "Folders\tthe workdir %s, HOME %s\n", escape(r.Image.Workdir, ""), escape(r.Image.Home, ""))
 
 	fmt.Fprint(w, "\nBoundary, as measured in a container:\n")
 	for _, row := range [][2]string{
@@ -167,6 +173,11 @@ func (r report) String() string {
 	if b.GVisor {
 		text.WriteString("\nThe kernel is gVisor's, where a reset cannot be verified: each job or lease gets a new container.\n" +
 			"The limits on cpus and swap cannot be seen inside, and are as the engine reports them.\n")
+	}
+	if r.RootAccess {
+		text.WriteString("\n--root-access gives up the unprivileged user, the read-only root, and reuse: each job or lease costs a new container.\n" +
+			"Commands can change any file of the image or of a writable mount, whoever owns it, and become any user.\n" +
+			"An escape through the kernel would be root on the engine's machine, unless the engine is rootless.\n")
 	}
 	for _, gap := range r.Gaps {
 		fmt.Fprintf(&text, "\nGap in %s: want %s, got %s\n  Remedy: %s\n  %s --allow-missing %s\n",

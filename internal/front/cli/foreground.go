@@ -124,8 +124,25 @@ func (a *app) explain(outcome api.Outcome, spec container.Spec, command api.Comm
 	case container.LimitProcesses:
 		a.say("the command reached the limit of %s (see --pids-limit)", processes)
 	case container.LimitScratch:
-		a.say("the command ran out of scratch space (see --workdir-size, --tmp-size and --storage)")
+		a.say("the command ran out of space in %s (see %s)", escape(outcome.LimitPath, ""), scratchFlags(outcome.LimitPath, spec))
 	case container.LimitDisk:
 		a.say("the workdir and HOME passed their limit on disk, so a command that adds to them is killed: delete files (see --workdir-size and --max-saved-size)")
 	}
+}
+
+// scratchFlags names what sizes a folder. With a server, spec is empty.
+func scratchFlags(dir string, spec container.Spec) string {
+	switch {
+	case dir == spec.Workdir:
+		return "--workdir-size and --storage"
+	case dir == "/tmp":
+		return "--tmp-size"
+	case dir == "/dev/shm":
+		return "--shm-size"
+	case dir == spec.Home, dir == container.DefaultHome:
+		return "--memory and --storage"
+	case spec.Workdir == "":
+		return "the server's --workdir-size, --memory and --storage"
+	}
+	return "--memory"
 }

@@ -10,9 +10,9 @@ import (
 	"github.com/warmpool/warmpool/pool"
 )
 
-// observed has a pool log to stderr, and show its pull there.
+// observed has a pool log to stderr, and show its pull and its build there.
 func (a *app) observed(cfg pool.Config) pool.Config {
-	cfg.Logger = a.logger()
+	cfg.Logger, cfg.BuildOutput = a.logger(), a.stderr
 	cfg.OnPull = func(p container.PullProgress) {
 		a.stderr.progress("pulling "+p.Image, p.Current, p.Total, progressbar.OptionShowBytes(true))
 	}

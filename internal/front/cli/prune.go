@@ -21,6 +21,7 @@ import (
 func (a *app) pruneCommand() *cobra.Command {
 	var flags config.Pool
 	var deleted []string
+	var images bool
 	cmd := &cobra.Command{
 		Use:   "prune [flags]",
 		Short: "Remove what a crash left on the engine",
@@ -30,19 +31,21 @@ the temporary workspaces of processes that have died. It is safe while other war
 It names the state folders that were deleted while they had workspaces on the engine, and removes
 those workspaces only with --state-dir.`,
 		Example: `  warmpool prune
+  warmpool prune --images
   warmpool prune --state-dir /srv/old-state`,
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE:              func(cmd *cobra.Command, _ []string) error { return a.prune(cmd.Context(), &flags, deleted) },
+		RunE:              func(cmd *cobra.Command, _ []string) error { return a.prune(cmd.Context(), &flags, deleted, images) },
 	}
-	config.AddGroup(cmd, "Workspace", func(f *pflag.FlagSet) {
+	config.AddGroup(cmd, "Prune", func(f *pflag.FlagSet) {
+		f.BoolVar(&images, "images", false, "also remove the images of --setup and --dockerfile that no pool, workspace or snapshot has")
 		f.StringArrayVar(&deleted, "state-dir", nil, "also remove the workspaces of this deleted state `DIR`, files and all; repeatable")
 	})
 	flags.AddPruneFlags(cmd)
 	return cmd
 }
 
-func (a *app) prune(ctx context.Context, flags *config.Pool, deleted []string) error {
+func (a *app) prune(ctx context.Context, flags *config.Pool, deleted []string, images bool) error {
 	engine, err := flags.ChooseEngine(a.getenv)
 	switch _, onCluster := engine.(kubernetes.Engine); {
 	case err != nil:
@@ -62,7 +65,12 @@ func (a *app) prune(ctx context.Context, flags *config.Pool, deleted []string) e
 			a.say("%s still exists, and the workspaces that it knows were spared: `warmpool rm` removes those", dir)
 		}
 	}
-	_, writeErr := io.WriteString(a.stdout, describePruned(pruned))
+	text := describePruned(pruned)
+	if images {
+		removed, imagesErr := pool.PruneImages(ctx, engine, deleted...)
+		text, err = text+"removed "+plural(removed, "image")+"\n", errors.Join(err, imagesErr)
+	}
+	_, writeErr := io.WriteString(a.stdout, text)
 	return errors.Join(err, writeErr)
 }
 

@@ -56,7 +56,7 @@ func TestWithAServerEveryFlagIsHonouredOrRefused(t *testing.T) {
 }
 
 func validValue(t *testing.T, f *pflag.Flag) string {
-	candidates := append([]string{"true", "2", "a=b", "a:/b"}, config.Choices(f)...)
+	candidates := append([]string{"true", "2", "a=b", "a:/b", "a=2"}, config.Choices(f)...)
 	i := slices.IndexFunc(candidates, func(text string) bool { return f.Value.Set(text) == nil })
 	if i < 0 {
 		t.Fatalf("--%s takes none of %q", f.Name, candidates)

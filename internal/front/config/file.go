@@ -117,8 +117,15 @@ func (s *Server) parsePool(name string, keys *yaml.Node, flags *pflag.FlagSet) (
 		case name == pool.DefaultPool && key.Value != "max-size" && flags.Changed(key.Value):
 			flag = losers.Flags().Lookup(key.Value)
 		}
+		flag.Changed = true
 		return setFlag(flag, val)
 	})
+	// A pool's own image replaces a shared Dockerfile, and the other way round.
+	if spec, has := &own.Spec, cmd.Flags().Changed; has("dockerfile") && !has("image") {
+		spec.Image = ""
+	} else if has("image") && !has("dockerfile") {
+		spec.Dockerfile, spec.BuildDir, spec.BuildArgs, spec.BuildTarget = "", "", nil, ""
+	}
 	return own, err
 }
 

@@ -46,6 +46,9 @@ func TestAKeyMeansWhatItsFlagMeans(t *testing.T) {
 		"env: {A: 010, B: no, C: '', D: 1.10}": "-e A=010 -e B=no -e C= -e D=1.10",
 		"env: [A=1]\nlabel: B=2":               "-e A=1 --label B=2",
 		"deny-command: ['a{1,2}', b]":          "--deny-command a{1,2} --deny-command b",
+		"setup: ['a,b', c]\nroot-access: true": "--setup a,b --setup c --root-access",
+		"ulimit: [nofile=9:10]\nshm-size: 1m":  "--ulimit nofile=9:10 --shm-size 1m",
+		"dockerfile: .\nbuild-arg: {A: 1}":     "--dockerfile . --build-arg A=1",
 		"deny-escapes: true":                   "--deny-escapes",
 		"volume: [./a:/a, ./b:/b:rw]":          "-v ./a:/a -v ./b:/b:rw",
 		"timeout: &t 5\nacquire-timeout: *t":   "--timeout 5s --acquire-timeout 5s",
@@ -88,6 +91,17 @@ deny-command: nsenter
 	}
 	if cfg.MaxSize != 9 || cfg.Pools["a"].AcquireTimeout != time.Second || cfg.Pools["b"].AcquireTimeout != 0 {
 		t.Errorf("got %+v", cfg)
+	}
+}
+
+func TestAPoolsOwnImageOrDockerfileReplacesTheSharedOne(t *testing.T) {
+	own := mustConfigure(t, "--dockerfile . --build-target x", "pools: {a: {image: node}}").Pools["a"].Spec
+	if own.Image != "node" || own.Dockerfile+own.BuildTarget != "" {
+		t.Errorf("got %+v", own)
+	}
+	own = mustConfigure(t, "--image node", "pools: {a: {dockerfile: .}}").Pools["a"].Spec
+	if own.Image != "" || own.Dockerfile == "" {
+		t.Errorf("got %+v", own)
 	}
 }
 

@@ -24,7 +24,7 @@ func TestFlagsOverrideTheEnvironment(t *testing.T) {
 			t.Fatal(err)
 		}
 		cfg, err := s.Resolve(func(name string) string { return env[name] })
-		want.Pull, want.Network, want.Storage, want.Workdir = "missing", "none", "memory", "/workspace"
+		want.Pull, want.Network, want.Storage = "missing", "none", "memory"
 		if err != nil || !reflect.DeepEqual(cfg.Spec, want) || len(cfg.Policy.AllowImages) != 2 {
 			t.Errorf("%s: %+v, %v", line, cfg, err)
 		}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/warmpool/warmpool/container"
 	"github.com/warmpool/warmpool/internal/service/api"
 )
 
@@ -136,6 +137,47 @@ func names(target *[]string, kind string, choices ...string) *value {
 			return errors.New("want a value")
 		}
 		*target = append(slices.Clip(*target), list...)
+		return nil
+	}}
+}
+
+// texts is a repeatable flag whose values are taken as they are.
+func texts(target *[]string, kind string) *value {
+	return &value{kind: kind, repeatable: true, set: func(text string) error {
+		if strings.TrimSpace(text) == "" {
+			return errors.New("want a value")
+		}
+		*target = append(slices.Clip(*target), text)
+		return nil
+	}}
+}
+
+// hosts is Docker's --add-host.
+func hosts(target *map[string]string) *value {
+	add := pairs(target, "").set
+	return &value{kind: "NAME:IP", repeatable: true, set: func(text string) error {
+		i := strings.IndexAny(text, ":=")
+		if i < 1 {
+			return errors.New("want NAME:IP")
+		}
+		return add(text[:i] + "=" + strings.Trim(text[i+1:], "[]"))
+	}}
+}
+
+// ulimits is Docker's --ulimit.
+func ulimits(target *[]container.Ulimit) *value {
+	return &value{kind: "NAME=SOFT[:HARD]", repeatable: true, set: func(text string) error {
+		name, numbers, _ := strings.Cut(text, "=")
+		softText, hardText, hasHard := strings.Cut(numbers, ":")
+		if !hasHard {
+			hardText = softText
+		}
+		soft, softErr := strconv.ParseInt(softText, 10, 64)
+		hard, hardErr := strconv.ParseInt(hardText, 10, 64)
+		if softErr != nil || hardErr != nil {
+			return errors.New("want NAME=SOFT[:HARD], with whole numbers, as in nofile=1024:2048; -1 is no limit")
+		}
+		*target = append(slices.Clip(*target), container.Ulimit{Name: name, Soft: soft, Hard: hard})
 		return nil
 	}}
 }

@@ -24,9 +24,13 @@ type dirAttrs struct {
 // dax and casefold. File systems use others for their own bookkeeping.
 const ownerFlags = 0x1 | 0x2 | 0x4 | 0x8 | 0x40 | 0x80 | 0x8000 | 0x10000 | 0x20000 | 0x800000 | 0x2000000 | 0x40000000
 
-func readAttrs(fd int) (dirAttrs, error) {
+func readFlags(fd int) uint32 {
 	flags, _ := unix.IoctlGetUint32(fd, unix.FS_IOC_GETFLAGS) // not every file system has them
-	attrs := dirAttrs{flags: flags & ownerFlags}
+	return flags & ownerFlags
+}
+
+func readAttrs(fd int) (dirAttrs, error) {
+	attrs := dirAttrs{flags: readFlags(fd)}
 
 	size, err := unix.Flistxattr(fd, nil)
 	if size == 0 || errors.Is(err, unix.ENOTSUP) {

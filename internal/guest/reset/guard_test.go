@@ -12,7 +12,7 @@ import (
 // Record only reads, and without its Baseline nothing can kill or wipe. Those
 // two are tested in containers, by package integration.
 func TestNoBaselineIsGivenOutsideAContainer(t *testing.T) {
-	if baseline, err := Record(&wire.Setup{}, nil, 0); baseline != nil || !errors.Is(err, errNotAContainer) {
+	if baseline, err := Record(&wire.Setup{}, nil, nil, 0); baseline != nil || !errors.Is(err, errNotAContainer) {
 		t.Errorf("got %v, %v", baseline, err)
 	}
 }

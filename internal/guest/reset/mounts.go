@@ -29,8 +29,8 @@ type writableMount struct {
 var kernelViews = []string{"proc", "sysfs", "cgroup", "cgroup2"}
 
 // recordMounts learns them from the mount table, since engines add
-// writable mounts of their own.
-func recordMounts(setup *wire.Setup, mounts []*mountinfo.Info) ([]*writableMount, error) {
+// writable mounts of their own. It leaves out the seeded ones.
+func recordMounts(setup *wire.Setup, seeds []*Seed, mounts []*mountinfo.Info) ([]*writableMount, error) {
 	visible := map[string]*mountinfo.Info{}
 	for _, m := range mounts {
 		visible[m.Mountpoint] = m // a later mount covers an earlier one
@@ -48,7 +48,8 @@ func recordMounts(setup *wire.Setup, mounts []*mountinfo.Info) ([]*writableMount
 	for _, m := range mounts {
 		isScratch := slices.Contains(scratch, m.Mountpoint)
 		inUsers := slices.ContainsFunc(users, func(dir string) bool { return within(m.Mountpoint, dir) })
-		if visible[m.Mountpoint] != m || inUsers && !isScratch || readOnly(m) || slices.Contains(kernelViews, m.FSType) {
+		seeded := slices.ContainsFunc(seeds, func(s *Seed) bool { return s.dir == m.Mountpoint })
+		if visible[m.Mountpoint] != m || seeded || inUsers && !isScratch || readOnly(m) || slices.Contains(kernelViews, m.FSType) {
 			continue
 		}
 		s := survey{mounts: visible}

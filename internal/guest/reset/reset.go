@@ -15,6 +15,7 @@ import (
 // Baseline is the state of a container before its first job.
 type Baseline struct {
 	writable []*writableMount
+	seeds    []*Seed
 	self     *selfState
 	net      *netState
 	// unfit, if set, is why this container can never be verified.
@@ -23,13 +24,13 @@ type Baseline struct {
 
 // Record takes the baseline. It fails anywhere but in a container of warmpool's.
 // tagResource is the one resource limit that the guest changes by itself.
-func Record(setup *wire.Setup, mounts []*mountinfo.Info, tagResource int) (*Baseline, error) {
+func Record(setup *wire.Setup, seeds []*Seed, mounts []*mountinfo.Info, tagResource int) (*Baseline, error) {
 	if err := guard(); err != nil {
 		return nil, err
 	}
-	b := new(Baseline)
+	b := &Baseline{seeds: seeds}
 	var mountsErr, selfErr, netErr error
-	b.writable, mountsErr = recordMounts(setup, mounts)
+	b.writable, mountsErr = recordMounts(setup, seeds, mounts)
 	b.self, selfErr = recordSelf(tagResource)
 	b.net, netErr = recordNet()
 	b.unfit = errors.Join(mountsErr, selfErr, netErr)
@@ -68,6 +69,11 @@ func (b *Baseline) Restore(endJobs func() bool, waitChildless func() error) erro
 	}
 	for _, w := range b.writable {
 		if err := w.restore(); err != nil {
+			return err
+		}
+	}
+	for _, seed := range b.seeds {
+		if err := seed.restore(); err != nil {
 			return err
 		}
 	}

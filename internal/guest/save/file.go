@@ -25,7 +25,7 @@ func (p *pass) visitFile(n *node) (err error) {
 		return err
 	}
 	if p.skipOld(n); n.stat.Nlink > 1 {
-		p.links[n.inode] = n.path
+		p.links[n.id()] = n.path
 	}
 	return nil
 }

@@ -131,13 +131,13 @@ func (r *restorer) enterTree(e layer.Entry) error {
 }
 
 // empty removes what the image has put in a folder, so that a file that the workspace
-// deleted does not come back. It spares what is skipped, and the way there.
+// deleted does not come back. It spares what is skipped, and the way to each mount.
 func (r *restorer) empty(fd int, path string) error {
 	return fstree.EachName(fd, func(name string) (removed bool, err error) {
 		child := layer.Entry{Path: path + "/" + name}
 		if slices.Contains(r.tree.Skip, child.Path) {
 			return false, nil
-		} else if !r.tree.leadsToSkipped(child.Path) {
+		} else if !r.tree.holdsMount(child.Path) {
 			return true, r.fail(child, fstree.RemoveContext(r.ctx, fd, name))
 		}
 		inner, err := fstree.OpenDir(fd, name)

@@ -28,10 +28,14 @@ type Tree struct {
 	Name, Dir string
 	// Skip has the paths below Dir that no save or restore enters, each starting with Name.
 	Skip []string
+	// Inner has those of the mounts that are a part of it.
+	Inner []string
 }
 
-func (t Tree) leadsToSkipped(path string) bool {
-	return slices.ContainsFunc(t.Skip, func(skipped string) bool { return strings.HasPrefix(skipped, path+"/") })
+// holdsMount reports whether path cannot be removed, since it is or leads to a mount.
+func (t Tree) holdsMount(path string) bool {
+	leadsTo := func(mount string) bool { return strings.HasPrefix(mount+"/", path+"/") }
+	return slices.ContainsFunc(t.Skip, leadsTo) || slices.ContainsFunc(t.Inner, leadsTo)
 }
 
 // Writers is whatever can change the files.

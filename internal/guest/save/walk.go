@@ -14,6 +14,7 @@ import (
 
 	"github.com/warmpool/warmpool/internal/guest/modes"
 	"github.com/warmpool/warmpool/internal/sandbox/archive"
+	"github.com/warmpool/warmpool/internal/sandbox/fstree"
 	"github.com/warmpool/warmpool/internal/sandbox/layer"
 	"github.com/warmpool/warmpool/internal/sandbox/wire"
 )
@@ -34,8 +35,8 @@ type pass struct {
 	buf  [layer.BlockSize]byte
 
 	tree    Tree
-	trusted bool              // see movesChangeTime
-	links   map[uint64]string // the first name of each inode that has several
+	trusted bool              // see fstree.MappingMovesChangeTime
+	links   map[fileID]string // the first name of each inode that has several
 
 	size       int64 // of all the files, as a limit counts them
 	touched    bool  // some stamp is new
@@ -57,21 +58,18 @@ type node struct {
 	known bool
 }
 
+type fileID struct{ device, inode uint64 }
+
+func (n *node) id() fileID { return fileID{n.stat.Dev, n.inode} }
+
 func (p *pass) walk() error {
 	for _, p.tree = range p.trees {
-		p.trusted, p.links = movesChangeTime(p.tree.Dir), map[uint64]string{}
+		p.trusted, p.links = fstree.MappingMovesChangeTime(p.tree.Dir), map[fileID]string{}
 		if err := p.visit(unix.AT_FDCWD, p.tree.Dir, p.tree.Name, 1); err != nil {
 			return err
 		}
 	}
 	return nil
-}
-
-// movesChangeTime reports whether a mapping's first write does so in dir. On a tmpfs it does not.
-func movesChangeTime(dir string) bool {
-	var info unix.Statfs_t
-	known := []int64{unix.EXT4_SUPER_MAGIC, unix.XFS_SUPER_MAGIC, unix.BTRFS_SUPER_MAGIC, unix.OVERLAYFS_SUPER_MAGIC}
-	return unix.Statfs(dir, &info) == nil && slices.Contains(known, info.Type)
 }
 
 var (
@@ -136,8 +134,8 @@ func (p *pass) look(n *node) error {
 		n.kind, n.mode = layer.Dir, modes.Own(&n.stat)&0o7777
 	case n.depth == 1:
 		return p.fail(n, errors.New("it is no longer a folder"))
-	case kind == unix.S_IFREG && p.links[n.inode] != "":
-		n.meta = meta{kind: layer.Link, target: p.links[n.inode]}
+	case kind == unix.S_IFREG && p.links[n.id()] != "":
+		n.meta = meta{kind: layer.Link, target: p.links[n.id()]}
 	case kind == unix.S_IFREG:
 		n.kind, n.mode, n.size = layer.File, n.stat.Mode&0o7777, n.stat.Size
 	case kind == unix.S_IFLNK:

@@ -12,6 +12,8 @@ var ErrFilesGone = errors.New("the files are gone from the engine")
 const (
 	RoleWorkdir = "workdir"
 	RoleHome    = "home"
+	// RoleInner and a hash of its path name a volume inside one of those.
+	RoleInner = "inner-"
 )
 
 // Claim names the volumes that hold a workspace's files, so that they can outlive

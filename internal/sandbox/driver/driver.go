@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"io"
 	"time"
+
+	"github.com/warmpool/warmpool/internal/sandbox/accounts"
 )
 
 var (
@@ -22,7 +24,7 @@ var (
 	// ErrPaused is matched instead for a container that is paused, and so is intact.
 	ErrPaused = errors.New("the container is paused")
 	// ErrOccupied is matched by the error of [Driver.Create] if the image has
-	// files in [Plan.Vacant].
+	// files in [Plan.Vacant], or a WORKDIR that its [Image] did not show.
 	ErrOccupied = errors.New("the image has files there")
 )
 
@@ -123,40 +125,27 @@ type Diagnoser interface {
 	Diagnose(ctx context.Context, plan *Plan) string
 }
 
-// ImageRequest asks for an image, and for facts about it.
-type ImageRequest struct {
-	Ref, Platform string
-	Pull          string // "missing", "always" or "never"
-	OnPull        func(current, total int64)
-
-	// User, if set, is resolved into Image.UID and Image.GID.
-	User string
-	// Workdir, if set, is looked at for Image.WorkdirInUse.
-	Workdir string
-}
-
-// Image is a pinned image. An engine of many machines may know only its OS.
-type Image struct {
-	ID       string
-	OS, Arch string // as GOOS and GOARCH
-	Env      []string
-
-	UID, GID     int
-	WorkdirInUse bool // the image has files there
-}
-
 // Plan is a container with every choice made. A limit of 0 is none.
 type Plan struct {
 	Image    Image
 	Labels   map[string]string
 	UID, GID int
 	KeepID   bool // those ids are the engine's own user's outside
+	// Groups are the user's further ones, which the image gives the name Login.
+	Groups []int
+	Login  string
+	// Entry, if it has a name, is added to the image's users, with UID and GID.
+	Entry struct{ Name, Home string }
 
 	Memory    int64
 	CPUs      float64
 	CPUShares int64
 	Pids      int // the guest's own included
+	// Ulimits are hard limits to raise, by Docker's names. Negative is none.
+	Ulimits map[string]int64
 
+	Hostname     string            // empty for any
+	Hosts        map[string]string // addresses by name
 	Network      bool
 	WritableRoot bool
 	CapAdd       []string
@@ -165,8 +154,28 @@ type Plan struct {
 	Vacant  string
 	Scratch []Scratch
 	Mounts  []Mount
+	// Covered are folders of the image that would keep the user from Scratch inside them.
+	// Each gets an empty, read-only one over it.
+	Covered []string
 	// Claim, if set, is what the volumes of Scratch belong to. Only a [Claimer] gets one.
 	Claim *Claim
+	// ForCommit keeps the image's settings where it can. Only a [Builder] gets it.
+	ForCommit bool
+}
+
+// Account returns Entry with its ids.
+func (p *Plan) Account() accounts.Entry {
+	return accounts.Entry{Name: p.Entry.Name, Home: p.Entry.Home, UID: p.UID, GID: p.GID}
+}
+
+// Seeds returns the arguments of wire.ModePrepare that ask for each [Scratch.Seed].
+func (p *Plan) Seeds() (args []string) {
+	for _, area := range p.Scratch {
+		if area.Seed != "" {
+			args = append(args, area.Path, area.Seed)
+		}
+	}
+	return args
 }
 
 // Scratch is an empty folder that the user owns, and that allows execution.
@@ -175,8 +184,15 @@ type Scratch struct {
 	Mode        uint32 // as chmod takes it
 	Disk        bool
 	Size, Files int64 // limits in memory
+	// InImage means that the image has a folder at Path, which must not show in it.
+	InImage bool
 	// Volume, if set, is a claimed volume to use as it is, in place of an empty folder.
 	Volume string
+	// Seed, if set, is where the guest must find an archive of what the image has at Path.
+	Seed string
+	// Parents are folders inside, the outer ones first, that lead to a mount. They too
+	// must be the user's, and a runtime would make them root's. It is set only with Disk.
+	Parents []string
 }
 
 // Mount is a checked path of the host.

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	"golang.org/x/sys/unix"
 )
@@ -60,6 +61,13 @@ func removeTree(ctx context.Context, dirfd int, name string, depth int) error {
 // OpenDir opens a folder, and fails on a link.
 func OpenDir(dirfd int, name string) (int, error) {
 	return unix.Openat(dirfd, name, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+}
+
+// MappingMovesChangeTime reports whether a mapping's first write does so in dir. On a tmpfs it does not.
+func MappingMovesChangeTime(dir string) bool {
+	var info unix.Statfs_t
+	known := []int64{unix.EXT4_SUPER_MAGIC, unix.XFS_SUPER_MAGIC, unix.BTRFS_SUPER_MAGIC, unix.OVERLAYFS_SUPER_MAGIC}
+	return unix.Statfs(dir, &info) == nil && slices.Contains(known, int64(info.Type)) //nolint:unconvert // not on every platform
 }
 
 // EachName calls visit for each entry of a folder, in bounded memory. Removing

@@ -132,9 +132,9 @@ type Exit struct {
 	Forked bool `cbor:",omitempty"`
 	// What the container ran into while the command ran. Scratch space that was
 	// full before counts only for a failure.
-	OOM         bool `cbor:",omitempty"`
-	PidsFull    bool `cbor:",omitempty"`
-	ScratchFull bool `cbor:",omitempty"`
+	OOM         bool   `cbor:",omitempty"`
+	PidsFull    bool   `cbor:",omitempty"`
+	FullScratch string `cbor:",omitempty"` // the folder
 	// DiskFull means that it was ended for [Setup.DiskLimit], or that the files passed that while it ran.
 	DiskFull bool `cbor:",omitempty"`
 

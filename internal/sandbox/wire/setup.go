@@ -14,6 +14,17 @@ type Setup struct {
 	// Scratch lists the mounts that the host made for jobs to write in, and
 	// Mounts those of the user, which a reset must never enter.
 	Scratch, Mounts []string
+	// Inner are mounts inside the workdir or HOME that count as a part of it: the image's volumes.
+	Inner []string `cbor:",omitempty"`
+	// Covered are folders that the user may not enter in the image, and that now only lead to Scratch.
+	Covered []string `cbor:",omitempty"`
+	// Seeds are the scratch folders that start with files of the image.
+	Seeds []Seed `cbor:",omitempty"`
+	// Entrypoint is the image's. With UseEntrypoint, it comes before each command's arguments.
+	Entrypoint    []string `cbor:",omitempty"`
+	UseEntrypoint bool     `cbor:",omitempty"`
+	// Ulimits are set for each command.
+	Ulimits []Ulimit `cbor:",omitempty"`
 	// Claimed means that scratch space holds an earlier container's files.
 	Claimed bool `cbor:",omitempty"`
 	// DiskLimit bounds the bytes of the workdir and HOME together. Zero is no limit.
@@ -24,6 +35,26 @@ type Setup struct {
 	Preload []string `cbor:",omitempty"`
 	// PreloadOptional turns its failure into [Report.PreloadError].
 	PreloadOptional bool `cbor:",omitempty"`
+}
+
+// Filler is a folder that keeps an engine from filling new scratch space. A setup removes it.
+const Filler = ".warmpool-filler"
+
+// Seed is a tar archive of one folder, whose name starts every name in it.
+type Seed struct {
+	Dir string
+	// Path names the archive, in [SeedDir]. If it is empty, Archive holds it.
+	Path    string `cbor:",omitempty"`
+	Archive []byte `cbor:",omitempty"`
+	// Folders must be there too, even if the image lacks them. They are relative to Dir.
+	Folders []string `cbor:",omitempty"`
+}
+
+// Ulimit is a limit of setrlimit(2).
+type Ulimit struct {
+	Name       string
+	Resource   int
+	Soft, Hard uint64
 }
 
 // Report is what the guest measured from the inside. A limit of 0 is none.

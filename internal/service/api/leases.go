@@ -24,4 +24,8 @@ type Lease struct {
 	Container     string `json:"container"`
 	Workdir       string `json:"workdir"`
 	IdleTimeoutMS int64  `json:"idle_timeout_ms,omitzero" doc:"How long it lasts without a call; absent if for ever."`
+
+	Entrypoint  []string `json:"entrypoint,omitempty" doc:"The image's ENTRYPOINT, which is not started."`
+	Cmd         []string `json:"cmd,omitempty" doc:"The image's CMD, which is not started."`
+	Healthcheck []string `json:"healthcheck,omitempty" doc:"The command of the image's HEALTHCHECK, which is not run."`
 }

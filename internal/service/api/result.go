@@ -47,6 +47,7 @@ type Exit struct {
 	ExitCode        int             `json:"exit_code"`
 	Signal          string          `json:"signal,omitzero"`
 	Limit           container.Limit `json:"limit,omitzero"`
+	LimitPath       string          `json:"limit_path,omitzero" doc:"The folder that was full, with the limit scratch."`
 	Mismatch        *Mismatch       `json:"mismatch,omitzero" doc:"With the status wrong: the first place where stdout differs from what was expected."`
 	Forked          bool            `json:"forked,omitzero" doc:"The command started from the pool's preloaded interpreter."`
 	Stdout          string          `json:"stdout"`
@@ -85,6 +86,7 @@ func Verdict(r container.Result) Outcome {
 		ExitCode:        r.ExitCode,
 		Signal:          r.Signal,
 		Limit:           r.Limit,
+		LimitPath:       r.LimitPath,
 		Mismatch:        (*Mismatch)(r.Mismatch),
 		Forked:          r.Forked,
 		StdoutTruncated: r.StdoutDropped > 0,

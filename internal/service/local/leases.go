@@ -52,10 +52,13 @@ func (s *leases) Acquire(ctx context.Context, options api.LeaseOptions) (api.Lea
 	if err != nil {
 		return api.Lease{}, notRun(err)
 	}
-	id, spec := rand.Text(), p.Info().Spec
-	s.lent.Store(id, &leased{Lease: l, user: spec.User})
+	id, info := rand.Text(), p.Info()
+	s.lent.Store(id, &leased{Lease: l, user: info.Spec.User})
 	idle := max(0, s.configs[cmp.Or(options.Pool, pool.DefaultPool)].LeaseIdleTimeout)
-	return api.Lease{ID: id, Container: l.ID(), Workdir: spec.Workdir, IdleTimeoutMS: idle.Milliseconds()}, nil
+	return api.Lease{
+		ID: id, Container: l.ID(), Workdir: info.Spec.Workdir, IdleTimeoutMS: idle.Milliseconds(),
+		Entrypoint: info.Entrypoint, Cmd: info.Cmd, Healthcheck: info.Healthcheck,
+	}, nil
 }
 
 // forgetDead keeps the table from outgrowing the pools.

@@ -32,7 +32,9 @@ func describeSettings(config pool.Config, info container.Info) api.PoolSettings 
 	flags := map[string]string{
 		"engine": info.Engine, "runtime": runtimeOf(config.Engine), "timeout": string(timeout),
 		"memory": spellLimit(spec.Memory), "cpus": spellLimit(spec.CPUs), "cpu-shares": spellLimit(spec.CPUShares), "pids-limit": spellLimit(spec.PidsLimit),
-		"workdir-size": spellLimit(spec.WorkdirSize), "tmp-size": spellLimit(spec.TmpSize),
+		"workdir-size": spellLimit(spec.WorkdirSize), "tmp-size": spellLimit(spec.TmpSize), "shm-size": spellLimit(spec.ShmSize),
+		"ulimit": spellSet(describeAll(spec.Ulimits, describeUlimit)), "hostname": spec.Hostname, "add-host": spellSet(describeHosts(spec.Hosts)),
+		"home": spec.Home, "use-entrypoint": strconv.FormatBool(spec.UseEntrypoint),
 		"network": string(spec.Network), "allow-host": spellSet(spec.AllowHosts), "host-port": spellSet(spec.HostPorts),
 		"preload": spec.Preload, "user": spec.User, "workdir": spec.Workdir, "storage": string(spec.Storage), "scratch": spellSet(spec.Scratch),
 		"volume":        spellSet(describeAll(spec.Mounts, describeMount)),
@@ -59,6 +61,17 @@ func describeMount(m container.Mount) string {
 		mode = "rw"
 	}
 	return fmt.Sprintf("#%x:%s:%s", sum[:6], m.Target, mode)
+}
+
+func describeUlimit(u container.Ulimit) string {
+	return fmt.Sprintf("%s=%d:%d", u.Name, u.Soft, u.Hard)
+}
+
+func describeHosts(hosts map[string]string) (lines []string) {
+	for name, address := range hosts {
+		lines = append(lines, name+":"+address)
+	}
+	return lines
 }
 
 // spellLimit is empty for zero, which leaves the limit to the engine or to another one.

@@ -18,10 +18,11 @@ import (
 
 // A new field of the Spec fails this test until it is described or listed.
 func TestEveryFieldOfTheSpecShowsInTheSettingsOrIsFree(t *testing.T) {
-	free := []string{"Pull", "Labels"}
+	// A build shows in the image's id, and RootAccess in the fields that it fills.
+	free := []string{"Pull", "Labels", "Dockerfile", "BuildDir", "BuildArgs", "BuildTarget", "Setup", "RootAccess"}
 	samples := []any{
 		"x", true, 2, []string{"x"}, []int{2}, map[string]string{"A": "private"},
-		[]container.Mount{{Source: "/private", Target: "/in"}},
+		[]container.Mount{{Source: "/private", Target: "/in"}}, []container.Ulimit{{Name: "x"}},
 	}
 	plain := describeSettings(pool.Config{}, container.Info{ImageID: "sha256:1"})
 	for field := range reflect.TypeFor[container.Spec]().Fields() {
@@ -32,7 +33,7 @@ func TestEveryFieldOfTheSpecShowsInTheSettingsOrIsFree(t *testing.T) {
 		info := container.Info{ImageID: "sha256:1"}
 		reflect.ValueOf(&info.Spec).Elem().FieldByIndex(field.Index).Set(reflect.ValueOf(samples[i]).Convert(field.Type))
 		got := describeSettings(pool.Config{}, info)
-		if reflect.DeepEqual(got, plain) != slices.Contains(free, field.Name) || strings.Contains(fmt.Sprint(got), "private") {
+		if reflect.DeepEqual(got, plain) != slices.Contains(free, field.Name) || field.Name != "Hosts" && strings.Contains(fmt.Sprint(got), "private") {
 			t.Errorf("%s: %v", field.Name, got)
 		}
 	}

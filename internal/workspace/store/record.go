@@ -5,6 +5,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/warmpool/warmpool/internal/sandbox"
 	"github.com/warmpool/warmpool/internal/sandbox/driver"
 )
 
@@ -15,6 +16,8 @@ type Record struct {
 	// Pool is a named pool. If it is empty, Image has one on demand.
 	Pool  string `json:"pool,omitzero"`
 	Image string `json:"image"`
+	// Layout is that of its last start. The first release recorded none.
+	Layout sandbox.Layout `json:"layout,omitzero"`
 	// RunsIn is the image of its last start, if Image could not be had then.
 	RunsIn string `json:"runs_in,omitzero"`
 	// From is the snapshot that it was made from, which was taken at FromTakenAt.

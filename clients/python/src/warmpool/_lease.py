@@ -23,6 +23,7 @@ class AsyncLease(AsyncSandbox):
         super().__init__(connection, _path(answer))
         self.container: str = answer["container"]
         self.workdir: str = answer["workdir"]
+        self._answer = answer
 
 
 @asynccontextmanager

@@ -1,9 +1,12 @@
 """A server of this process's own."""
 
+import codecs
 import json
 import os
+import selectors
 import shutil
 import subprocess
+import sys
 import tempfile
 import threading
 import weakref
@@ -17,20 +20,36 @@ from ._errors import Error, InvalidError, UnavailableError
 
 BUNDLED = Path(__file__).with_name("bin") / "warmpool"
 
-_LOG_TAIL = 2000  # bytes
+_LOG_TAIL = 3000  # bytes, with room for the error of a build
 
 
 @dataclass(frozen=True, kw_only=True)
 class Private:
     """The settings of a private server. Each is a flag of `warmpool serve`, whose default None leaves in place."""
 
+    setup: Sequence[str] = ()
+    """Shell commands that prepare the image, once, as root and with the network."""
+    dockerfile: str | os.PathLike[str] | None = None
+    build_dir: str | os.PathLike[str] | None = None
+    build_arg: Sequence[str] = ()
+    """Such as `["VERSION=3"]`."""
+    build_target: str | None = None
     memory: str | int | None = None
     cpus: float | None = None
     pids_limit: int | None = None
+    shm_size: str | int | None = None
+    ulimit: Sequence[str] = ()
+    """Such as `["nofile=1024:2048"]`."""
     network: Literal["none", "full"] | None = None
     allow_host: Sequence[str] = ()
+    hostname: str | None = None
+    add_host: Sequence[str] = ()
+    """Such as `["db:127.0.0.1"]`."""
     user: str | None = None
     workdir: str | None = None
+    home: str | None = None
+    use_entrypoint: bool = False
+    root_access: bool = False
     writable_root: bool = False
     cap_add: Sequence[str] = ()
     preload: str | None = None
@@ -43,21 +62,25 @@ class Private:
     """Any others, such as `["--reuse", "never"]` or `["-e", "KEY=value"]`. They appear on no command line."""
 
 
-def _arguments(settings: Private) -> list[str]:
+def arguments(settings: Private) -> list[str]:
+    """Returns them as flags, less `flags`."""
     return [
-        f"--{field.name.replace('_', '-')}={each}"
+        f"--{field.name.replace('_', '-')}={os.fspath(each) if isinstance(each, os.PathLike) else each}"
         for field in fields(settings)
         for each in _values(getattr(settings, field.name))
         if field.name != "flags" and each is not None and each is not False
     ]
 
 
-def _stdin_flags(settings: Private) -> bytes:
-    """`flags` may hold a variable's value, and every user can read a command line."""
+def _split_flags(settings: Private) -> tuple[list[str], bytes]:
+    """Returns those for the command line, which every user can read, and those for stdin, which may hold a secret."""
+    own = arguments(settings)
+    hidden = [flag for flag in own if flag.startswith(("--setup=", "--build-arg="))]
     try:
-        return json.dumps([os.fsdecode(each) for each in _values(settings.flags)], ensure_ascii=False).encode()
+        flags = json.dumps([*hidden, *map(os.fsdecode, _values(settings.flags))], ensure_ascii=False).encode()
     except UnicodeEncodeError:
         raise InvalidError("one of the server's flags is not UTF-8") from None
+    return [flag for flag in own if flag not in hidden], flags
 
 
 def _values(setting: Any) -> Iterable[Any]:
@@ -77,8 +100,8 @@ class Server:
 
     def __init__(self, settings: Private, image: str | None) -> None:
         self.settings, self.image = settings, image
-        self._arguments = [*([f"--image={image}"] if image else []), *_arguments(settings)]
-        self._flags = _stdin_flags(settings)
+        shown, self._flags = _split_flags(settings)
+        self._arguments = [*([f"--image={image}"] if image else []), *shown]
         self._lock = threading.Lock()
         self._host = ""
         self._closed = False
@@ -133,6 +156,8 @@ class Server:
                 unsent = self._flags
                 while unsent:
                     unsent = unsent[process.stdin.write(unsent) :]
+            if self.settings.setup or self.settings.dockerfile:
+                _show_until_ready(log, process.stdout)
             if host := process.stdout.readline().decode().strip():
                 return host
             code = process.wait()
@@ -160,6 +185,18 @@ class Server:
         self._lock = threading.Lock()
         if self._process and self._process.stdin:
             self._process.stdin.close()
+
+
+def _show_until_ready(log: IO[bytes], stdout: IO[bytes]) -> None:
+    """Copies a build's progress to stderr."""
+    decoder, shown, ready = codecs.getincrementaldecoder("utf-8")("replace"), 0, False
+    with selectors.DefaultSelector() as selector:
+        selector.register(stdout, selectors.EVENT_READ)
+        while not ready:
+            ready = bool(selector.select(0.2))
+            while data := os.pread(log.fileno(), 1 << 16, shown):
+                shown += len(data)
+                print(decoder.decode(data), end="", file=sys.stderr, flush=True)
 
 
 def _stop(process: "subprocess.Popen[bytes]", log: IO[bytes], owner: int) -> None:

@@ -42,6 +42,8 @@ class Result:
     signal: str | None = None
     limit: str | None = None
     """A limit that the command ran into, even if it is "ok": "cpu_time", "memory", "processes", "scratch" or "disk"."""
+    limit_path: str | None = None
+    """The folder that was full, with the limit "scratch"."""
     mismatch: Mismatch | None = None
     forked: bool = False
     """Whether it started from the interpreter of `preload`."""
@@ -74,7 +76,7 @@ class Result:
         for prefix, each in [("", self), *((f"steps[{index}].", step) for index, step in enumerate(self.steps))]:
             if not each.ok:
                 shown[prefix + "status"] = each.status
-            for name in ("limit", "mismatch", "stdout_truncated", "stderr_truncated"):
+            for name in ("limit", "limit_path", "mismatch", "stdout_truncated", "stderr_truncated"):
                 if value := getattr(each, name):
                     shown[prefix + name] = value
         shown |= {"stdout": self.stdout, "stderr": self.stderr, "error": self.error}

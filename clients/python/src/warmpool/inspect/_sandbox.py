@@ -6,7 +6,7 @@ import logging
 import math
 import os
 from collections.abc import Iterator
-from contextlib import AsyncExitStack, contextmanager
+from contextlib import AsyncExitStack, contextmanager, suppress
 from typing import Any, Literal, overload
 from weakref import WeakKeyDictionary
 
@@ -28,7 +28,8 @@ from .._lease import AsyncLease
 from ._as_user import read_as, write_as
 from ._clients import Clients
 from ._compose import resolve
-from ._config import WarmpoolConfig
+from ._config import WarmpoolConfig, describe_confinement
+from ._service import start
 
 logger = logging.getLogger("warmpool")
 
@@ -66,32 +67,46 @@ class WarmpoolSandbox(SandboxEnvironment):
 
     @classmethod
     async def task_init(cls, task_name: str, config: SandboxEnvironmentConfigType | None) -> None:
+        clients = _clients()
         try:
-            async with _clients().use(resolve(config)) as client:
+            resolved, _ = resolve(config)
+            async with clients.use(resolved) as (client, image):
                 await client.status()
+                if image:  # an image that cannot be had stops the task, and not each sample
+                    with suppress(ExhaustedError):
+                        await client.run(["true"], image=image)
         except (ValueError, Error) as error:
             raise PrerequisiteError(str(error)) from None
+        if not clients.reported and not os.environ.get("WARMPOOL_HOST") and (limits := describe_confinement(resolved)):
+            clients.reported = True
+            logger.warning("warmpool confines each sample: %s. WarmpoolConfig changes that.", "; ".join(limits))
 
     @classmethod
     async def task_cleanup(cls, task_name: str, config: SandboxEnvironmentConfigType | None, cleanup: bool) -> None:
         if not cleanup:
             logger.warning("warmpool keeps a sample's container only until this process ends")
-        await _clients().trim(0)
+        await _clients().end_eval()
 
     @classmethod
     async def sample_init(
         cls, task_name: str, config: SandboxEnvironmentConfigType | None, metadata: dict[str, str]
     ) -> dict[str, SandboxEnvironment]:
-        resolved = resolve(config)
+        resolved, service = resolve(config)
         async with AsyncExitStack() as held:
-            client = await held.enter_async_context(_clients().use(resolved))
+            client, image = await held.enter_async_context(_clients().use(resolved))
             while True:
                 try:
-                    lease = await held.enter_async_context(client.lease(pool=resolved.pool))
-                    return {"default": cls(lease, resolved.env, held.pop_all())}
-                except ExhaustedError as error:
+                    lease = await held.enter_async_context(client.lease(pool=resolved.pool, image=image))
+                    break
+                except Error as error:
+                    # "over_limit" is the limit on the images in use at once.
+                    if not isinstance(error, ExhaustedError) and error.kind != "over_limit":
+                        raise
                     logger.warning("a sample is still waiting for a container: %s", error)
                     await asyncio.sleep(1)
+            if service:
+                await start(service, lease, resolved.env)
+            return {"default": cls(lease, resolved.env, held.pop_all())}
 
     @classmethod
     async def sample_cleanup(
@@ -137,7 +152,10 @@ class WarmpoolSandbox(SandboxEnvironment):
         if result.status == "timeout":
             output = result.stdout + result.stderr
             raise SandboxTimeoutError(f"Command timed out after {timeout} seconds", output or None, reason="command")
-        if result.exit_code == 126 and result.stderr.endswith(f"{cmd[0]}: permission denied\n"):
+        denied = (
+            result.stderr.endswith(f"{cmd[0]}: permission denied\n") or f"warmpool: {cmd[0]}: uid " in result.stderr
+        )
+        if result.exit_code == 126 and denied:
             raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), cmd[0])
         stderr = result.stderr
         if result.status == "oom" or result.limit == "memory":  # an ExecResult has no other place for it

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"os"
 	"strconv"
 	"strings"
 	"time"
@@ -15,7 +14,7 @@ import (
 
 // isOwnUser reports whether PID 1 can run a command for user.
 func (c *Container) isOwnUser(user string) bool {
-	if user == "" || user == c.sandbox().Template().Blueprint().User {
+	if b := c.sandbox().Blueprint(); user == "" || user == b.User || user == b.Plan.Entry.Name {
 		return true
 	}
 	uid, gid, ok := numericUser(user)
@@ -39,10 +38,8 @@ func (c *Container) callAs(ctx context.Context, user string, req *wire.Request, 
 func numericUser(user string) (uid, gid int, ok bool) {
 	switch user {
 	case "":
-		if uid = os.Getuid(); uid > 0 { // it is -1 on Windows
-			return uid, os.Getgid(), true
-		}
-		return 1000, 1000, true
+		uid, gid = sandbox.CallerIDs()
+		return uid, gid, true
 	case "root":
 		return 0, 0, true
 	}
