@@ -5,6 +5,8 @@ import uuid
 
 import pytest
 from support import IMAGE, command_lines
+from warmpool._errors import from_problem
+from warmpool._http import Connection
 from warmpool.inspect import WarmpoolConfig, WarmpoolSandbox
 
 pytestmark = pytest.mark.anyio
@@ -72,3 +74,19 @@ async def test_python_runs_a_module_that_has_just_been_changed(sandbox, user):
     for digit in "123":
         await sandbox.write_file("/tmp/m.py", f"print({digit})", user=user)
         assert await shell(sandbox, "python3 -c 'import m'; ls", user) == f"{digit}\n__pycache__\nm.py\n"
+
+
+async def test_the_limit_on_images_in_use_fails_neither_a_task_nor_a_sample(task, monkeypatch):
+    call, refusals = Connection.call, {"/v1/jobs", "/v1/leases"}
+
+    async def refuse_once(self, method, path, *args, **options):
+        if path in refusals:
+            refusals.remove(path)
+            raise from_problem({"code": "over_limit", "error_kind": "not_run", "detail": "64 images are in use"})
+        return await call(self, method, path, *args, **options)
+
+    monkeypatch.setattr(Connection, "call", refuse_once)
+    await WarmpoolSandbox.task_init(task, CONFIG)
+    environments = await WarmpoolSandbox.sample_init(task, CONFIG, {})
+    assert not refusals and (await environments["default"].exec(["true"])).success
+    await WarmpoolSandbox.sample_cleanup(task, CONFIG, environments, interrupted=False)

@@ -6,7 +6,7 @@ import logging
 import math
 import os
 from collections.abc import Iterator
-from contextlib import AsyncExitStack, contextmanager, suppress
+from contextlib import AsyncExitStack, contextmanager
 from typing import Any, Literal, overload
 from weakref import WeakKeyDictionary
 
@@ -73,8 +73,11 @@ class WarmpoolSandbox(SandboxEnvironment):
             async with clients.use(resolved) as (client, image):
                 await client.status()
                 if image:  # an image that cannot be had stops the task, and not each sample
-                    with suppress(ExhaustedError):
+                    try:
                         await client.run(["true"], image=image)
+                    except Error as error:
+                        if not _is_full(error):
+                            raise
         except (ValueError, Error) as error:
             raise PrerequisiteError(str(error)) from None
         if not clients.reported and not os.environ.get("WARMPOOL_HOST") and (limits := describe_confinement(resolved)):
@@ -99,8 +102,7 @@ class WarmpoolSandbox(SandboxEnvironment):
                     lease = await held.enter_async_context(client.lease(pool=resolved.pool, image=image))
                     break
                 except Error as error:
-                    # "over_limit" is the limit on the images in use at once.
-                    if not isinstance(error, ExhaustedError) and error.kind != "over_limit":
+                    if not _is_full(error):
                         raise
                     logger.warning("a sample is still waiting for a container: %s", error)
                     await asyncio.sleep(1)
@@ -200,3 +202,8 @@ def _translated(user: str | None) -> Iterator[None]:
         if user is None:
             raise
         raise SandboxUserUnsupportedError(str(error)) from error
+
+
+def _is_full(error: Error) -> bool:
+    """Says whether the server is at its limit on containers, or on the images in use at once."""
+    return isinstance(error, ExhaustedError) or error.code == "over_limit"
