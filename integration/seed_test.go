@@ -74,16 +74,22 @@ func TestSeededFolder(t *testing.T) {
 	t.Run("is saved with its deletions", func(t *testing.T) {
 		m := newManager(t, pool.ManagerConfig{Pools: map[string]pool.Config{pool.DefaultPool: {Spec: container.Spec{Image: image, Workdir: "/large"}}}})
 		w := takeWorkspace(t, m, "w")
-		const list = "echo * src/*; cat src/f1"
-		want := wsh(t, w, "rm -r big src/deep link fifo; echo mine > src/f1; "+list)
-		check(t, w.Stop(t.Context()))
-		wantText(t, "after a stop", wsh(t, w, list), want)
-		notOnCluster(t, "files that outlive their container")
-		want = wsh(t, w, "rm hard; "+list)
-		check(t, removeOutside(t.Context(), w.Info().ContainerID))
-		check(t, w.Resume(t.Context()))
-		wantText(t, "after the loss of its container", wsh(t, w, list), want)
+		wantChangesLast(t, w, "echo * src/*; cat src/f1", "rm -r big src/deep link fifo; echo mine > src/f1; ", "rm hard; ")
 	})
+}
+
+// wantChangesLast wants list to print the same after a stop as after the first change, and
+// after the loss of the container as after the second. Each change ends with its separator.
+func wantChangesLast(t *testing.T, w *pool.Workspace, list, first, second string) {
+	t.Helper()
+	want := wsh(t, w, first+list)
+	check(t, w.Stop(t.Context()))
+	wantText(t, "after a stop", wsh(t, w, list), want)
+	notOnCluster(t, "files that outlive their container")
+	want = wsh(t, w, second+list)
+	check(t, removeOutside(t.Context(), w.Info().ContainerID))
+	check(t, w.Resume(t.Context()))
+	wantText(t, "after the loss of its container", wsh(t, w, list), want)
 }
 
 func testHostileJobs(t *testing.T, image, dir string) {
@@ -186,12 +192,5 @@ func TestAVolumeInsideTheWorkdirIsAPartOfIt(t *testing.T) {
 	}
 
 	w := takeWorkspace(t, newManager(t, pool.ManagerConfig{Pools: map[string]pool.Config{pool.DefaultPool: config}}), "w")
-	want := wsh(t, w, change+list)
-	check(t, w.Stop(t.Context()))
-	wantText(t, "after a stop", wsh(t, w, list), want)
-	notOnCluster(t, "files that outlive their container")
-	want = wsh(t, w, "mv var/data/new var/data/unsaved && "+list)
-	check(t, removeOutside(t.Context(), w.Info().ContainerID))
-	check(t, w.Resume(t.Context()))
-	wantText(t, "after the loss of its container", wsh(t, w, list), want)
+	wantChangesLast(t, w, list, change, "mv var/data/new var/data/unsaved && ")
 }
