@@ -74,5 +74,8 @@ func logged(ctx context.Context, output io.Writer, build func(log io.Writer) err
 	if err == nil || ctx.Err() != nil {
 		return cmp.Or(ctx.Err(), err)
 	}
-	return fmt.Errorf("%w; its output ended with:\n%s", err, bytes.TrimSpace(tail.Bytes()))
+	if end := bytes.TrimSpace(tail.Bytes()); len(end) > 0 {
+		return fmt.Errorf("%w; its output ended with:\n%s", err, end)
+	}
+	return err
 }
