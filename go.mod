@@ -21,6 +21,7 @@ require (
 	github.com/hashicorp/yamux v0.1.2
 	github.com/jackc/puddle/v2 v2.2.4
 	github.com/klauspost/compress v1.21.0
+	github.com/moby/patternmatcher v0.6.1
 	github.com/moby/sys/mountinfo v0.8.0
 	github.com/moby/sys/user v0.5.1
 	github.com/modelcontextprotocol/go-sdk v1.8.0
@@ -40,8 +41,6 @@ require (
 	k8s.io/streaming v0.36.8
 	pgregory.net/rapid v1.3.0
 )
-
-require github.com/moby/patternmatcher v0.6.1
 
 require (
 	github.com/Microsoft/go-winio v0.6.4 // indirect

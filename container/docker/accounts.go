@@ -28,8 +28,6 @@ const (
 	accountsLifetime = 24 * time.Hour
 )
 
-var accountFiles = []string{accounts.PasswdFile, accounts.GroupFile}
-
 // accountsVolume is empty if the plan needs none.
 func accountsVolume(plan *driver.Plan) string {
 	if plan.Entry.Name == "" || plan.WritableRoot {
@@ -62,7 +60,7 @@ func (c *conn) mountAccounts(ctx context.Context, plan *driver.Plan) (mounts []m
 			return err
 		})
 	}
-	for _, file := range accountFiles {
+	for _, file := range accounts.Files {
 		m := mount.Mount{Type: mount.TypeBind, Source: path.Join(found.Mountpoint, path.Base(file)), Target: file}
 		if !c.podman && versions.GreaterThanOrEqualTo(c.api.ClientVersion(), "1.45") { // it can mount one file of a volume
 			m = accountsMount(name, file)
@@ -82,7 +80,7 @@ func (c *conn) withAccounts(ctx context.Context, plan *driver.Plan, use func(pro
 	}
 	const dir = "/.warmpool-accounts"
 	return c.withProbe(ctx, plan.Image.ID, func(probe string) error {
-		for _, file := range accountFiles {
+		for _, file := range accounts.Files {
 			err := c.publish(ctx, probe, path.Join(dir, path.Base(file)), 0o444, func() ([]byte, error) {
 				content, err := imageFiles{c, probe}.Accounts(ctx, file)
 				return plan.Account().AddTo(file, content), err
@@ -101,7 +99,7 @@ func (c *conn) copyAccounts(ctx context.Context, id string, plan *driver.Plan) e
 		return nil
 	}
 	var contents [][]byte
-	for _, file := range accountFiles {
+	for _, file := range accounts.Files {
 		content, err := imageFiles{c, id}.Accounts(ctx, file)
 		if err != nil {
 			return err
@@ -110,7 +108,7 @@ func (c *conn) copyAccounts(ctx context.Context, id string, plan *driver.Plan) e
 	}
 	return c.upload(ctx, id, "/", func(w *tar.Writer) (err error) {
 		for i, content := range contents {
-			err = cmp.Or(err, addFile(w, accountFiles[i][1:], 0o644, content))
+			err = cmp.Or(err, addFile(w, accounts.Files[i][1:], 0o644, content))
 		}
 		return err
 	})

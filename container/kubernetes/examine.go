@@ -46,7 +46,7 @@ func (f imageFiles) Workdir(ctx context.Context) (string, error) {
 }
 
 func (f imageFiles) Volumes(ctx context.Context) (dirs []string, err error) {
-	answer, err := f.probe(ctx, f.pod, wire.ProbeMounts, "/")
+	answer, err := f.probe(ctx, f.pod, wire.ProbeMounts)
 	for line := range strings.Lines(answer) {
 		if dir, err := strconv.Unquote(strings.TrimSpace(line)); err == nil {
 			dirs = append(dirs, dir)

@@ -169,7 +169,7 @@ func seedMounts(plan *driver.Plan) (mounts []corev1.VolumeMount) {
 		mounts = append(mounts, corev1.VolumeMount{Name: seedVolume, MountPath: wire.SeedDir, ReadOnly: true})
 	}
 	if plan.Entry.Name != "" {
-		for _, file := range []string{accounts.PasswdFile, accounts.GroupFile} {
+		for _, file := range accounts.Files {
 			mounts = append(mounts, corev1.VolumeMount{Name: seedVolume, MountPath: file, SubPath: path.Base(file), ReadOnly: true})
 		}
 	}

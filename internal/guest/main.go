@@ -56,6 +56,8 @@ func run(args []string) error {
 		return runRelay(args)
 	case mode == wire.ModeProbe && n == 1 && args[0] == wire.ProbeHost:
 		return printConnects()
+	case mode == wire.ModeProbe && n == 1 && args[0] == wire.ProbeMounts:
+		return printMounts()
 	case mode == wire.ModeProbe && n >= 2:
 		return runProbe(args[0], args[1], args[2:])
 	case mode == modeState && n == 0:

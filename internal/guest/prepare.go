@@ -30,7 +30,7 @@ func runPrepare(args []string) error {
 	gid, gidErr := strconv.Atoi(args[1])
 	err := cmp.Or(uidErr, gidErr)
 	if entry := (accounts.Entry{UID: uid, GID: gid, Name: args[2], Home: args[3]}); entry.Name != "" {
-		for _, file := range []string{accounts.PasswdFile, accounts.GroupFile} {
+		for _, file := range accounts.Files {
 			content, readErr := readAccounts(file)
 			err = cmp.Or(err, readErr, os.WriteFile(path.Join(wire.SeedDir, path.Base(file)), entry.AddTo(file, content), 0o644))
 		}

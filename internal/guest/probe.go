@@ -11,14 +11,12 @@ import (
 	"os"
 	"slices"
 	"strconv"
-	"strings"
 	"sync"
 	"syscall"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/moby/sys/mountinfo"
+	"golang.org/x/sys/unix"
 
 	"github.com/warmpool/warmpool/internal/sandbox/wire"
 )
@@ -33,14 +31,6 @@ func runProbe(question, subject string, rest []string) error {
 		dir, err := workingDir("self")
 		if fmt.Printf("%q\n", dir); holdsFiles(subject) {
 			fmt.Print("files")
-		}
-		return err
-	case wire.ProbeMounts:
-		mounts, err := mountinfo.GetMounts(nil)
-		for _, m := range mounts {
-			if info, err := os.Stat(m.Mountpoint); strings.HasPrefix(m.Mountpoint, subject) && (err != nil || info.IsDir()) {
-				fmt.Printf("%q\n", m.Mountpoint)
-			}
 		}
 		return err
 	case wire.ProbeUsers:
@@ -62,6 +52,16 @@ func runProbe(question, subject string, rest []string) error {
 		return printPidsLeft(most)
 	}
 	return fmt.Errorf("unknown probe %q", question)
+}
+
+func printMounts() error {
+	mounts, err := mountinfo.GetMounts(nil)
+	for _, m := range mounts {
+		if info, err := os.Stat(m.Mountpoint); err != nil || info.IsDir() {
+			fmt.Printf("%q\n", m.Mountpoint)
+		}
+	}
+	return err
 }
 
 // printConnects prints the pid of each `guest connect`. No job has its uid.

@@ -18,6 +18,9 @@ const (
 	MaxFile = 4 << 20
 )
 
+// Files are the two to which an [Entry] is added.
+var Files = []string{PasswdFile, GroupFile}
+
 // Account is who runs commands.
 type Account struct {
 	Name, Home string // both empty if the image has no entry

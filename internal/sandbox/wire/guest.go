@@ -34,7 +34,7 @@ const (
 	// ModeProbe prints the answer to a question, or nothing for "no":
 	ModeProbe   = "probe"
 	ProbeFiles  = "files"  // DIR: the folder that the probe was started in, and a second line if DIR holds any
-	ProbeMounts = "mounts" // DIR: the folders below it that are mounts, quoted, one a line
+	ProbeMounts = "mounts" // the folders that are mounts, quoted, one a line
 	ProbeUsers  = "users"  // FILE: the content of /etc/passwd or /etc/group
 	ProbeReach  = "reach"  // TIMEOUT HOST PORT…: those that take a connection; each may be a $VARIABLE
 	ProbePids   = "pids"   // MOST: how many processes can be started, unless that is more
