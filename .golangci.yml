@@ -141,6 +141,7 @@ linters:
             - github.com/warmpool/warmpool/internal/sandbox/archive
             - github.com/warmpool/warmpool/internal/sandbox/fstree
             - github.com/warmpool/warmpool/internal/sandbox/layer
+            - github.com/warmpool/warmpool/internal/sandbox/paths
             - github.com/warmpool/warmpool/demux
             - github.com/warmpool/warmpool/internal/capability
           deny: *ours

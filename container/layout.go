@@ -11,6 +11,7 @@ import (
 	"syscall"
 
 	"github.com/warmpool/warmpool/internal/sandbox/driver"
+	"github.com/warmpool/warmpool/internal/sandbox/paths"
 )
 
 // layout is what a Spec and its image make of the user, the workdir and HOME.
@@ -66,7 +67,7 @@ func (s Spec) examineLayout(ctx context.Context, image driver.Image, engine driv
 			return err
 		}
 		for _, dir := range slices.Concat(image.Volumes, slices.Sorted(slices.Values(found))) {
-			if dir != l.workdir && dir != l.Home && (within(dir, l.workdir) || within(dir, l.Home)) && !s.mounted(dir) {
+			if dir != l.workdir && dir != l.Home && (paths.Within(dir, l.workdir) || paths.Within(dir, l.Home)) && !s.mounted(dir) {
 				l.inner = append(l.inner, dir)
 			}
 		}

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/warmpool/warmpool/internal/sandbox/paths"
 	"github.com/warmpool/warmpool/security"
 )
 
@@ -31,7 +32,7 @@ func resolveMounts(mounts []Mount, policy security.Policy) error {
 	// A job could put a link in such a source's place, for the engine to follow.
 	for _, outer := range mounts {
 		for _, m := range mounts {
-			if outer.Writable && m.Source != outer.Source && within(filepath.ToSlash(m.Source), filepath.ToSlash(outer.Source)) {
+			if outer.Writable && m.Source != outer.Source && paths.Within(filepath.ToSlash(m.Source), filepath.ToSlash(outer.Source)) {
 				return fmt.Errorf("%w: the mount source %s lies in the writable mount %s, so a job could replace it",
 					security.ErrRefused, m.Source, outer.Source)
 			}

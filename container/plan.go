@@ -14,6 +14,7 @@ import (
 	"github.com/warmpool/warmpool/internal/sandbox/accounts"
 	"github.com/warmpool/warmpool/internal/sandbox/driver"
 	"github.com/warmpool/warmpool/internal/sandbox/egress"
+	"github.com/warmpool/warmpool/internal/sandbox/paths"
 	"github.com/warmpool/warmpool/internal/sandbox/wire"
 	"github.com/warmpool/warmpool/security"
 )
@@ -89,7 +90,7 @@ func newBlueprint(s Spec, l layout, image driver.Image, engine driver.Info) (*sa
 		b.Setup.Mounts = append(b.Setup.Mounts, m.Target)
 	}
 	for _, dir := range l.closed {
-		replaced := slices.ContainsFunc(b.Setup.Scratch, func(area string) bool { return within(dir, area) })
+		replaced := slices.ContainsFunc(b.Setup.Scratch, func(area string) bool { return paths.Within(dir, area) })
 		if !replaced && !l.inPlace(s, l.workdir) {
 			b.Plan.Covered = append(b.Plan.Covered, dir)
 		}

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/warmpool/warmpool/internal/sandbox/driver"
+	"github.com/warmpool/warmpool/internal/sandbox/paths"
 	"github.com/warmpool/warmpool/internal/sandbox/wire"
 )
 
@@ -38,9 +39,9 @@ func planAreas(s Spec, l layout) ([]area, error) {
 	}
 	work, home := area{l.workdir, 0o755, disk, workdirSize, 8}, area{l.Home, 0o755, disk, 0, 3}
 	// Where one lies in the other's files, they are one folder.
-	if within(work.path, home.path) && l.folders[home.path].HasFiles && !l.inPlace(s, home.path) {
+	if paths.Within(work.path, home.path) && l.folders[home.path].HasFiles && !l.inPlace(s, home.path) {
 		work.path = home.path
-	} else if within(home.path, work.path) && l.folders[work.path].HasFiles {
+	} else if paths.Within(home.path, work.path) && l.folders[work.path].HasFiles {
 		home.path = work.path
 	}
 	if work.path == "/tmp" {
@@ -62,7 +63,7 @@ func planAreas(s Spec, l layout) ([]area, error) {
 		if err := checkTarget("scratch folder", dir); err != nil {
 			return nil, err
 		}
-		overlaps := func(other string) bool { return within(dir, other) || within(other, dir) }
+		overlaps := func(other string) bool { return paths.Within(dir, other) || paths.Within(other, dir) }
 		if overlaps(l.workdir) || s.mounted(dir) || slices.ContainsFunc(areas, func(a area) bool { return overlaps(a.path) }) {
 			return nil, fmt.Errorf("scratch folder %q overlaps the workdir, HOME, /tmp, a mount or another scratch folder", dir)
 		}
@@ -128,12 +129,12 @@ func planSeeds(scratch []driver.Scratch, l layout, mounts []string) (seeds []wir
 			seed.Path = fmt.Sprintf("%s/%d.tar", wire.SeedDir, i)
 		}
 		for _, dir := range []string{l.workdir, l.Home} {
-			if rest, ok := strings.CutPrefix(dir, area.Path+"/"); ok && !slices.ContainsFunc(mounts, func(m string) bool { return m != area.Path && within(dir, m) }) {
+			if rest, ok := strings.CutPrefix(dir, area.Path+"/"); ok && !slices.ContainsFunc(mounts, func(m string) bool { return m != area.Path && paths.Within(dir, m) }) {
 				seed.Folders = append(seed.Folders, rest)
 			}
 		}
 		for _, target := range mounts {
-			for dir := path.Dir(target); dir != area.Path && within(dir, area.Path); dir = path.Dir(dir) {
+			for dir := path.Dir(target); paths.Under(dir, area.Path); dir = path.Dir(dir) {
 				area.Parents = append(area.Parents, dir[len(area.Path)+1:])
 			}
 		}
@@ -154,7 +155,7 @@ func (s Spec) diskLimit(scratch []driver.Scratch, workdir string) (limit int64) 
 		limit = cmp.Or(s.WorkdirSize, DefaultDiskSize)
 	}
 	for _, area := range scratch {
-		if area.Disk && within(workdir, area.Path) {
+		if area.Disk && paths.Within(workdir, area.Path) {
 			limit = cmp.Or(s.WorkdirSize, DefaultDiskSize)
 		} else if area.Disk {
 			limit = cmp.Or(limit, DefaultDiskSize)
@@ -165,5 +166,5 @@ func (s Spec) diskLimit(scratch []driver.Scratch, workdir string) (limit int64) 
 
 // mounted reports whether dir lies in one of the user's mounts.
 func (s Spec) mounted(dir string) bool {
-	return slices.ContainsFunc(s.Mounts, func(m Mount) bool { return within(dir, m.Target) })
+	return slices.ContainsFunc(s.Mounts, func(m Mount) bool { return paths.Within(dir, m.Target) })
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/warmpool/warmpool/internal/capability"
 	"github.com/warmpool/warmpool/internal/sandbox/driver"
+	"github.com/warmpool/warmpool/internal/sandbox/paths"
 	"github.com/warmpool/warmpool/internal/sandbox/wire"
 	"github.com/warmpool/warmpool/security"
 )
@@ -143,16 +144,11 @@ func checkTarget(what, target string) error {
 		return fmt.Errorf("%s %q: want an absolute path in the container", what, target)
 	}
 	for _, dir := range []string{"/proc", "/sys", "/dev", wire.GuestDir, wire.SeedDir} {
-		if within(target, dir) || within(dir, target) {
+		if paths.Within(target, dir) || paths.Within(dir, target) {
 			return fmt.Errorf("%s %q would hide %s, which the container needs", what, target, dir)
 		}
 	}
 	return nil
-}
-
-// within reports whether name is dir or lies below it.
-func within(name, dir string) bool {
-	return name == dir || strings.HasPrefix(name, strings.TrimSuffix(dir, "/")+"/")
 }
 
 func checkLabels(labels map[string]string) error {

@@ -7,13 +7,13 @@ import (
 	"fmt"
 	"path"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/warmpool/warmpool/container"
 	"github.com/warmpool/warmpool/internal/capacity"
 	"github.com/warmpool/warmpool/internal/sandbox"
 	"github.com/warmpool/warmpool/internal/sandbox/driver"
+	"github.com/warmpool/warmpool/internal/sandbox/paths"
 	"github.com/warmpool/warmpool/internal/workspace"
 	"github.com/warmpool/warmpool/security"
 )
@@ -75,7 +75,7 @@ func (m workspacePools) DiskLimit(name string) int64 {
 func (m workspacePools) WorkdirIsMounted(name string, layout sandbox.Layout) bool {
 	p := m.namedOrDefault(name)
 	workdir := cmp.Or(p.config.Spec.Workdir, p.recorded(layout).Workdir)
-	return slices.ContainsFunc(p.Info().Spec.Mounts, func(m container.Mount) bool { return strings.HasPrefix(path.Clean(workdir)+"/", m.Target+"/") })
+	return slices.ContainsFunc(p.Info().Spec.Mounts, func(m container.Mount) bool { return paths.Within(path.Clean(workdir), m.Target) })
 }
 
 // workspacePool is a [workspace.Pool].

@@ -8,7 +8,6 @@ import (
 	"io"
 	"io/fs"
 	"slices"
-	"strings"
 
 	"github.com/containerd/errdefs"
 	"github.com/docker/docker/api/types/container"
@@ -16,6 +15,7 @@ import (
 
 	"github.com/warmpool/warmpool/internal/sandbox/accounts"
 	"github.com/warmpool/warmpool/internal/sandbox/driver"
+	"github.com/warmpool/warmpool/internal/sandbox/paths"
 	"github.com/warmpool/warmpool/internal/sandbox/wire"
 )
 
@@ -109,7 +109,7 @@ func (f imageFiles) Lstat(ctx context.Context, name string) (*tar.Header, error)
 }
 
 func (f imageFiles) Folder(ctx context.Context, dir string) (folder driver.Folder, err error) {
-	if f.podman && slices.ContainsFunc(f.volumes, func(volume string) bool { return strings.HasPrefix(dir+"/", volume+"/") }) {
+	if f.podman && slices.ContainsFunc(f.volumes, func(volume string) bool { return paths.Within(dir, volume) }) {
 		return driver.Folder{Exists: true, HasFiles: true}, nil // only a container that starts gets the files of a VOLUME
 	}
 	body, err := f.open(ctx, dir)

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/warmpool/warmpool/internal/guest/modes"
+	"github.com/warmpool/warmpool/internal/sandbox/paths"
 	"github.com/warmpool/warmpool/internal/sandbox/wire"
 )
 
@@ -20,7 +21,7 @@ import (
 // returns nil if there is no need, or no way: the call then fails by itself.
 func (g *guest) unlockWorkdir(dir string) *modes.Loan {
 	var stat unix.Stat_t
-	if g.ownWorkdir == "" || !strings.HasPrefix(dir+"/", g.workdir+"/") ||
+	if g.ownWorkdir == "" || !paths.Within(dir, g.workdir) ||
 		unix.Stat(g.ownWorkdir, &stat) != nil || !modes.Needed(&stat, unix.S_IXUSR) {
 		return nil
 	}

@@ -8,11 +8,11 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
 
+	"github.com/warmpool/warmpool/internal/sandbox/paths"
 	"github.com/warmpool/warmpool/internal/sandbox/wire"
 )
 
@@ -58,7 +58,7 @@ func examineMounts(setup *wire.Setup, table []*mountinfo.Info) []wire.MountRepor
 			switch {
 			case m.Mountpoint == point:
 				id, r.FSType, r.Below = m.ID, m.FSType, ""
-			case m.Parent == id && strings.HasPrefix(m.Mountpoint, point+"/") && !slices.Contains(asked, m.Mountpoint):
+			case m.Parent == id && paths.Under(m.Mountpoint, point) && !slices.Contains(asked, m.Mountpoint):
 				r.Below = m.Mountpoint
 			}
 		}

@@ -7,12 +7,12 @@ import (
 	"io"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/moby/sys/mountinfo"
 
 	"github.com/warmpool/warmpool/internal/guest/save"
 	"github.com/warmpool/warmpool/internal/sandbox/layer"
+	"github.com/warmpool/warmpool/internal/sandbox/paths"
 	"github.com/warmpool/warmpool/internal/sandbox/wire"
 )
 
@@ -43,7 +43,7 @@ func savedTrees(workdir, home string, setup *wire.Setup, apart, inner []string) 
 	for _, tree := range []save.Tree{{Name: layer.Workdir, Dir: workdir}, {Name: layer.Home, Dir: home}} {
 		isScratch := slices.Contains(setup.Scratch, tree.Dir)
 		tree.Dir = realPath(tree.Dir)
-		mounted := slices.ContainsFunc(setup.Mounts, func(m string) bool { return strings.HasPrefix(tree.Dir+"/", realPath(m)+"/") })
+		mounted := slices.ContainsFunc(setup.Mounts, func(m string) bool { return paths.Within(tree.Dir, realPath(m)) })
 		if mounted && !isScratch || tree.Dir == "/" || len(trees) > 0 && trees[0].Dir == tree.Dir {
 			continue
 		}
@@ -54,13 +54,13 @@ func savedTrees(workdir, home string, setup *wire.Setup, apart, inner []string) 
 		apart = append(apart, tree.Dir)
 	}
 	for i, tree := range trees {
-		below := func(dirs []string) (paths []string) {
+		below := func(dirs []string) (names []string) {
 			for _, dir := range dirs {
-				if layer.Under(dir, tree.Dir) {
-					paths = append(paths, tree.Name+dir[len(tree.Dir):])
+				if paths.Under(dir, tree.Dir) {
+					names = append(names, tree.Name+dir[len(tree.Dir):])
 				}
 			}
-			return paths
+			return names
 		}
 		trees[i].Skip, trees[i].Inner = below(apart), below(inner)
 	}

@@ -13,7 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/warmpool/warmpool/internal/sandbox/layer"
+	"github.com/warmpool/warmpool/internal/sandbox/paths"
 )
 
 // This file says why a program did not start.
@@ -61,7 +61,7 @@ func closedFolder(name string) string {
 
 // coveredFolder is closedFolder for those of [wire.Setup.Covered], in which a name is just missing.
 func (g *guest) coveredFolder(name string) string {
-	holds := func(dir string) bool { return layer.Under(name, dir) }
+	holds := func(dir string) bool { return paths.Under(name, dir) }
 	if i := slices.IndexFunc(g.covered, holds); i >= 0 && !slices.ContainsFunc(g.scratch, holds) && unix.Access(name, unix.F_OK) != nil {
 		return mayNotEnter(g.covered[i])
 	}

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/warmpool/warmpool/internal/sandbox/driver"
+	"github.com/warmpool/warmpool/internal/sandbox/paths"
 	"github.com/warmpool/warmpool/internal/sandbox/wire"
 )
 
@@ -21,9 +22,9 @@ func (b *Blueprint) roles() map[string]string {
 	}
 	maps.DeleteFunc(roles, func(_, dir string) bool {
 		isPart := func(seed wire.Seed) bool {
-			return strings.HasPrefix(dir, seed.Dir+"/") && slices.Contains(seed.Folders, dir[len(seed.Dir)+1:])
+			return paths.Under(dir, seed.Dir) && slices.Contains(seed.Folders, dir[len(seed.Dir)+1:])
 		}
-		return slices.ContainsFunc(b.Setup.Seeds, isPart) || slices.ContainsFunc(b.Plan.Mounts, func(m driver.Mount) bool { return strings.HasPrefix(dir+"/", m.Target+"/") })
+		return slices.ContainsFunc(b.Setup.Seeds, isPart) || slices.ContainsFunc(b.Plan.Mounts, func(m driver.Mount) bool { return paths.Within(dir, m.Target) })
 	})
 	for _, dir := range b.Setup.Inner {
 		sum := sha256.Sum256([]byte(dir))

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/warmpool/warmpool/internal/sandbox/paths"
 	"github.com/warmpool/warmpool/internal/sandbox/wire"
 )
 
@@ -26,7 +27,7 @@ func (b *Bound) Write(name string, r io.Reader, call func(io.Reader) error) erro
 	}
 	name, exists := resolve(name)
 	u := &upload{bound: b, from: r, inside: b.folders.contain(name)}
-	if !u.inside && !(exists && slices.ContainsFunc(b.folders.Roots, func(root string) bool { return within(root, name) })) {
+	if !u.inside && !(exists && slices.ContainsFunc(b.folders.Roots, func(root string) bool { return paths.Within(root, name) })) {
 		return call(r)
 	}
 	b.Starting()

@@ -5,13 +5,13 @@ package disk
 import (
 	"errors"
 	"slices"
-	"strings"
 	"sync"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/warmpool/warmpool/internal/guest/modes"
 	"github.com/warmpool/warmpool/internal/sandbox/fstree"
+	"github.com/warmpool/warmpool/internal/sandbox/paths"
 )
 
 const (
@@ -34,12 +34,8 @@ type Folders struct {
 // contain reports whether a path with no link in it counts.
 func (f Folders) contain(name string) bool {
 	return slices.ContainsFunc(f.Roots, func(root string) bool {
-		return within(name, root) && !slices.ContainsFunc(f.Mounts, func(m string) bool { return m != root && within(m, root) && within(name, m) })
+		return paths.Within(name, root) && !slices.ContainsFunc(f.Mounts, func(m string) bool { return m != root && paths.Within(m, root) && paths.Within(name, m) })
 	})
-}
-
-func within(name, dir string) bool {
-	return strings.HasPrefix(name+"/", strings.TrimSuffix(dir, "/")+"/")
 }
 
 type inode struct{ device, number uint64 }

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/warmpool/warmpool/internal/sandbox/fstree"
+	"github.com/warmpool/warmpool/internal/sandbox/paths"
 	"github.com/warmpool/warmpool/internal/sandbox/wire"
 )
 
@@ -47,7 +48,7 @@ func recordMounts(setup *wire.Setup, seeds []*Seed, mounts []*mountinfo.Info) ([
 	var writable []*writableMount
 	for _, m := range mounts {
 		isScratch := slices.Contains(scratch, m.Mountpoint)
-		inUsers := slices.ContainsFunc(users, func(dir string) bool { return within(m.Mountpoint, dir) })
+		inUsers := slices.ContainsFunc(users, func(dir string) bool { return paths.Within(m.Mountpoint, dir) })
 		seeded := slices.ContainsFunc(seeds, func(s *Seed) bool { return s.dir == m.Mountpoint })
 		if visible[m.Mountpoint] != m || seeded || inUsers && !isScratch || readOnly(m) || slices.Contains(kernelViews, m.FSType) {
 			continue
@@ -88,8 +89,6 @@ func mountPoints(paths []string, visible map[string]*mountinfo.Info) ([]string, 
 	}
 	return points, nil
 }
-
-func within(p, dir string) bool { return p == dir || strings.HasPrefix(p, dir+"/") }
 
 func readOnly(m *mountinfo.Info) bool {
 	return slices.Contains(strings.Split(m.Options, ","), "ro")

@@ -9,9 +9,9 @@ import (
 	"hash/maphash"
 	"io"
 	"slices"
-	"strings"
 	"time"
 
+	"github.com/warmpool/warmpool/internal/sandbox/paths"
 	"github.com/warmpool/warmpool/internal/sandbox/wire"
 )
 
@@ -34,7 +34,7 @@ type Tree struct {
 
 // holdsMount reports whether path cannot be removed, since it is or leads to a mount.
 func (t Tree) holdsMount(path string) bool {
-	leadsTo := func(mount string) bool { return strings.HasPrefix(mount+"/", path+"/") }
+	leadsTo := func(mount string) bool { return paths.Within(mount, path) }
 	return slices.ContainsFunc(t.Skip, leadsTo) || slices.ContainsFunc(t.Inner, leadsTo)
 }
 

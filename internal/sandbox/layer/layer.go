@@ -15,6 +15,8 @@ import (
 	"io"
 	"strings"
 	"time"
+
+	"github.com/warmpool/warmpool/internal/sandbox/paths"
 )
 
 // Every path starts with one of these trees. They come in this order.
@@ -148,11 +150,6 @@ func Compare(a, b string) int {
 	return cmp.Compare(len(a), len(b))
 }
 
-// Under reports whether path lies in the folder dir, at any depth.
-func Under(path, dir string) bool {
-	return len(path) > len(dir) && path[len(dir)] == '/' && strings.HasPrefix(path, dir)
-}
-
 // Split returns a path's parent, which for a tree is empty, and its last name.
 func Split(path string) (parent, name string) {
 	i := strings.LastIndexByte(path, '/')
@@ -174,7 +171,7 @@ func (o *order) check(e Entry) error {
 		return invalid("%s is not a folder", tree)
 	case Compare(o.last.Path, e.Path) >= 0:
 		return invalid("%.200q is out of order", e.Path)
-	case parent != "" && !Under(o.last.Path, parent) && (o.last.Path != parent || o.last.Kind != Dir):
+	case parent != "" && !paths.Under(o.last.Path, parent) && (o.last.Path != parent || o.last.Kind != Dir):
 		return invalid("%.200q is in no folder", e.Path)
 	case e.Mode > 0o7777 || e.Size < 0:
 		return invalid("the mode or size of %.200q", e.Path)
@@ -201,5 +198,5 @@ func validLink(e Entry, tree string) bool {
 			return false
 		}
 	}
-	return Under(e.Target, tree) && Compare(e.Target, e.Path) < 0
+	return paths.Under(e.Target, tree) && Compare(e.Target, e.Path) < 0
 }

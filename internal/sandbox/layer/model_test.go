@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+
+	"github.com/warmpool/warmpool/internal/sandbox/paths"
 )
 
 // item is an entry with its runs. A list of them is a layer.
@@ -215,7 +217,7 @@ func randomLayer(r *rand.Rand, f files) (layer []item) {
 		}
 		if it.Kind == Link {
 			tree, _, _ := strings.Cut(path, "/")
-			first := slices.IndexFunc(layer, func(it item) bool { return it.Kind == File && Under(it.Path, tree) })
+			first := slices.IndexFunc(layer, func(it item) bool { return it.Kind == File && paths.Under(it.Path, tree) })
 			if first < 0 {
 				return
 			}

@@ -1,6 +1,10 @@
 package layer
 
-import "io"
+import (
+	"io"
+
+	"github.com/warmpool/warmpool/internal/sandbox/paths"
+)
 
 // Overlay returns the one layer that has the effect of these, the lowest first.
 func Overlay(layers ...Source) Source {
@@ -69,7 +73,7 @@ func (o *overlay) Next() (Entry, error) {
 		if err := o.lower.peek(); err != nil {
 			return Entry{}, err
 		}
-		if o.lower.done || !Under(o.lower.entry.Path, o.hidden) {
+		if o.lower.done || !paths.Under(o.lower.entry.Path, o.hidden) {
 			break
 		}
 		o.lower.take()
