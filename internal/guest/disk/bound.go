@@ -54,8 +54,8 @@ type Bound struct {
 	timer    *time.Timer
 	watching bool // the timer is set, or its function runs
 	last     measurement
-	// Since last: by the gauge, and by the uploads' own count.
-	grown, shrunk, uploaded int64
+	// Since last: by the gauge, and by the count of the uploads and of the commands that have ended.
+	grown, shrunk, counted int64
 	// ceiling is the size beyond which there is something to do.
 	ceiling int64
 	// crossed is when the files were found over the limit. It is zero if they are
@@ -103,7 +103,7 @@ func (b *Bound) Set(limit int64) {
 // forget makes the size unknown. Both locks are held.
 func (b *Bound) forget() {
 	b.excess, b.last, b.ceiling, b.crossed = nil, measurement{}, b.limit.Load(), time.Time{}
-	b.grown, b.shrunk, b.uploaded = 0, 0, 0
+	b.grown, b.shrunk, b.counted = 0, 0, 0
 }
 
 // Forget says that the folders have been filled anew.
@@ -151,6 +151,7 @@ func (b *Bound) Ended(id ID, begun time.Time, written int64) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.turnover++
+	b.counted += written
 	if b.poll(); b.suspect() && !b.blamed[id] {
 		b.mu.Unlock()
 		b.guest.Blocking(func() { b.measure(id, true) })
@@ -183,7 +184,7 @@ func (b *Bound) poll() {
 }
 
 // estimate is the most that the files are likely to hold. mu is held.
-func (b *Bound) estimate() int64 { return b.last.bytes + max(b.grown, b.uploaded) }
+func (b *Bound) estimate() int64 { return b.last.bytes + max(b.grown, b.counted) }
 
 // suspect reports whether the files may have passed the ceiling, or come back
 // from beyond the limit. mu is held.

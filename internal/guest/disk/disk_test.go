@@ -3,6 +3,7 @@
 package disk
 
 import (
+	"bytes"
 	"errors"
 	"os"
 	"path/filepath"
@@ -36,6 +37,34 @@ func TestAWalkCountsEachFileOnceAndStaysOutOfMounts(t *testing.T) {
 	var w walker
 	if w.walk(Folders{Roots: []string{root, in("missing")}, Mounts: []string{"/", in("mount")}}); w.bytes != want || w.partial {
 		t.Errorf("got %d bytes, partial %v; want %d", w.bytes, w.partial, want)
+	}
+}
+
+// idleGuest has no command that still runs.
+type idleGuest struct{ Guest }
+
+func (idleGuest) Running() bool            { return false }
+func (idleGuest) CPUTime() time.Duration   { return 0 }
+func (idleGuest) Commands() map[ID]Command { return nil }
+func (idleGuest) Blocking(work func())     { work() }
+
+func TestWhatANeighbourDeletesHidesNoCommandsWrites(t *testing.T) {
+	const limit, each = 1 << 20, 400 << 10
+	root := t.TempDir()
+	b := New(idleGuest{}, Folders{Roots: []string{root}})
+	b.Set(limit)
+	b.mu.Lock()
+	b.gauge = gauge{} // as when the neighbour frees just what the commands take
+	b.mu.Unlock()
+	for i, name := range []string{"a", "b", "c"} {
+		begun := time.Now()
+		b.Starting()
+		if err := os.WriteFile(filepath.Join(root, name), bytes.Repeat([]byte(name), each), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		if got, want := b.Ended(ID(i+1), begun, each), (i+1)*each > limit; got != want {
+			t.Errorf("the command that wrote %s ran into the limit: %v, want %v", name, got, want)
+		}
 	}
 }
 

@@ -104,7 +104,7 @@ func (b *Bound) judge(size int64, before, after sample, ending ID) []ID {
 func (b *Bound) walk(thorough bool) (size int64, before, after sample) {
 	b.mu.Lock()
 	b.poll()
-	estimate, grown, shrunk, uploaded := b.estimate(), b.grown, b.shrunk, b.uploaded
+	estimate, grown, shrunk, counted := b.estimate(), b.grown, b.shrunk, b.counted
 	b.mu.Unlock()
 
 	begun, cpu := time.Now(), b.guest.CPUTime()
@@ -121,7 +121,7 @@ func (b *Bound) walk(thorough bool) (size int64, before, after sample) {
 	defer b.mu.Unlock()
 	b.last = measurement{bytes: size, at: time.Now(), took: time.Since(begun), cpu: cpu, grew: size > b.last.bytes}
 	// What has changed during the walk may have been missed, so it stays.
-	b.grown, b.shrunk, b.uploaded = b.grown-grown, b.shrunk-shrunk, b.uploaded-uploaded
+	b.grown, b.shrunk, b.counted = b.grown-grown, b.shrunk-shrunk, b.counted-counted
 	if w.partial {
 		b.grown += max(estimate-size, 0)
 	}

@@ -90,7 +90,7 @@ func (u *upload) admit(n int64) error {
 	b.written += n
 	var unwritten int64
 	if u.inside {
-		b.uploaded += n
+		b.counted += n
 		if u.total, unwritten = u.total+n, n; u.total <= wire.ChunkSize+newEntry {
 			unwritten = u.total // the start of an upload is held in memory
 		}
@@ -107,7 +107,7 @@ func (u *upload) admit(n int64) error {
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.uploaded += unwritten
+	b.counted += unwritten
 	return nil
 }
 
