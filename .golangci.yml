@@ -31,7 +31,7 @@ linters:
     - zerologlint
   settings:
     depguard:
-      # An import points only down the table in docs/architecture.md. Tests may import upwards.
+      # An import points only down the table in docs/explanation/architecture.md. Tests may import upwards.
       # Each rule denies all of this module but what it allows. A name is a prefix unless it ends in $.
       rules:
         cmd:
@@ -41,7 +41,7 @@ linters:
             - github.com/warmpool/warmpool/internal/front/cli
           deny: &ours
             - pkg: github.com/warmpool/warmpool/
-              desc: an import points only down the table in docs/architecture.md
+              desc: an import points only down the table in docs/explanation/architecture.md
         front:
           list-mode: lax
           files: ["${base-path}/internal/front/**", "!$test"]
@@ -53,6 +53,7 @@ linters:
             - github.com/warmpool/warmpool/internal/workspace/store
             - github.com/warmpool/warmpool/container
             - github.com/warmpool/warmpool/internal/sandbox/archive
+            - github.com/warmpool/warmpool/internal/wholefile
             - github.com/warmpool/warmpool/security
             - github.com/warmpool/warmpool/demux
           deny: *ours
@@ -162,11 +163,11 @@ linters:
           deny: *ours
         leaves:
           list-mode: lax
-          files: ["${base-path}/demux/**", "${base-path}/internal/capability/**", "${base-path}/internal/capacity/**", "!$test"]
+          files: ["${base-path}/demux/**", "${base-path}/internal/capability/**", "${base-path}/internal/capacity/**", "${base-path}/internal/wholefile/**", "!$test"]
           deny: *ours
         light:
           list-mode: lax
-          files: ["$all", "!$test", "!${base-path}/internal/front/**", "!${base-path}/internal/service/client/**", "!${base-path}/container/kubernetes/**", "!${base-path}/integration/**"]
+          files: ["$all", "!$test", "!${base-path}/internal/front/**", "!${base-path}/internal/service/client/**", "!${base-path}/container/kubernetes/**", "!${base-path}/integration/**", "!${base-path}/examples/**"]
           deny:
             - { pkg: k8s.io, desc: &light "a program that imports only pool links no server, MCP or Kubernetes code" }
             - { pkg: github.com/danielgtaylor/huma, desc: *light }

@@ -1,8 +1,8 @@
-# `make help` lists the targets; docs/development.md explains them.
+# `make help` lists the targets; docs/guides/development.md explains them.
 
 # The targets of one run are ordered: check-guest must see the builds before guest replaces them.
 .NOTPARALLEL:
-.PHONY: build guest check-guest wheel demo test test-quick test-python test-kubernetes test-engines image soak bench bench-kubernetes lint clean help
+.PHONY: build guest check-guest wheel demo test test-quick test-python test-kubernetes test-engines image soak bench bench-kubernetes lint openapi compat vuln release clean help
 
 PACKAGES ?= ./...
 TESTFLAGS ?=
@@ -35,7 +35,7 @@ image: guest ## Build the server's image, named IMAGE, for GOARCH
 demo: build ## Run examples/jobs.jsonl on a real engine
 	hack/with-engine bin/warmpool batch --image warmpool-test/debian:1 examples/jobs.jsonl
 
-test: guest lint ## Lint, run every test on one engine, then those that depend on it on the others
+test: guest lint compat ## Lint, run every test on one engine, then those that depend on it on the others
 	hack/with-engine $(GO_TEST) $(PACKAGES)
 ifeq ($(PACKAGES),./...)
 	$(MAKE) test-python
@@ -45,13 +45,14 @@ ifneq ($(filter ./... ./integration%,$(PACKAGES)),)
 endif
 
 test-quick: guest ## Run the Go tests that need no engine, without the race detector
-	go test $(TESTFLAGS) $$(go list $(PACKAGES) | grep -v /integration)
+	go test -short $(TESTFLAGS) $$(go list $(PACKAGES) | grep -v /integration)
 
 test-python: wheel ## Run the Python tests on the wheel, Inspect's suite and schemathesis among them
 	hack/with-engine hack/no-leaks hack/python -m pytest clients/python $(PYTESTFLAGS)
 
 test-kubernetes: guest ## Run the integration tests on a private cluster, with the RBAC of deploy/
-	hack/with-engine hack/with-cluster go test -tags kubernetes -race -count=1 -parallel 6 -timeout 40m $(TESTFLAGS) ./integration
+	hack/with-engine hack/with-cluster go test -tags kubernetes -race -count=1 -parallel 6 -timeout 40m \
+		-skip "$$(hack/portable-tests)" $(TESTFLAGS) ./integration
 
 test-engines: guest ## Test cgroup v2, rootless Podman and gVisor in an emulated virtual machine; takes TESTFLAGS=-test.run=…
 	hack/vm-engines $(TESTFLAGS)
@@ -70,6 +71,18 @@ bench-kubernetes: build ## Measure a warm pod beside kubectl exec, on a private 
 
 lint: ## Run the linters, and compile for macOS and Windows
 	hack/lint
+
+openapi: ## Rewrite docs/openapi.json from the routes
+	go test ./internal/front/server -run CommittedDocument -update
+
+compat: ## Fail if the Go or HTTP API breaks the last release's in a way that the changelog does not name
+	hack/compat
+
+vuln: ## Look for known vulnerabilities in the code that is called; takes VULNDB=
+	hack/vuln
+
+release: check-guest ## Build archives and wheels for Linux and macOS, with checksums, in dist/release/
+	hack/release
 
 clean: ## Remove bin/ and dist/
 	rm -rf bin dist

@@ -14,6 +14,9 @@ const (
 	DefaultMaxOutput = 1 << 20
 )
 
+// MaxWaitDelay is the largest [Cmd.WaitDelay].
+const MaxWaitDelay = time.Hour
+
 // Cmd describes a command. It is a plain value: it can be copied, and run any
 // number of times.
 type Cmd struct {
@@ -60,10 +63,14 @@ type Cmd struct {
 	// reports the ones it ends with in [Result.State], and finds descriptor 173 open.
 	State *ShellState
 
-	// Timeout ends the command and all that it started: SIGTERM, and a second
+	// Timeout ends the command and all that it started: SIGTERM, and WaitDelay
 	// later SIGKILL. Negative means none. With CPUTime, the default grows by 16
 	// times that, so that a busy machine does not decide the verdict.
 	Timeout time.Duration
+	// WaitDelay is the time that the command has to clean up, after its Timeout or
+	// the end of its context. Zero means a second, and negative none: SIGKILL at once.
+	// It is at most [MaxWaitDelay].
+	WaitDelay time.Duration
 	// CPUTime, if positive, limits the processor time of all that the command starts.
 	// Sleeping and waiting for a core do not count. It comes from the container's own
 	// counter, so nothing else may run there, and a workspace refuses it: see [ErrUnenforceable].
@@ -88,13 +95,15 @@ type Cmd struct {
 	// Last says that nothing follows the command but a reset. The container may
 	// then be reset as soon as it ends, which saves a round trip.
 	Last bool
+
+	child *Child // set by Spawn
 }
 
 // toWire returns what the guest needs of a command, in the foreground or the background.
 func (cmd Cmd) toWire() *wire.Exec {
 	return &wire.Exec{
 		Args: cmd.Args, Env: cmd.Env, Dir: cmd.Dir, State: (*wire.ShellState)(cmd.State),
-		Timeout: max(cmd.Timeout, 0), Merge: cmd.MergeStderr, Keep: int(cmd.Keep),
+		Timeout: max(cmd.Timeout, 0), WaitDelay: cmd.WaitDelay, Merge: cmd.MergeStderr, Keep: int(cmd.Keep),
 		CPUTime: max(cmd.CPUTime, 0), Memory: max(cmd.Memory, 0), Stack: cmd.Stack,
 		StdinPath: cmd.StdinPath, StdinFile: cmd.stdinIsFile(), StdoutFile: cmd.stdoutIsFile(),
 	}
@@ -135,7 +144,8 @@ type Result struct {
 
 	// Stdout and Stderr hold the exact bytes captured.
 	Stdout, Stderr []byte
-	// StdoutDropped and StderrDropped count the bytes cut by [Cmd.MaxOutput].
+	// StdoutDropped and StderrDropped count the bytes cut by [Cmd.MaxOutput], or for
+	// a [Child] that timed out or was cancelled, those that found no room.
 	StdoutDropped, StderrDropped int64
 
 	// Duration is wall time, measured inside the container.
@@ -166,6 +176,9 @@ const (
 	StatusFailed  Status = "failed"  // any other exit code
 	StatusTimeout Status = "timeout" // past Cmd.Timeout or Cmd.CPUTime, whatever its exit code
 	StatusWrong   Status = "wrong"   // exit code 0, but not the output of Cmd.Expect
+	// StatusCanceled means that the caller ended the command, whatever its exit code:
+	// through its context, or a reader or writer that failed. It comes with that error.
+	StatusCanceled Status = "canceled"
 	// StatusOOM means that the command passed Cmd.Memory. Or else it failed, and
 	// the kernel killed a process of the container for memory while it ran. If
 	// commands overlap, that victim may have been another's.

@@ -24,7 +24,7 @@ import (
 // A non-zero exit, a timeout and an OOM kill are results, not errors. An error
 // matches [ErrNotRun] or [ErrUnknownOutcome], with one exception: if ctx ends
 // or a reader or writer of cmd fails, the command is ended as by its timeout,
-// and Exec returns the result so far with that error. A Write that is blocked
+// and Exec returns that error with a result of [StatusCanceled]. A Write that is blocked
 // delays the return, but not the end of the command.
 func (c *Container) Exec(ctx context.Context, cmd Cmd) (Result, error) {
 	res := Result{ContainerID: c.ID()}
@@ -53,6 +53,9 @@ func (c *Container) Exec(ctx context.Context, cmd Cmd) (Result, error) {
 	ends := wire.IO{In: cmd.Stdin, Stdout: stdout.w, Stderr: stderr.w}
 	if cmd.Control != nil {
 		exec.Control, ends.In, ends.Control = true, cmd.Control, cmd.Control
+	}
+	if cmd.child != nil {
+		defer c.attachChild(ctx, cmd, exec, &ends)()
 	}
 	began := time.Now()
 	reply, err := c.execAs(ctx, cmd.User, exec, ends)
@@ -108,6 +111,10 @@ func (c *Container) checkCmd(cmd Cmd) error {
 		return fmt.Errorf("more than %d arguments or variables", wire.MaxItems)
 	case cmd.Control != nil && (cmd.Stdin != nil || cmd.Terminal != nil):
 		return errors.New("a command with a control channel takes no stdin or terminal")
+	case cmd.Control != nil && cmd.child != nil:
+		return errors.New("a spawned command takes no control channel")
+	case cmd.WaitDelay > MaxWaitDelay:
+		return fmt.Errorf("wait delay %v: want at most %v", cmd.WaitDelay, MaxWaitDelay)
 	case cmd.Keep < demux.Head || cmd.Keep > demux.Both:
 		return fmt.Errorf("keep %d: want head, tail or both", cmd.Keep)
 	}
@@ -121,7 +128,7 @@ func (c *Container) execAs(ctx context.Context, user string, exec *wire.Exec, en
 	req := &wire.Request{Op: wire.OpExec, Exec: exec}
 	var limit time.Duration
 	if exec.Timeout > 0 {
-		if limit = exec.Timeout + wire.KillGrace; exec.Reset {
+		if limit = exec.Timeout + exec.Grace(); exec.Reset {
 			limit += sandbox.ResetTimeout
 		}
 	}
@@ -169,6 +176,8 @@ func (r *Result) fill(exit *wire.Exit) {
 		r.Status = StatusOOM
 	case exit.TimedOut || exit.OverCPU:
 		r.Status = StatusTimeout
+	case exit.Canceled:
+		r.Status = StatusCanceled
 	case exit.Code == 0:
 		r.Status = StatusOK
 	case exit.OOM:

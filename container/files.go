@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/warmpool/warmpool/internal/sandbox/fileview"
 	"github.com/warmpool/warmpool/internal/sandbox/wire"
 )
 
@@ -100,17 +101,84 @@ func (c *Container) WriteFrom(ctx context.Context, name string, r io.Reader, per
 	return err
 }
 
+// ReadRange copies to w up to length bytes of a file, from offset on. A negative
+// length means all the rest. It returns the description of the file that it read.
+func (c *Container) ReadRange(ctx context.Context, name string, offset, length int64, w io.Writer) (fs.FileInfo, error) {
+	if offset < 0 {
+		return nil, &fs.PathError{Op: string(wire.OpReadRange), Path: name, Err: fs.ErrInvalid}
+	}
+	if length >= 0 {
+		w = &limitedWriter{w, length}
+	}
+	return c.describeFile(ctx, &wire.Request{Op: wire.OpReadRange, Path: name, Offset: offset, Limit: length}, wire.IO{Stdout: w})
+}
+
+// limitedWriter stops a guest that sends more than it was asked for.
+type limitedWriter struct {
+	w    io.Writer
+	left int64
+}
+
+func (l *limitedWriter) Write(p []byte) (int, error) {
+	if l.left -= int64(len(p)); l.left < 0 {
+		return 0, fmt.Errorf("%w: the guest sent more than was asked for", wire.ErrViolation)
+	}
+	return l.w.Write(p)
+}
+
 // Stat describes a file.
 func (c *Container) Stat(ctx context.Context, name string) (fs.FileInfo, error) {
-	reply, err := c.fileCall(ctx, &wire.Request{Op: wire.OpStat, Path: name}, wire.IO{})
+	return c.describeFile(ctx, &wire.Request{Op: wire.OpStat, Path: name}, wire.IO{})
+}
+
+// Lstat is Stat, but describes a symbolic link and not what it leads to.
+func (c *Container) Lstat(ctx context.Context, name string) (fs.FileInfo, error) {
+	return c.describeFile(ctx, &wire.Request{Op: wire.OpLstat, Path: name}, wire.IO{})
+}
+
+func (c *Container) describeFile(ctx context.Context, req *wire.Request, ends wire.IO) (fs.FileInfo, error) {
+	reply, err := c.fileCall(ctx, req, ends)
 	if err != nil {
 		return nil, err
 	}
 	if len(reply.Files) != 1 {
-		return nil, &fs.PathError{Op: "stat", Path: name, Err: c.sandbox().Violation(fs.ErrInvalid, "the guest described no file")}
+		return nil, &fs.PathError{Op: string(req.Op), Path: req.Path, Err: c.sandbox().Violation(fs.ErrInvalid, "the guest described no file")}
 	}
 	return fileInfo{reply.Files[0]}, nil
 }
+
+// ReadLink returns the target of a symbolic link, as it was written.
+func (c *Container) ReadLink(ctx context.Context, name string) (string, error) {
+	reply, err := c.fileCall(ctx, &wire.Request{Op: wire.OpReadLink, Path: name}, wire.IO{})
+	if err != nil {
+		return "", err
+	}
+	return reply.Link, nil
+}
+
+// Rename is rename(2): it replaces a file or an empty folder at newName, in one step,
+// and follows no link at either name. The workdir, HOME and /tmp are file systems
+// of their own, and between two it fails with syscall.EXDEV.
+func (c *Container) Rename(ctx context.Context, oldName, newName string) error {
+	if !isPath(newName) {
+		return &fs.PathError{Op: "rename", Path: newName, Err: fs.ErrInvalid}
+	}
+	_, err := c.fileCall(ctx, &wire.Request{Op: wire.OpRename, Path: oldName, To: newName}, wire.IO{})
+	if errors.Is(err, fs.ErrNotExist) {
+		if _, statErr := c.Lstat(ctx, oldName); statErr == nil { // then it is the other's folder that is missing
+			return &fs.PathError{Op: "rename", Path: newName, Err: syscall.ENOENT}
+		}
+	}
+	return err
+}
+
+// FS returns the workdir as a file system that is only read. It implements
+// [fs.StatFS], [fs.ReadDirFS] and [fs.ReadLinkFS], and its files [io.Seeker] and
+// [io.ReaderAt]. As with os.DirFS, a link may lead elsewhere in the container.
+//
+// A file of any size is fetched in pieces, as it is read. If another takes its name
+// meanwhile, the next piece is an error. Once ctx has ended, every fetch is.
+func (c *Container) FS(ctx context.Context) fs.FS { return fileview.New(ctx, c) }
 
 // ReadDir lists a folder of up to 100,000 entries, sorted by name. An entry
 // that is a link is described as a link.
@@ -156,4 +224,4 @@ func (f fileInfo) Size() int64        { return f.file.Size }
 func (f fileInfo) Mode() fs.FileMode  { return fs.FileMode(f.file.Mode) }
 func (f fileInfo) ModTime() time.Time { return time.Unix(0, f.file.ModTime) }
 func (f fileInfo) IsDir() bool        { return f.Mode().IsDir() }
-func (f fileInfo) Sys() any           { return nil }
+func (f fileInfo) Sys() any           { return f.file.ID }

@@ -80,7 +80,7 @@ type Spec struct {
 	UseEntrypoint bool
 	// Preload, as "python" or "python:numpy,pandas", keeps the image's Python started in
 	// each container, with those modules imported. A command that is plainly that Python
-	// is then forked from it, and has [Result.Forked]. docs/preload.md has the rules.
+	// is then forked from it, and has [Result.Forked]. docs/guides/preload.md has the rules.
 	Preload string
 
 	// Workdir is where commands and relative paths start. Empty means the image's

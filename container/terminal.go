@@ -24,7 +24,7 @@ type TerminalSize struct {
 
 // attachTerminal adds t to exec, and passes on its new sizes until stop is called.
 func (c *Container) attachTerminal(ctx context.Context, t *Terminal, user string, exec *wire.Exec) (stop func()) {
-	id := c.sandbox().NextTerminalID()
+	id := c.sandbox().NextHandle()
 	exec.Terminal = &wire.Terminal{ID: id, Rows: t.Size.Rows, Cols: t.Size.Cols}
 	ctx, stop = context.WithCancel(ctx)
 	go func() {

@@ -1,4 +1,4 @@
-# The server's config file: see docs/server.md.
+# The server's config file: see docs/guides/server.md.
 engine: kubernetes
 namespace: warmpool-sandboxes
 listen: 0.0.0.0:7070

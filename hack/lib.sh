@@ -4,6 +4,7 @@
 hack=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 state=${WARMPOOL_DEV_STATE:-/var/tmp/warmpool-dev}
 cache=${WARMPOOL_DEV_CACHE:-${XDG_CACHE_HOME:-${HOME:-/var/tmp}/.cache}/warmpool-dev}
+last_release=39824192420101d575f13f68194d5f3b2cfcd151
 programs=/opt/warmpool-dev
 kinds='docker podman docker-new podman-new podman-rootless'
 

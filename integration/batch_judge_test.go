@@ -22,7 +22,7 @@ func TestBatchJudges(t *testing.T) {
 {"cmd": "while :; do :; done", "cpu_time": 0.1}
 {"cmd": "(while :; do cat hidden > stolen && exit; done) >/dev/null 2>&1 &", "steps": [{"cmd": "sleep 0.1; cat; ls", "files": {"hidden": "test "}, "stdin": {"path": "hidden"}}]}
 {"cmd": "true", "fail_fast": true, "steps": [{"cmd": "true"}, {"cmd": "echo 1", "expect": {"stdout": ""}}, {"cmd": "true"}]}
-{"cmd": "mkdir -p out/a/b.png; ln -s .. out/a/loop; touch out/1.png out/a/2.png out/a/b.png/3.png out/4.txt 5.png", "collect": [{"glob": "out/**/*.png"}, {"glob": "none/*"}, "5.png"]}
+{"cmd": "mkdir -p out/a/b.png; ln -s .. out/a/loop; touch out/1.png out/a/2.png out/a/b.png/3.png out/4.txt 5.png", "collect": [{"glob": "out/**/*.png"}, {"glob": "none/*"}, {"glob": "5.png/*"}, {"glob": "out/*/*/1.png"}, {"glob": "/workspace/{x,out}/4.*"}, {"glob": "5.???"}]}
 {"cmd": "true", "expect": {"stdout": "1", "tolerance": 0.1}}
 {"cmd": "true", "memory": "4g"}
 {"cmd": "true", "expect": {}}
@@ -44,7 +44,7 @@ func TestBatchJudges(t *testing.T) {
 	if len(results[6].Steps) != 2 {
 		t.Errorf("fail_fast ran %d steps", len(results[6].Steps))
 	}
-	wantText(t, "the globs", fmt.Sprint(slices.Sorted(maps.Keys(results[7].Files))), "[5.png out/1.png out/a/2.png out/a/b.png/3.png]")
+	wantText(t, "the globs", fmt.Sprint(slices.Sorted(maps.Keys(results[7].Files))), "[/workspace/out/4.txt 5.png out/1.png out/a/2.png out/a/b.png/3.png]")
 }
 
 func TestCodeUnderTestCannotTurnItsVerdictIntoAnError(t *testing.T) {

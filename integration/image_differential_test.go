@@ -20,7 +20,7 @@ var imageProbes string
 func TestImagesBehaveAsUnderDocker(t *testing.T) {
 	notOnCluster(t, "Docker as the reference")
 	t.Parallel()
-	page, err := os.ReadFile("../docs/images.md")
+	page, err := os.ReadFile("../docs/guides/images.md")
 	check(t, err)
 	var names, scripts []string
 	for line := range strings.Lines(imageProbes) {

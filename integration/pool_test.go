@@ -169,8 +169,9 @@ func TestFullPoolIsExhaustedYetReady(t *testing.T) {
 	wantErrorIs(t, "Acquire", err, context.Canceled)
 	check(t, p.Ping(t.Context()))
 
-	want := pool.Stats{Size: 1, Leased: 1, MaxSize: 1, Acquired: 1, Created: 1, Destroyed: map[pool.Cause]int64{}}
-	if got := p.Stats(); !reflect.DeepEqual(got, want) {
+	want := pool.Stats{Size: 1, Leased: 1, MaxSize: 1, Acquired: 1, Created: 1, Destroyed: map[pool.Cause]int64{}, Refused: 1}
+	got := p.Stats()
+	if want.WaitTime = max(got.WaitTime, 50*time.Millisecond); !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
 

@@ -39,10 +39,10 @@ func TestHTTPRunsJobsAndDescribesItself(t *testing.T) {
 	_, text = s.fetch(200, "GET", "/openapi.json", "")
 	var document struct{ Paths map[string]map[string]any }
 	check(t, json.Unmarshal([]byte(text), &document))
-	manual := readHostFile(t, "../docs/http.md")
+	manual := readHostFile(t, "../docs/reference/http.md")
 	for path := range document.Paths {
 		if short := strings.NewReplacer("/v1/workspaces/{name}/", "…/", "/v1/leases/{name}/", "…/").Replace(path); !strings.Contains(manual, short) {
-			t.Errorf("docs/http.md lacks %s", short)
+			t.Errorf("docs/reference/http.md lacks %s", short)
 		}
 	}
 	for _, class := range api.Classes {
@@ -145,7 +145,7 @@ func TestClientKeepsBytesAndClassesOfErrors(t *testing.T) {
 	check(t, err)
 	const odd = "a b/ü?#%&=.bin"
 	check(t, api.OpWriteFile.Call(ctx, s.Sandbox("w"), api.WriteFileArgs{Path: odd, From: bytes.NewReader(data), Mode: 0o600}))
-	check(t, api.OpReadFile.Call(ctx, s.Sandbox("w"), api.ReadArgs{Path: odd, To: &downloaded}))
+	check(t, api.OpReadFile.Call(ctx, s.Sandbox("w"), api.ReadFileArgs{Path: odd, To: &downloaded}))
 	info, err := api.OpStat.Call(ctx, s.Sandbox("w"), odd)
 	check(t, err)
 	if !bytes.Equal(echoed.Bytes(), data) || !bytes.Equal(downloaded.Bytes(), data) || res.Stderr != "done\n" || info.Mode != "600" {
@@ -163,7 +163,7 @@ func TestClientKeepsBytesAndClassesOfErrors(t *testing.T) {
 	}
 
 	broken := errors.New("the source broke")
-	wantError(t, "a missing file", api.OpReadFile.Call(ctx, s.Sandbox("w"), api.ReadArgs{Path: "absent", To: io.Discard}), fs.ErrNotExist)
+	wantError(t, "a missing file", api.OpReadFile.Call(ctx, s.Sandbox("w"), api.ReadFileArgs{Path: "absent", To: io.Discard}), fs.ErrNotExist)
 	wantError(t, "a read-only root", api.OpWriteFile.Call(ctx, s.Sandbox("w"), api.WriteFileArgs{Path: "/etc/f", From: bytes.NewReader(data)}), syscall.EROFS)
 	wantError(t, "a full folder", api.OpRemoveFile.Call(ctx, s.Sandbox("w"), api.RemoveArgs{Path: "a b"}), syscall.ENOTEMPTY)
 	wantError(t, "a broken source", api.OpWriteFile.Call(ctx, s.Sandbox("w"), api.WriteFileArgs{Path: "f", From: iotest.ErrReader(broken)}), broken)

@@ -26,7 +26,7 @@ func TestEveryListedNameWorksInTheFileCalls(t *testing.T) {
 	var contents bytes.Buffer
 	job := api.Job{Command: shell(makeFiles)}
 	for _, file := range listed.Files {
-		check(t, api.OpReadFile.Call(ctx, s.Sandbox("w"), api.ReadArgs{Path: file.Name, To: &contents}))
+		check(t, api.OpReadFile.Call(ctx, s.Sandbox("w"), api.ReadFileArgs{Path: file.Name, To: &contents}))
 		s.fetch(204, "PUT", "/v1/workspaces/w/file?path="+url.QueryEscape(file.Name), "new")
 		info, err := api.OpStat.Call(ctx, s.Sandbox("w"), file.Name)
 		check(t, err)
@@ -40,7 +40,7 @@ func TestEveryListedNameWorksInTheFileCalls(t *testing.T) {
 
 	name := listed.Files[1].Name
 	check(t, api.OpRemoveFile.Call(ctx, s.Sandbox("w"), api.RemoveArgs{Path: name}))
-	if missing, ok := errors.AsType[*fs.PathError](api.OpReadFile.Call(ctx, s.Sandbox("w"), api.ReadArgs{Path: name, To: io.Discard})); !ok || missing.Path != name {
+	if missing, ok := errors.AsType[*fs.PathError](api.OpReadFile.Call(ctx, s.Sandbox("w"), api.ReadFileArgs{Path: name, To: io.Discard})); !ok || missing.Path != name {
 		t.Errorf("the error names another file: %v", missing)
 	}
 

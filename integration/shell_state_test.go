@@ -84,7 +84,7 @@ func TestCommandDoesNotRunWhenTheShellsFolderIsGone(t *testing.T) {
 		wantRefusedOnce(t, shell, shell)
 	})
 	t.Run("on a lease", func(t *testing.T) {
-		leases := local.NewLeases(m, config.Pools)
+		leases := local.NewLeases(m)
 		lease, err := leases.Acquire(t.Context(), api.LeaseOptions{})
 		check(t, err)
 		defer leases.Release(lease.ID) //nolint:errcheck // it was just acquired

@@ -14,20 +14,89 @@ import (
 // container is lent again right after its reset, and needs no ping.
 const fresh = 5 * time.Millisecond
 
+// anyNumber of callers may wait for a lease to end.
+const anyNumber = -1
+
 // Acquire returns a lease on a clean container that has just answered. It
 // starts one if none is idle and a slot is free, and otherwise waits its
-// turn for up to [Config.AcquireTimeout]. ctx covers only this call.
-func (p *Pool) Acquire(ctx context.Context) (*Lease, error) {
-	p, err := p.enter(ctx)
-	if err != nil {
+// turn, within [Config.AcquireTimeout] and [Config.MaxWaiting]. ctx covers only this call.
+func (p *Pool) Acquire(ctx context.Context) (*Lease, error) { return p.lend(ctx, true) }
+
+// TryAcquire is Acquire, but fails at once with [ErrExhausted] where it would have to
+// wait for another's lease, or for a running workspace's slot. It does wait for a
+// container that is being reset, replaced or started, unless ctx ends.
+func (p *Pool) TryAcquire(ctx context.Context) (*Lease, error) { return p.lend(ctx, false) }
+
+func (p *Pool) lend(ctx context.Context, mayWait bool) (lease *Lease, err error) {
+	if p, err = p.enterAsCaller(ctx); err != nil {
 		return nil, err
 	}
 	defer p.leave()
-	r, err := p.acquire(ctx)
-	if err != nil {
+	config, maxWaiting := p.current(), anyNumber
+	if config.Tracer != nil {
+		ctx = config.Tracer.TraceAcquireStart(ctx)
+		defer func() {
+			data := TraceAcquireEndData{Err: err}
+			if lease != nil {
+				data.ContainerID = lease.ID()
+			}
+			config.Tracer.TraceAcquireEnd(ctx, data)
+		}()
+	}
+	if !mayWait {
+		maxWaiting = 0
+	} else if config.MaxWaiting > 0 {
+		maxWaiting = config.MaxWaiting
+	}
+	begun := time.Now()
+	defer func() { p.countWait(time.Since(begun), err) }()
+	if err := p.admit(maxWaiting); err != nil {
 		return nil, err
 	}
-	lease := &Lease{pool: p, resource: r, container: r.Value().Container}
+	timeout := config.AcquireTimeout
+	if !mayWait {
+		timeout = defaultAcquireTimeout // for the rare slot that another pool takes meanwhile
+	}
+	r, err := p.acquire(ctx, timeout)
+	if err != nil {
+		p.withdraw()
+		return nil, err
+	}
+	return p.newLease(ctx, r)
+}
+
+// admit counts a caller until withdraw or register, unless maxWaiting others wait for a
+// lease to end. Those for whom a container is on its way do not wait in that sense.
+func (p *Pool) admit(maxWaiting int) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if maxWaiting != anyNumber {
+		if waiting := p.acquiring - max(p.group.Room()-len(p.leases), 0); waiting >= maxWaiting {
+			return fmt.Errorf("%w: all %d containers are in use, and %d callers wait", ErrExhausted, p.group.Stats().Limit, waiting)
+		}
+	}
+	p.acquiring++
+	return nil
+}
+
+func (p *Pool) withdraw() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.acquiring--
+}
+
+func (p *Pool) countWait(took time.Duration, err error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.stats.WaitTime += took; errors.Is(err, ErrExhausted) {
+		p.stats.Refused++
+	}
+}
+
+func (p *Pool) newLease(ctx context.Context, r *resource) (*Lease, error) {
+	config := &p.current().Config
+	lease := &Lease{pool: p, config: config, log: loggerOf(ctx, &config.Logger), resource: r, container: r.Value().Container}
+	lease.template = r.Value().generation.template
 	lease.calls = calls{lease}
 
 	// The lease's timers and Close may end it as soon as it is registered.
@@ -39,7 +108,7 @@ func (p *Pool) Acquire(ctx context.Context) (*Lease, error) {
 	}
 	r.Value().uses++
 	lease.start()
-	p.config.Logger.Info().Str("container", lease.ID()).Msg("lease acquired")
+	lease.log.Info().Str("container", lease.ID()).Msg("lease acquired")
 	return lease, nil
 }
 
@@ -50,11 +119,13 @@ func WithQueueTimeout(ctx context.Context, timeout time.Duration) context.Contex
 	return capacity.WithStallTimeout(ctx, timeout)
 }
 
-// transfer takes a container out of the pool for good, with its slot. ctx ends
-// when that container has been filled.
-func (p *Pool) transfer(ctx context.Context) (*container.Container, *capacity.Slot, error) {
+// transfer takes a container out of the pool for good, with its slot and its hold on
+// its generation. ctx ends when that container has been filled.
+func (p *Pool) transfer(ctx context.Context) (*member, *capacity.Slot, error) {
 	p.putOffRefill(ctx)
-	r, err := p.acquire(ctx)
+	_ = p.admit(anyNumber)
+	defer p.withdraw()
+	r, err := p.acquire(ctx, p.current().AcquireTimeout)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -64,13 +135,13 @@ func (p *Pool) transfer(ctx context.Context) (*container.Container, *capacity.Sl
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	delete(p.members, m)
-	return m.Container, p.group.Transfer(), nil
+	return m, p.group.Transfer(), nil
 }
 
 func (p *Pool) register(lease *Lease) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.open.Err() != nil {
+	if p.acquiring--; p.open.Err() != nil {
 		return false
 	}
 	p.leases[lease] = struct{}{}
@@ -89,22 +160,35 @@ func (p *Pool) unregister(lease *Lease) {
 	}
 }
 
+// pick waits for a container, of whatever health, with the place in the queue that since gives.
+func (p *Pool) pick(ctx context.Context, since time.Time, timeout time.Duration) (*resource, error) {
+	if err := p.group.Acquire(ctx, since, timeout); err != nil {
+		return nil, p.explainWait(ctx, err)
+	}
+	p.picking.Lock()
+	r, err := p.containers.Acquire(context.WithoutCancel(ctx))
+	p.picking.Unlock()
+	if err != nil {
+		return nil, ErrClosed
+	}
+	p.setIdle(r.Value(), time.Time{})
+	if p.current().MinIdle > 0 {
+		p.wakeUp()
+	}
+	return r, nil
+}
+
 // acquire returns a container that is fit to lend.
-func (p *Pool) acquire(ctx context.Context) (*resource, error) {
+func (p *Pool) acquire(ctx context.Context, timeout time.Duration) (*resource, error) {
 	for since := time.Now(); ; {
-		if err := p.group.Acquire(ctx, since, p.config.AcquireTimeout); err != nil {
-			return nil, p.explainWait(ctx, err)
-		}
-		p.picking.Lock()
-		r, err := p.containers.Acquire(context.WithoutCancel(ctx))
-		p.picking.Unlock()
+		r, err := p.pick(ctx, since, timeout)
 		if err != nil {
-			return nil, ErrClosed
+			return nil, err
 		}
 		m := r.Value()
-		p.setIdle(m, time.Time{})
-		if p.config.MinIdle > 0 {
-			p.wakeUp()
+		if p.isOutdated(m) {
+			p.destroy(r, CauseUpdated, nil)
+			continue
 		}
 
 		now := time.Now()
@@ -131,7 +215,7 @@ func (p *Pool) acquire(ctx context.Context) (*resource, error) {
 
 func (p *Pool) explainWait(ctx context.Context, err error) error {
 	if errors.Is(err, capacity.ErrTimeout) {
-		timeout, _ := capacity.Timeout(ctx, p.config.AcquireTimeout)
+		timeout, _ := capacity.Timeout(ctx, p.current().AcquireTimeout)
 		return fmt.Errorf("%w: all %d containers stayed in use for %v", ErrExhausted, p.group.Stats().Limit, timeout)
 	}
 	return err

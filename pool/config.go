@@ -25,12 +25,15 @@ type Config struct {
 
 	// MinIdle containers are kept warm, as far as MaxSize allows.
 	MinIdle int
-	// MaxSize is never exceeded, counting containers that are being created or
-	// removed. The default is twice the engine's CPUs, within its memory, or 8 on a cluster.
+	// MaxSize bounds the containers, counting those that are being created or
+	// removed. Only [Pool.Update] can pass it. The default is twice the engine's CPUs, within its memory, or 8 on a cluster.
 	MaxSize int
 	// AcquireTimeout bounds the wait for a free slot, but not the start of a
 	// container in it. The default is 30 seconds.
 	AcquireTimeout time.Duration
+	// MaxWaiting bounds the callers who wait for another's lease to end. One more gets
+	// [ErrExhausted] at once. The default is no limit; for none at all, use [Pool.TryAcquire].
+	MaxWaiting int
 
 	// IdleTimeout destroys an unused container above MinIdle.
 	// The default is 5 minutes.
@@ -58,8 +61,11 @@ type Config struct {
 	// BuildOutput, if set, gets the output of the Spec's Dockerfile and Setup as it comes.
 	BuildOutput io.Writer
 	// Logger receives the pool's events. They never hold environment values,
-	// arguments or file contents. The zero value is silent.
+	// arguments or file contents. The zero value is silent. The events of a lease
+	// and a command go to their context's logger instead, if zerolog's WithContext has set one.
 	Logger zerolog.Logger
+	// Tracer, if set, is told of each wait for a container and of each command.
+	Tracer Tracer
 
 	onDemand bool // its Spec was written for another image
 }
@@ -76,12 +82,14 @@ const (
 	ReuseNever Reuse = "never"
 )
 
+const defaultAcquireTimeout = 30 * time.Second
+
 // withDefaults fills in all but MaxSize, which depends on the engine.
 func (c Config) withDefaults() (Config, error) {
 	if c.Engine == nil {
 		c.Engine = docker.Engine{}
 	}
-	c.AcquireTimeout = cmp.Or(c.AcquireTimeout, 30*time.Second)
+	c.AcquireTimeout = cmp.Or(c.AcquireTimeout, defaultAcquireTimeout)
 	c.IdleTimeout = cmp.Or(c.IdleTimeout, 5*time.Minute)
 	c.MaxLifetime = cmp.Or(c.MaxLifetime, time.Hour)
 	c.LeaseIdleTimeout = cmp.Or(c.LeaseIdleTimeout, 15*time.Minute)

@@ -9,7 +9,8 @@ import (
 )
 
 var (
-	// ErrExhausted means that no slot became free within [Config.AcquireTimeout].
+	// ErrExhausted means that no slot became free within [Config.AcquireTimeout], or
+	// that the caller may not wait for one: see [Config.MaxWaiting] and [Pool.TryAcquire].
 	ErrExhausted = errors.New("the pool is exhausted")
 	// ErrClosed means that the pool is closed or shutting down.
 	ErrClosed = workspace.ErrClosed

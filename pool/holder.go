@@ -18,7 +18,8 @@ type holder interface {
 	use(ctx context.Context, call func(context.Context, *container.Container) error) error
 	// complete fills in the holder's defaults.
 	complete(cmd container.Cmd) container.Cmd
-	logger() *zerolog.Logger
+	logger(ctx context.Context) *zerolog.Logger
+	tracer() Tracer // or nil
 }
 
 // ask is use, for a call that returns something.

@@ -21,8 +21,11 @@ import (
 type Lease struct {
 	calls
 	pool      *Pool
+	config    *Config // as it was at the start
+	log       *zerolog.Logger
 	resource  *resource
 	container *container.Container
+	template  *container.Template
 
 	// mu comes before Pool.mu.
 	mu       sync.Mutex
@@ -35,6 +38,10 @@ type Lease struct {
 
 // ID returns the engine's name for the container.
 func (l *Lease) ID() string { return l.container.ID() }
+
+// Info describes the engine and the image of the lease's container. After [Pool.Update]
+// that may differ from [Pool.Info].
+func (l *Lease) Info() container.Info { return l.template.Info() }
 
 // Alive reports whether the lease lasts and its container is not known to be
 // lost. It asks no one.
@@ -60,17 +67,19 @@ func (l *Lease) Release() {
 	} else {
 		l.pool.park(l.resource)
 	}
-	l.pool.config.Logger.Info().Str("container", l.ID()).Msg("lease released")
+	l.log.Info().Str("container", l.ID()).Msg("lease released")
 }
 
 // recycle makes the container fit for the next lease, or says why it is not.
 func (l *Lease) recycle(active int) (Cause, error) {
-	m, config := l.resource.Value(), &l.pool.config
+	m, config := l.resource.Value(), l.pool.current()
 	switch {
 	case m.Err() != nil:
 		return CauseLost, m.Err()
 	case l.pool.open.Err() != nil:
 		return CauseClosed, nil
+	case l.pool.isOutdated(m):
+		return CauseUpdated, nil
 	case config.Reuse == ReuseNever, config.MaxUses > 0 && m.uses >= config.MaxUses:
 		return CauseUses, nil
 	case m.tooOld(time.Now()):
@@ -125,12 +134,12 @@ func (l *Lease) start() {
 // timeLeft returns the least time that the lease has left, and what would end it then.
 func (l *Lease) timeLeft() (time.Duration, Cause) {
 	left, cause := time.Duration(math.MaxInt64), Cause("")
-	if idle := l.pool.config.LeaseIdleTimeout; idle > 0 {
+	if idle := l.config.LeaseIdleTimeout; idle > 0 {
 		if left, cause = idle, CauseLeaseIdle; l.active == 0 {
 			left -= time.Since(l.lastCall)
 		}
 	}
-	if life := l.pool.config.LeaseLifetime; life > 0 && life-time.Since(l.begun) < left {
+	if life := l.config.LeaseLifetime; life > 0 && life-time.Since(l.begun) < left {
 		left, cause = life-time.Since(l.begun), CauseLeaseLifetime
 	}
 	return left, cause
@@ -144,9 +153,9 @@ func (l *Lease) expire() {
 		l.timer.Reset(left)
 		return
 	}
-	why := fmt.Errorf("%w: it was idle for %v", ErrExpired, l.pool.config.LeaseIdleTimeout)
+	why := fmt.Errorf("%w: it was idle for %v", ErrExpired, l.config.LeaseIdleTimeout)
 	if cause == CauseLeaseLifetime {
-		why = fmt.Errorf("%w: it was held for %v", ErrExpired, l.pool.config.LeaseLifetime)
+		why = fmt.Errorf("%w: it was held for %v", ErrExpired, l.config.LeaseLifetime)
 	}
 	if l.endLocked(why) {
 		l.pool.destroy(l.resource, cause, nil)
@@ -178,13 +187,14 @@ func (l *Lease) use(ctx context.Context, call func(context.Context, *container.C
 
 func (l *Lease) complete(cmd container.Cmd) container.Cmd {
 	if cmd.Terminal == nil {
-		cmd.Timeout = cmp.Or(cmd.Timeout, sandbox.DefaultTimeout(l.pool.config.CommandTimeout, cmd.CPUTime))
+		cmd.Timeout = cmp.Or(cmd.Timeout, sandbox.DefaultTimeout(l.config.CommandTimeout, cmd.CPUTime))
 	}
-	cmd.Last = cmd.Last && l.pool.config.Reuse != ReuseNever
+	cmd.Last = cmd.Last && l.config.Reuse != ReuseNever
 	return cmd
 }
 
-func (l *Lease) logger() *zerolog.Logger { return &l.pool.config.Logger }
+func (l *Lease) logger(ctx context.Context) *zerolog.Logger { return loggerOf(ctx, l.log) }
+func (l *Lease) tracer() Tracer                             { return l.config.Tracer }
 
 // terminate gives the lease's processes SIGTERM, and grace to exit.
 func (l *Lease) terminate(grace time.Duration) {

@@ -26,24 +26,43 @@ func (p *Pool) startMaintenance() {
 
 // maintain retires idle containers and refills MinIdle, until the pool closes.
 func (p *Pool) maintain() {
-	interval := time.Second
-	for _, timeout := range []time.Duration{p.config.IdleTimeout, p.config.MaxLifetime} {
-		if timeout > 0 {
-			interval = min(interval, max(timeout/4, 10*time.Millisecond))
-		}
-	}
+	interval := p.current().maintenanceInterval()
 	ticker := time.NewTicker(interval)
 	defer ticker.Stop()
 	for {
+		if now := p.current().maintenanceInterval(); now != interval {
+			interval = now
+			ticker.Reset(interval)
+		}
 		p.retire()
 		p.refill()
 		p.sweep()
+		p.announceMaintenance()
 		select {
 		case <-ticker.C:
 		case <-p.wake:
 		case <-p.open.Done():
 			return
 		}
+	}
+}
+
+func (c *Config) maintenanceInterval() time.Duration {
+	interval := time.Second
+	for _, timeout := range []time.Duration{c.IdleTimeout, c.MaxLifetime} {
+		if timeout > 0 {
+			interval = min(interval, max(timeout/4, 10*time.Millisecond))
+		}
+	}
+	return interval
+}
+
+func (p *Pool) announceMaintenance() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.maintained != nil {
+		close(p.maintained)
+		p.maintained = nil
 	}
 }
 
@@ -62,23 +81,25 @@ func (p *Pool) sweep() {
 func (p *Pool) due(now time.Time) map[*member]Cause {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	due := map[*member]Cause{}
+	config, due := p.current(), map[*member]Cause{}
 	var idle []*member
 	for m := range p.members {
 		switch {
 		case m.idleSince.IsZero():
 		case m.Err() != nil:
 			due[m] = CauseLost
+		case p.isOutdated(m):
+			due[m] = CauseUpdated
 		case m.tooOld(now):
 			due[m] = CauseLifetime
 		default:
 			idle = append(idle, m)
 		}
 	}
-	if p.config.IdleTimeout > 0 && len(idle) > p.config.MinIdle {
+	if config.IdleTimeout > 0 && len(idle) > config.MinIdle {
 		slices.SortFunc(idle, func(a, b *member) int { return b.idleSince.Compare(a.idleSince) })
-		for _, m := range idle[p.config.MinIdle:] {
-			if now.Sub(m.idleSince) >= p.config.IdleTimeout {
+		for _, m := range idle[config.MinIdle:] {
+			if now.Sub(m.idleSince) >= config.IdleTimeout {
 				due[m] = CauseIdle
 			}
 		}
@@ -97,7 +118,7 @@ func (p *Pool) retire() {
 		var cause Cause
 		r := p.pickIdle(func(m *member) bool {
 			cause = due[m]
-			return cause != "" && (cause != CauseIdle || time.Since(m.answered) >= p.config.IdleTimeout)
+			return cause != "" && (cause != CauseIdle || time.Since(m.answered) >= p.current().IdleTimeout)
 		})
 		if r == nil {
 			p.group.Put()
@@ -109,14 +130,14 @@ func (p *Pool) retire() {
 
 // refill starts the containers that MinIdle lacks, in slots that no one wants.
 func (p *Pool) refill() {
-	if p.config.MinIdle == 0 {
+	if p.current().MinIdle == 0 {
 		return
 	}
 	p.mu.Lock()
 	failing, waiting := p.failures > 0, time.Now().Before(p.retryAt) || p.restoring == 1
 	p.mu.Unlock()
 	counts := p.group.Stats()
-	missing := p.config.MinIdle - counts.Idle - max(counts.Starting-counts.Waiting, 0)
+	missing := p.current().MinIdle - counts.Idle - max(counts.Starting-counts.Waiting, 0)
 	if failing {
 		missing = min(missing, 1-counts.Starting) // one at a time, until one starts
 	}

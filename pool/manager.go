@@ -8,6 +8,9 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
+
+	"golang.org/x/sync/semaphore"
 
 	"github.com/warmpool/warmpool/internal/capacity"
 	"github.com/warmpool/warmpool/internal/workspace"
@@ -17,8 +20,8 @@ import (
 // Manager holds named pools and workspaces under one limit on containers. It is
 // safe for concurrent use.
 type Manager struct {
-	config   ManagerConfig
-	named    map[string]*Pool
+	managed  atomic.Pointer[managed] // stored under mu
+	updating *semaphore.Weighted
 	queue    *capacity.Queue
 	registry *workspace.Registry // nil without a StateDir
 
@@ -27,18 +30,40 @@ type Manager struct {
 	background sync.WaitGroup
 	close      func() error
 
-	mu       sync.Mutex // it comes before Pool.mu
-	onDemand map[variant]*demand
+	mu         sync.Mutex // it comes before Pool.mu
+	onDemand   map[variant]*demand
+	retired    map[*Pool]struct{} // by an update, and still in use
+	refusing   atomic.Bool        // stored under mu, before open ends
+	calls      int                // in workspaces
+	callsEnded chan struct{}      // closed when it is refusing and has no such call
+}
+
+func (m *Manager) current() *managed { return m.managed.Load() }
+
+func newManaged(given ManagerConfig) (*managed, error) {
+	config, err := given.withDefaults()
+	given.Pools = maps.Clone(given.Pools)
+	return &managed{given, config, map[string]*Pool{}}, cmp.Or(err, security.Policy{AllowImages: config.AllowImages}.Validate())
+}
+
+// defaultMaxSize takes the default pool's size, unless the manager has one.
+func (s *managed) defaultMaxSize(size int) {
+	if s.config.MaxSize == 0 {
+		if s.config.MaxSize = size; size > 0 {
+			s.config.MaxSize = max(size, len(s.config.Pools))
+		}
+	}
 }
 
 // NewManager starts the named pools, and reconnects to the workspaces that an
 // earlier Manager left running. ctx covers only that; call [Manager.Close] when done.
 func NewManager(ctx context.Context, config ManagerConfig) (*Manager, error) {
-	config, err := config.withDefaults()
-	if err := cmp.Or(err, security.Policy{AllowImages: config.AllowImages}.Validate()); err != nil {
+	s, err := newManaged(config)
+	if err != nil {
 		return nil, err
 	}
-	m := &Manager{config: config, named: map[string]*Pool{}, onDemand: map[variant]*demand{}}
+	m := &Manager{updating: semaphore.NewWeighted(1), onDemand: map[variant]*demand{}, retired: map[*Pool]struct{}{}, callsEnded: make(chan struct{})}
+	m.managed.Store(s)
 	m.open, m.stop = context.WithCancel(context.Background())
 	m.close = sync.OnceValue(m.closeNow)
 	if err := m.start(ctx); err != nil {
@@ -48,31 +73,28 @@ func NewManager(ctx context.Context, config ManagerConfig) (*Manager, error) {
 }
 
 func (m *Manager) start(ctx context.Context) error {
+	s := m.current()
 	var evict func(context.Context) bool
-	if m.config.StateDir != "" {
-		registry, err := workspace.New(m.config.workspaces())
+	if s.config.StateDir != "" {
+		registry, err := workspace.New(s.config.workspaces())
 		if err != nil {
 			return err
 		}
 		m.registry, evict = registry, registry.Evict
 	}
-	for _, name := range slices.Sorted(maps.Keys(m.config.Pools)) {
-		p, err := m.preparePool(ctx, name, m.config.Pools[name])
+	for _, name := range slices.Sorted(maps.Keys(s.config.Pools)) {
+		p, err := m.prepareNamed(ctx, name, s.poolConfig(name, s.config.Pools[name]))
 		if err != nil {
-			return m.aboutPool(name, err)
+			return s.aboutPool(name, err)
 		}
-		m.named[name] = p
+		s.named[name] = p
 	}
-	if m.config.MaxSize == 0 {
-		if m.config.MaxSize = m.named[DefaultPool].config.MaxSize; m.config.MaxSize > 0 {
-			m.config.MaxSize = max(m.config.MaxSize, len(m.named))
-		}
-	}
-	m.queue = capacity.New(m.config.MaxSize, evict)
-	for name, p := range m.named {
+	s.defaultMaxSize(s.named[DefaultPool].current().MaxSize)
+	m.queue = capacity.New(s.config.MaxSize, evict)
+	for name, p := range s.named {
 		p.join(m.queue)
 		if err := p.warmUp(ctx); err != nil {
-			return m.aboutPool(name, err)
+			return s.aboutPool(name, err)
 		}
 	}
 	if m.registry != nil {
@@ -80,33 +102,44 @@ func (m *Manager) start(ctx context.Context) error {
 			return err
 		}
 	}
-	for _, p := range m.named {
+	for _, p := range s.named {
 		p.startMaintenance() // only now, so that spares take no slot that a workspace had
 	}
 	m.background.Go(m.forgetIdlePools)
 	return nil
 }
 
-func (m *Manager) aboutPool(name string, err error) error {
-	if len(m.config.Pools) == 1 {
+func (s *managed) aboutPool(name string, err error) error {
+	if len(s.config.Pools) == 1 {
 		return err
 	}
 	return fmt.Errorf("pool %s: %w", name, err)
 }
 
-func (m *Manager) preparePool(ctx context.Context, name string, config Config) (*Pool, error) {
-	config.Logger = m.config.Logger.With().Str("pool", name).Logger()
-	config.MaxSize = cmp.Or(config.MaxSize, m.config.MaxSize)
-	return prepare(ctx, config)
+// poolConfig adds what a pool takes from its manager.
+func (s *managed) poolConfig(name string, config Config) Config {
+	config.Logger = s.config.Logger.With().Str("pool", name).Logger()
+	config.MaxSize = cmp.Or(config.MaxSize, s.config.MaxSize)
+	return config
+}
+
+func (m *Manager) prepareNamed(ctx context.Context, name string, config Config) (*Pool, error) {
+	p, err := prepare(ctx, config)
+	if err == nil {
+		p.updateInManager = func(ctx context.Context, config Config) error { return m.updatePool(ctx, name, config) }
+		p.managerRefusing = &m.refusing
+	}
+	return p, err
 }
 
 // Pool returns a named pool. An empty name means [DefaultPool]. The pool stays
 // the Manager's to close.
 func (m *Manager) Pool(name string) (*Pool, error) {
-	if p := m.named[cmp.Or(name, DefaultPool)]; p != nil {
+	named := m.current().named
+	if p := named[cmp.Or(name, DefaultPool)]; p != nil {
 		return p, nil
 	}
-	return nil, fmt.Errorf("pool %.80q: %w; the pools are %q", name, ErrNotFound, slices.Sorted(maps.Keys(m.named)))
+	return nil, fmt.Errorf("pool %.80q: %w; the pools are %q", name, ErrNotFound, slices.Sorted(maps.Keys(named)))
 }
 
 // Pools returns every pool: named ones by name, and those made on demand by image.
@@ -119,7 +152,7 @@ func (m *Manager) Pools() map[string]*Pool {
 		}
 	}
 	m.mu.Unlock()
-	for name, p := range m.named {
+	for name, p := range m.current().named {
 		if other := pools[name]; other != nil {
 			pools[name+":latest"] = other // an image that is spelled like a pool
 		}
@@ -130,34 +163,6 @@ func (m *Manager) Pools() map[string]*Pool {
 
 // Size returns the number of containers, of pools and workspaces together, and
 // the limit on it, which is -1 for none.
-func (m *Manager) Size() (containers, limit int) { return m.queue.Used(), max(m.config.MaxSize, -1) }
-
-// Close saves every running workspace and closes the pools. The workspaces'
-// containers go on, with their background processes, for the next Manager to
-// reconnect to; [Workspace.Stop] is what ends one. Close can be repeated.
-func (m *Manager) Close() error { return m.close() }
-
-func (m *Manager) closeNow() error {
-	m.mu.Lock()
-	m.stop()
-	m.mu.Unlock()
-	m.background.Wait()
-	pools := slices.Collect(maps.Values(m.Pools()))
-	for _, p := range pools {
-		p.drain()
-	}
-	if m.queue != nil {
-		m.queue.Close(ErrClosed)
-	}
-
-	errs := make([]error, len(pools)+1)
-	if m.registry != nil {
-		errs[len(pools)] = m.registry.Close() // first, since it reaches the engine through the pools
-	}
-	var closing sync.WaitGroup
-	for i, p := range pools {
-		closing.Go(func() { errs[i] = p.Close() })
-	}
-	closing.Wait()
-	return errors.Join(errs...)
+func (m *Manager) Size() (containers, limit int) {
+	return m.queue.Used(), max(m.current().config.MaxSize, -1)
 }

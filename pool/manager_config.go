@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -103,7 +104,9 @@ func (c ManagerConfig) withDefaults() (ManagerConfig, error) {
 		if c.StateDir != "" {
 			config.Spec.Storage = cmp.Or(config.Spec.Storage, container.StorageDisk)
 			config.Spec.Memory = cmp.Or(config.Spec.Memory, 2<<30)
-			config.Policy.DenyMounts = append([]string{c.StateDir}, config.Policy.DenyMounts...)
+			if !slices.Contains(config.Policy.DenyMounts, c.StateDir) { // as it does in what Pool.Config returns
+				config.Policy.DenyMounts = append([]string{c.StateDir}, config.Policy.DenyMounts...)
+			}
 		}
 		if config.Spec.Storage == container.StorageDisk && c.MaxSavedBytes != container.DefaultDiskSize {
 			config.Spec.WorkdirSize = cmp.Or(config.Spec.WorkdirSize, c.MaxSavedBytes)
@@ -117,9 +120,13 @@ func (c ManagerConfig) withDefaults() (ManagerConfig, error) {
 }
 
 func (c ManagerConfig) workspaces() workspace.Config {
-	return workspace.Config{
-		StateDir: c.StateDir, Shared: c.SharedState, MaxWorkspaces: c.MaxWorkspaces, MaxSnapshots: c.MaxSnapshots, MaxSavedBytes: c.MaxSavedBytes,
+	return workspace.Config{StateDir: c.StateDir, Shared: c.SharedState, Limits: c.limits(), Logger: c.Logger}
+}
+
+func (c ManagerConfig) limits() workspace.Limits {
+	return workspace.Limits{
+		MaxWorkspaces: c.MaxWorkspaces, MaxSnapshots: c.MaxSnapshots, MaxSavedBytes: c.MaxSavedBytes,
 		Retention: c.Retention, IdleTimeout: c.IdleTimeout, MaxLifetime: c.MaxLifetime,
-		QuietTime: c.QuietTime, CheckpointInterval: c.CheckpointInterval, Logger: c.Logger,
+		QuietTime: c.QuietTime, CheckpointInterval: c.CheckpointInterval,
 	}
 }

@@ -19,8 +19,8 @@ func (m *Manager) Workspace(ctx context.Context, name string, options WorkspaceO
 	if m.registry == nil {
 		return nil, errNoState
 	}
-	options.Temporary = options.Temporary || m.config.Ephemeral
-	return m.wrap(m.registry.Get(ctx, name, workspace.Options(options)))
+	options.Temporary = options.Temporary || m.current().config.Ephemeral
+	return m.wrap(counted(m, func() (*workspace.Workspace, error) { return m.registry.Get(ctx, name, workspace.Options(options)) }))
 }
 
 // Lookup returns an existing workspace, and does not start it.
@@ -74,7 +74,7 @@ func (m *Manager) ExportSnapshot(ctx context.Context, name string, to io.Writer)
 	if m.registry == nil {
 		return errNoState
 	}
-	return m.registry.ExportSnapshot(ctx, name, to)
+	return m.count(func() error { return m.registry.ExportSnapshot(ctx, name, to) })
 }
 
 // DeleteSnapshot removes a snapshot. Workspaces made from it keep their files.
@@ -82,5 +82,5 @@ func (m *Manager) DeleteSnapshot(name string) error {
 	if m.registry == nil {
 		return errNoState
 	}
-	return m.registry.DeleteSnapshot(name)
+	return m.count(func() error { return m.registry.DeleteSnapshot(name) })
 }

@@ -17,7 +17,8 @@ import (
 // member is a container of the pool.
 type member struct {
 	*container.Container
-	retireAt time.Time // zero for never
+	generation *generation
+	retireAt   time.Time // zero for never
 
 	// These belong to whoever has taken it.
 	uses     int
@@ -31,6 +32,8 @@ type member struct {
 type resource = puddle.Resource[*member]
 
 func (m *member) tooOld(now time.Time) bool { return !m.retireAt.IsZero() && !now.Before(m.retireAt) }
+
+func (p *Pool) isOutdated(m *member) bool { return m.generation != p.current().generation }
 
 // start fills a slot that the group has set aside.
 func (p *Pool) start() error {
@@ -67,26 +70,31 @@ func (p *Pool) startSpare(outcome chan<- error) bool {
 
 // startMember is puddle's constructor.
 func (p *Pool) startMember(ctx context.Context) (*member, error) {
-	begun := time.Now()
-	c, err := p.template.Start(ctx)
-	if err != nil {
+	begun, g := time.Now(), p.hold()
+	c, started := ctx.Value(startedKey{}).(*container.Container)
+	for !started {
+		var err error
+		if c, err = g.template.Start(ctx); err == nil {
+			break
+		}
+		if p.release(g); g != p.current().generation && ctx.Err() == nil { // the update may have mended that
+			g = p.hold()
+			continue
+		}
 		if ctx.Err() == nil {
 			p.createFailed(err)
 		}
 		return nil, err
 	}
-	m := &member{Container: c, answered: time.Now(), idleSince: time.Now()}
-	if life := p.config.MaxLifetime; life > 0 {
+	m := &member{Container: c, generation: g, answered: time.Now(), idleSince: time.Now()}
+	if life := p.current().MaxLifetime; life > 0 {
 		m.retireAt = m.answered.Add(life - rand.N(life/10+1))
 	}
-	p.config.Logger.Debug().Str("container", c.ID()).Dur("took", time.Since(begun)).Msg("container started")
+	p.current().Logger.Debug().Str("container", c.ID()).Dur("took", time.Since(begun)).Msg("container started")
 
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.first == nil {
-		p.first = &measurement{c.Boundary(), c.Gaps(), (*sandbox.Container)(c).Template()}
-		p.warnOfGaps(p.first)
-	}
+	p.measure(g, c)
 	p.members[m] = struct{}{}
 	p.stats.Created++
 	p.sweepDue = p.unswept
@@ -98,12 +106,18 @@ func (p *Pool) startMember(ctx context.Context) (*member, error) {
 	return m, nil
 }
 
-func (p *Pool) warnOfGaps(first *measurement) {
+// measure notes a generation's first container. It needs p.mu.
+func (p *Pool) measure(g *generation, c *container.Container) {
+	if g.first.template != nil {
+		return
+	}
+	g.first = measurement{c.Boundary(), c.Gaps(), (*sandbox.Container)(c).Template()}
+	first := g.first
 	if !first.boundary.Isolated {
-		p.config.Logger.Warn().Str("engine", p.Info().Engine).Msg("this engine isolates nothing: commands run on this machine, as you, with no limits")
+		p.current().Logger.Warn().Str("engine", p.Info().Engine).Msg("this engine isolates nothing: commands run on this machine, as you, with no limits")
 	}
 	for _, gap := range first.gaps {
-		p.config.Logger.Warn().Str("gap", gap.Name).Str("want", gap.Want).Str("got", gap.Got).Msg("part of the boundary is missing, and waived")
+		p.current().Logger.Warn().Str("gap", gap.Name).Str("want", gap.Want).Str("got", gap.Got).Msg("part of the boundary is missing, and waived")
 	}
 }
 
@@ -112,7 +126,7 @@ func (p *Pool) createFailed(err error) {
 	if last := p.Stats().CreateErr; last != nil && last.Error() == err.Error() {
 		level = zerolog.DebugLevel // an outage is worth one warning, not one a try
 	}
-	p.config.Logger.WithLevel(level).Err(err).Msg("a container failed to start")
+	p.current().Logger.WithLevel(level).Err(err).Msg("a container failed to start")
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.stats.CreateFailures++
@@ -161,16 +175,21 @@ func (p *Pool) remove(m *member) {
 	if m.cause == "" { // puddle itself is closing
 		p.group.Discard()
 	}
-	cause, begun := cmp.Or(m.cause, CauseClosed), time.Now()
-	err := m.Close()
-	took := time.Since(begun)
-	defer p.wakeUp()
-	defer p.group.Removed(took) // last, so that it is counted as destroyed once its slot is free
+	begun := time.Now()
+	p.closeMember(m)
+	p.group.Removed(time.Since(begun)) // last, so that it is counted as destroyed once its slot is free
+	p.wakeUp()
+}
+
+// closeMember leaves the container's slot taken.
+func (p *Pool) closeMember(m *member) {
+	defer p.release(m.generation)
+	cause, err := cmp.Or(m.cause, CauseClosed), m.Close()
 	level := zerolog.InfoLevel
 	if cause == CauseLost || err != nil {
 		level = zerolog.WarnLevel
 	}
-	p.config.Logger.WithLevel(level).Str("container", m.ID()).Str("cause", string(cause)).AnErr("detail", m.detail).Err(err).Msg("container destroyed")
+	p.current().Logger.WithLevel(level).Str("container", m.ID()).Str("cause", string(cause)).AnErr("detail", m.detail).Err(err).Msg("container destroyed")
 
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -40,6 +40,8 @@ type demand struct {
 	ready chan struct{}
 	pool  *Pool // set under Manager.mu, before ready is closed
 	err   error
+	// allowed means that AllowImages covered it. If not, a workspace has brought its own image.
+	allowed bool
 }
 
 // PoolFor returns a pool of the image: the default pool if that is its image,
@@ -48,7 +50,7 @@ type demand struct {
 // The Manager forgets such a pool once it is unused. Its Acquire, Run and Ping
 // then go to a new one.
 func (m *Manager) PoolFor(ctx context.Context, image string) (*Pool, error) {
-	if p := m.named[DefaultPool]; image == p.Info().Spec.Image || image == p.config.Spec.Image {
+	if p := m.current().named[DefaultPool]; image == p.Info().Spec.Image || image == p.current().Spec.Image {
 		return p, nil
 	}
 	if err := m.checkOnDemand(image); err != nil {
@@ -58,10 +60,10 @@ func (m *Manager) PoolFor(ctx context.Context, image string) (*Pool, error) {
 }
 
 func (m *Manager) checkOnDemand(image string) error {
-	if len(m.config.AllowImages) == 0 {
+	if len(m.current().config.AllowImages) == 0 {
 		return fmt.Errorf("%w: image %.200q: no image is allowed on demand; see --allow-image", security.ErrRefused, image)
 	}
-	return security.Policy{AllowImages: m.config.AllowImages}.CheckImage(image)
+	return security.Policy{AllowImages: m.current().config.AllowImages}.CheckImage(image)
 }
 
 func (m *Manager) poolOnDemand(ctx context.Context, v variant) (*Pool, error) {
@@ -101,11 +103,16 @@ func (m *Manager) demand(v variant) (*demand, error) {
 	case len(m.onDemand) >= maxOnDemand && !m.forgetLeastUsed(0):
 		return nil, fmt.Errorf("%w: %d images have a pool on demand, and all are in use", ErrLimit, maxOnDemand)
 	}
-	d := &demand{ready: make(chan struct{})}
+	s := m.current()
+	if s.named[v.pool] == nil {
+		return nil, fmt.Errorf("pool %s: %w", v.pool, ErrNotFound)
+	}
+	config := s.poolConfig(v.String(), v.config(s.config.Pools[v.pool]))
+	d := &demand{ready: make(chan struct{}), allowed: m.checkOnDemand(v.image) == nil}
 	m.onDemand[v] = d
 	m.background.Go(func() {
 		defer close(d.ready)
-		p, err := m.preparePool(m.open, v.String(), v.config(m.config.Pools[v.pool]))
+		p, err := m.prepareNamed(m.open, v.String(), config)
 		if err == nil {
 			p.join(m.queue)
 			p.background.Go(p.maintain)
@@ -114,7 +121,10 @@ func (m *Manager) demand(v variant) (*demand, error) {
 		}
 		m.mu.Lock()
 		defer m.mu.Unlock()
-		if d.pool, d.err = p, err; err != nil {
+		switch d.pool, d.err = p, err; {
+		case m.onDemand[v] != d && err == nil: // an update has come between
+			m.retire(p, m.successorOf(v, d))
+		case m.onDemand[v] == d && err != nil:
 			delete(m.onDemand, v)
 		}
 	})
@@ -123,18 +133,19 @@ func (m *Manager) demand(v variant) (*demand, error) {
 
 // forgetIdlePools lets go of the images that are no longer asked for, until the Manager closes.
 func (m *Manager) forgetIdlePools() {
-	idle := m.named[DefaultPool].config.IdleTimeout
-	if idle <= 0 {
-		return
-	}
-	for tick := time.Tick(max(idle/4, 10*time.Millisecond)); ; {
+	for {
+		idle := m.current().named[DefaultPool].current().IdleTimeout
+		wait := time.Minute // in case an update sets one
+		if idle > 0 {
+			wait = max(idle/4, 10*time.Millisecond)
+		}
 		select {
-		case <-tick:
+		case <-time.After(wait):
 		case <-m.open.Done():
 			return
 		}
 		m.mu.Lock()
-		for m.open.Err() == nil && m.forgetLeastUsed(idle) {
+		for idle > 0 && m.open.Err() == nil && m.forgetLeastUsed(idle) {
 		}
 		m.mu.Unlock()
 	}
@@ -158,11 +169,21 @@ func (m *Manager) forgetLeastUsed(idle time.Duration) bool {
 		if found == nil {
 			return false
 		}
-		if found.forget(func(ctx context.Context) (*Pool, error) { return m.poolOnDemand(ctx, oldest) }) {
+		if found.forget(m.successorOf(oldest, m.onDemand[oldest])) {
 			delete(m.onDemand, oldest)
 			m.background.Go(func() { _ = found.Close() }) // it logs a container that it cannot remove
 			return true
 		}
+	}
+}
+
+// successorOf finds the pool that takes a forgotten one's place. An update may have taken its image off the list.
+func (m *Manager) successorOf(v variant, d *demand) func(context.Context) (*Pool, error) {
+	return func(ctx context.Context) (*Pool, error) {
+		if err := m.checkOnDemand(v.image); err != nil && d.allowed {
+			return nil, err
+		}
+		return m.poolOnDemand(ctx, v)
 	}
 }
 
@@ -186,7 +207,7 @@ func (p *Pool) forget(successor func(context.Context) (*Pool, error)) bool {
 // enter returns p or its successor, which is not forgotten before a call of leave.
 func (p *Pool) enter(ctx context.Context) (*Pool, error) {
 	p.mu.Lock()
-	open, successor := p.open.Err() == nil, p.successor
+	open, successor := p.open.Err() == nil && p.successor == nil, p.successor
 	if open {
 		p.users++
 	}
@@ -200,6 +221,14 @@ func (p *Pool) enter(ctx context.Context) (*Pool, error) {
 	p, err := successor(ctx)
 	if err != nil {
 		return nil, err
+	}
+	return p.enter(ctx)
+}
+
+// enterAsCaller is enter for a new call, which a manager that shuts down refuses.
+func (p *Pool) enterAsCaller(ctx context.Context) (*Pool, error) {
+	if p.managerRefusing != nil && p.managerRefusing.Load() {
+		return nil, ErrClosed
 	}
 	return p.enter(ctx)
 }

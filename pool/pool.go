@@ -6,13 +6,14 @@ import (
 	"fmt"
 	"math"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/puddle/v2"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/warmpool/warmpool/container"
 	"github.com/warmpool/warmpool/internal/capacity"
-	"github.com/warmpool/warmpool/internal/sandbox"
 	"github.com/warmpool/warmpool/security"
 )
 
@@ -26,8 +27,11 @@ const (
 
 // Pool lends out identical containers. It is safe for concurrent use.
 type Pool struct {
-	config   Config
-	template *container.Template
+	settings atomic.Pointer[settings] // stored under mu
+	updating *semaphore.Weighted
+	// These are set if a Manager owns the pool. A pointer to that would link workspaces into every program.
+	updateInManager func(context.Context, Config) error
+	managerRefusing *atomic.Bool
 
 	// group decides who gets a container, and when one starts or is evicted. Only
 	// then is containers asked, which therefore never waits and never starts one.
@@ -44,35 +48,31 @@ type Pool struct {
 	close       func() error
 
 	// mu is never held across a call to a container or a lease. It comes before the group's lock.
-	mu        sync.Mutex
-	first     *measurement // nil until a container has started
-	members   map[*member]struct{}
-	leases    map[*Lease]struct{}
-	drained   chan struct{} // closed when the pool no longer lends and has no lease out
-	failures  int           // starts that failed in a row
-	retryAt   time.Time     // no refill starts before this
-	restoring int           // workspaces that are being given one of its containers
-	unswept   bool          // a removal has failed since the last prune
-	sweepDue  bool          // and a container has started since, so the engine is back
-	removeErr error         // the first failure to remove a container while closing
-	stats     Stats
+	mu          sync.Mutex
+	generations map[*generation]struct{}
+	maintained  chan struct{} // if WaitReady has set it, maintain closes it after its next look
+	acquiring   int           // callers who wait for a container
+	members     map[*member]struct{}
+	leases      map[*Lease]struct{}
+	drained     chan struct{} // closed when the pool no longer lends and has no lease out
+	failures    int           // starts that failed in a row
+	retryAt     time.Time     // no refill starts before this
+	restoring   int           // workspaces that are being given one of its containers
+	unswept     bool          // a removal has failed since the last prune
+	sweepDue    bool          // and a container has started since, so the engine is back
+	removeErr   error         // the first failure to remove a container while closing
+	stats       Stats
 
 	// users counts the callers in Acquire, the leases, and the workspaces that run
 	// in its containers. A Manager may forget a pool on demand that has none.
 	users     int
 	usedAt    time.Time
-	successor func(context.Context) (*Pool, error) // set once it is forgotten
-}
-
-// measurement is what a pool learns from its first container.
-type measurement struct {
-	boundary security.Boundary
-	gaps     []security.Gap
-	template *sandbox.Template
+	successor func(context.Context) (*Pool, error) // set once it is forgotten or retired
 }
 
 // New returns a pool once its first container is running and has the boundary
-// that was asked for. ctx covers only that; call [Pool.Close] when done.
+// that was asked for; [Pool.WaitReady] waits for the others. ctx covers only this call.
+// Call [Pool.Close] when done.
 func New(ctx context.Context, config Config) (*Pool, error) {
 	p, err := prepare(ctx, config)
 	if err != nil {
@@ -88,30 +88,22 @@ func New(ctx context.Context, config Config) (*Pool, error) {
 
 // prepare returns a pool that has no container yet, and must join a queue.
 func prepare(ctx context.Context, config Config) (*Pool, error) {
-	config, err := config.withDefaults()
+	s, err := newSettings(ctx, config)
 	if err != nil {
 		return nil, err
 	}
-	template, err := container.Prepare(ctx, config.Engine, config.Spec, container.Options{
-		Policy: config.Policy, OnPull: config.OnPull, BuildOutput: config.BuildOutput, PreloadOptional: config.onDemand, Logger: config.Logger,
-	})
-	if err != nil {
-		return nil, err
-	}
-	if config.MaxSize == 0 {
-		config.MaxSize = defaultMaxSize(template.Info(), config.MinIdle)
-	}
-
+	template := s.template
 	starts := maxStarting
 	if template.Info().Cluster {
 		starts = maxStartingOnACluster
 	}
 	p := &Pool{
-		config: config, template: template,
+		updating: semaphore.NewWeighted(1), generations: map[*generation]struct{}{s.generation: {}},
 		starting: make(chan struct{}, starts), wake: make(chan struct{}, 1), drained: make(chan struct{}),
 		members: map[*member]struct{}{}, leases: map[*Lease]struct{}{},
 		stats: Stats{Destroyed: map[Cause]int64{}}, usedAt: time.Now(),
 	}
+	p.settings.Store(s)
 	p.open, p.stopLending = context.WithCancel(context.Background())
 	p.close = sync.OnceValue(p.closeNow)
 	p.containers, err = puddle.NewPool(&puddle.Config[*member]{Constructor: p.startMember, Destructor: p.remove, MaxSize: math.MaxInt32})
@@ -122,7 +114,7 @@ func prepare(ctx context.Context, config Config) (*Pool, error) {
 }
 
 func (p *Pool) join(queue *capacity.Queue) {
-	p.group = queue.NewGroup(p.config.MaxSize, capacity.Hooks{
+	p.group = queue.NewGroup(p.current().MaxSize, capacity.Hooks{
 		Start: func() { p.background.Go(func() { _ = p.start() }) }, // the group passes the error on
 		Evict: func() { p.background.Go(p.evict) },
 	})
@@ -133,28 +125,19 @@ func (p *Pool) warmUp(ctx context.Context) error {
 	if p.measured().template != nil {
 		return nil
 	}
-	r, err := p.acquire(ctx)
+	r, err := p.acquire(ctx, p.current().AcquireTimeout)
 	if err == nil {
 		p.park(r)
 	}
 	return err
 }
 
-func (p *Pool) measured() measurement {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.first == nil {
-		return measurement{}
-	}
-	return *p.first
-}
-
 // Config returns the pool's configuration, with its defaults filled in; those of
 // its Spec are in [Pool.Info]. Its maps and slices must not be changed.
-func (p *Pool) Config() Config { return p.config }
+func (p *Pool) Config() Config { return p.current().Config }
 
 // Info describes the engine and the image.
-func (p *Pool) Info() container.Info { return p.template.Info() }
+func (p *Pool) Info() container.Info { return p.current().template.Info() }
 
 // Boundary returns what was measured inside the first container. Every later
 // one is measured too, and held to the same Spec.
@@ -176,76 +159,31 @@ func (p *Pool) Run(ctx context.Context, cmd container.Cmd) (container.Result, er
 	return lease.Exec(ctx, cmd)
 }
 
-// Ping reports whether the pool can serve, for a readiness probe. It asks one
-// running container, lent or not, so a pool that is merely busy is ready. If
-// there is none, it starts one in a free slot, or else asks the engine. It never
-// waits for a slot, and evicts nothing.
-func (p *Pool) Ping(ctx context.Context) error {
-	p, err := p.enter(ctx)
-	if err != nil {
-		return err
-	}
-	defer p.leave()
-	if m := p.anyMember(); m != nil && (m.Ping(ctx) == nil || ctx.Err() != nil) {
-		return ctx.Err()
-	}
-	started := make(chan error, 1)
-	if p.group.Stats().Starting > 0 || !p.startSpare(started) {
-		return p.pingEngine(ctx)
-	}
-	select {
-	case err := <-started:
-		return err
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
-// pingEngine also fails while containers fail to start.
-func (p *Pool) pingEngine(ctx context.Context) error {
-	if template := p.measured().template; template != nil {
-		if err := template.Driver().Ping(ctx); err != nil {
-			return err
-		}
-	}
-	if p.group.Stats().Starting > 0 {
-		return p.Stats().CreateErr
-	}
-	return nil
-}
-
-func (p *Pool) anyMember() *member {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for m := range p.members {
-		if m.Err() == nil {
-			return m
-		}
-	}
-	return nil
-}
-
 // Shutdown stops lending, and waits until every lease is released or ctx ends.
 // The processes of the leases that are still out then get SIGTERM and five
 // seconds to exit. It then closes the pool, and returns ctx's error if it had
 // to end a lease.
 func (p *Pool) Shutdown(ctx context.Context) error {
 	p.drain()
+	return errors.Join(p.awaitLeases(ctx), p.Close())
+}
+
+// awaitLeases follows drain. It returns ctx's error if it has sent SIGTERM.
+func (p *Pool) awaitLeases(ctx context.Context) error {
 	select {
 	case <-p.drained:
-		return p.Close()
 	case <-ctx.Done():
 	}
 	leases := p.leasesOut()
 	if len(leases) == 0 {
-		return p.Close()
+		return nil
 	}
 	var graces sync.WaitGroup
 	for _, lease := range leases {
 		graces.Go(func() { lease.terminate(shutdownGrace) })
 	}
 	graces.Wait()
-	return errors.Join(ctx.Err(), p.Close())
+	return ctx.Err()
 }
 
 // Close ends every lease and wakes every waiting caller with [ErrClosed], and
@@ -261,7 +199,7 @@ func (p *Pool) closeNow() error {
 	p.containers.Close()
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return errors.Join(p.removeErr, p.template.Close())
+	return errors.Join(p.removeErr, p.closeGenerations())
 }
 
 // drain stops lending. It holds mu, so no lease is registered afterwards.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/warmpool/warmpool/container"
+	"github.com/warmpool/warmpool/internal/sandbox"
 	"github.com/warmpool/warmpool/internal/sandbox/driver"
 	"github.com/warmpool/warmpool/internal/workspace"
 )
@@ -65,9 +66,13 @@ func prune(ctx context.Context, d driver.Driver, deleted []string) (pruned Prune
 func (p *Pool) prune() {
 	ctx, cancel := context.WithTimeout(p.open, time.Minute)
 	defer cancel()
-	pruned, err := prune(ctx, p.measured().template.Driver(), nil)
+	var pruned Pruned
+	err := p.withTemplate(func(t *sandbox.Template) (err error) {
+		pruned, err = prune(ctx, t.Driver(), nil)
+		return err
+	})
 	if pruned.Containers+pruned.Volumes+pruned.Workspaces > 0 || err != nil && p.open.Err() == nil {
-		p.config.Logger.Info().Err(err).Int("containers", pruned.Containers).Int("volumes", pruned.Volumes).
+		p.current().Logger.Info().Err(err).Int("containers", pruned.Containers).Int("volumes", pruned.Volumes).
 			Int("workspaces", pruned.Workspaces).Msg("pruned leftovers")
 	}
 }

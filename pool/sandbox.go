@@ -13,6 +13,7 @@ import (
 // processes and the files of one container. It may gain methods.
 type Sandbox interface {
 	Exec(ctx context.Context, cmd container.Cmd) (container.Result, error)
+	Spawn(ctx context.Context, cmd container.Cmd) (*container.Child, error)
 	Start(ctx context.Context, cmd container.Cmd) (container.Process, error)
 	Processes(ctx context.Context) ([]container.Process, error)
 	Output(ctx context.Context, id int, offset int64, wait bool) (container.Output, error)
@@ -24,10 +25,14 @@ type Sandbox interface {
 
 	ReadFile(ctx context.Context, name string) ([]byte, error)
 	ReadTo(ctx context.Context, name string, w io.Writer) error
+	ReadRange(ctx context.Context, name string, offset, length int64, w io.Writer) (fs.FileInfo, error)
 	WriteFile(ctx context.Context, name string, data []byte, perm fs.FileMode) error
 	WriteFrom(ctx context.Context, name string, r io.Reader, perm fs.FileMode) error
 	Stat(ctx context.Context, name string) (fs.FileInfo, error)
+	Lstat(ctx context.Context, name string) (fs.FileInfo, error)
+	ReadLink(ctx context.Context, name string) (string, error)
 	ReadDir(ctx context.Context, name string) ([]fs.DirEntry, error)
+	Rename(ctx context.Context, oldName, newName string) error
 	MkdirAll(ctx context.Context, name string, perm fs.FileMode) error
 	Remove(ctx context.Context, name string) error
 	RemoveAll(ctx context.Context, name string) error
@@ -35,6 +40,7 @@ type Sandbox interface {
 	CopyOut(ctx context.Context, dir, hostDir string) error
 	WriteTar(ctx context.Context, dir string, r io.Reader) error
 	ReadTar(ctx context.Context, dir string, w io.Writer) error
+	FS(ctx context.Context) fs.FS
 }
 
 var (
@@ -46,13 +52,23 @@ var (
 type calls struct{ holder holder }
 
 // Exec runs a command. See [container.Container.Exec].
-func (c calls) Exec(ctx context.Context, cmd container.Cmd) (container.Result, error) {
-	res, err := command(ctx, c, func(ctx context.Context, on *container.Container) (container.Result, error) {
+func (c calls) Exec(ctx context.Context, cmd container.Cmd) (res container.Result, err error) {
+	if tracer := c.holder.tracer(); tracer != nil {
+		ctx = tracer.TraceExecStart(ctx, TraceExecStartData{Cmd: cmd})
+		defer func() { tracer.TraceExecEnd(ctx, TraceExecEndData{Result: res, Err: err}) }()
+	}
+	res, err = command(ctx, c, func(ctx context.Context, on *container.Container) (container.Result, error) {
 		return on.Exec(ctx, c.holder.complete(cmd))
 	})
-	c.holder.logger().Info().Str("container", res.ContainerID).Str("status", string(res.Status)).
+	c.holder.logger(ctx).Info().Str("container", res.ContainerID).Str("status", string(res.Status)).
 		Int("exit_code", res.ExitCode).Dur("took", res.Duration).Err(err).Msg("command ended")
 	return res, err
+}
+
+// Spawn starts a command to talk to. See [container.Container.Spawn]. It is a call in
+// progress until it has ended, so wait for it before you release a lease.
+func (c calls) Spawn(ctx context.Context, cmd container.Cmd) (*container.Child, error) {
+	return container.Spawn(ctx, c.Exec, cmd)
 }
 
 // Start runs a command in the background. See [container.Container.Start].
@@ -71,7 +87,7 @@ func (c calls) start(ctx context.Context, cmd container.Cmd, started func(contai
 		}
 		return p, err
 	})
-	c.holder.logger().Info().Int("process", p.ID).Err(err).Msg("background command started")
+	c.holder.logger(ctx).Info().Int("process", p.ID).Err(err).Msg("background command started")
 	return p, err
 }
 
@@ -113,79 +129,4 @@ func (c calls) Forward(ctx context.Context, port int, in io.Reader, out io.Write
 // Boundary returns what was measured inside the container when it started.
 func (c calls) Boundary(ctx context.Context) (security.Boundary, error) {
 	return ask(ctx, c, func(_ context.Context, on *container.Container) (security.Boundary, error) { return on.Boundary(), nil })
-}
-
-// ReadFile returns a file of up to [container.MaxReadFile] bytes. See
-// [container.Container.ReadFile] for what all file operations have in common.
-func (c calls) ReadFile(ctx context.Context, name string) ([]byte, error) {
-	data, err := ask(ctx, c, func(ctx context.Context, on *container.Container) ([]byte, error) { return on.ReadFile(ctx, name) })
-	return data, pathError("read", name, err)
-}
-
-// ReadTo copies a file of any size to w.
-func (c calls) ReadTo(ctx context.Context, name string, w io.Writer) error {
-	return c.fileCall(ctx, "read", name, func(ctx context.Context, on *container.Container) error { return on.ReadTo(ctx, name, w) })
-}
-
-// WriteFile creates or replaces a file, and creates its parents.
-// See [container.Container.WriteFile].
-func (c calls) WriteFile(ctx context.Context, name string, data []byte, perm fs.FileMode) error {
-	return c.fileCall(ctx, "write", name, func(ctx context.Context, on *container.Container) error { return on.WriteFile(ctx, name, data, perm) })
-}
-
-// WriteFrom is like WriteFile with the contents of r, of any size.
-func (c calls) WriteFrom(ctx context.Context, name string, r io.Reader, perm fs.FileMode) error {
-	return c.fileCall(ctx, "write", name, func(ctx context.Context, on *container.Container) error { return on.WriteFrom(ctx, name, r, perm) })
-}
-
-// Stat describes a file.
-func (c calls) Stat(ctx context.Context, name string) (fs.FileInfo, error) {
-	info, err := ask(ctx, c, func(ctx context.Context, on *container.Container) (fs.FileInfo, error) { return on.Stat(ctx, name) })
-	return info, pathError("stat", name, err)
-}
-
-// ReadDir lists a folder, sorted by name. See [container.Container.ReadDir].
-func (c calls) ReadDir(ctx context.Context, name string) ([]fs.DirEntry, error) {
-	entries, err := ask(ctx, c, func(ctx context.Context, on *container.Container) ([]fs.DirEntry, error) {
-		return on.ReadDir(ctx, name)
-	})
-	return entries, pathError("list", name, err)
-}
-
-// MkdirAll creates a folder and its parents.
-func (c calls) MkdirAll(ctx context.Context, name string, perm fs.FileMode) error {
-	return c.fileCall(ctx, "mkdir", name, func(ctx context.Context, on *container.Container) error { return on.MkdirAll(ctx, name, perm) })
-}
-
-// Remove removes a file, a link or an empty folder.
-func (c calls) Remove(ctx context.Context, name string) error {
-	return c.fileCall(ctx, "remove", name, func(ctx context.Context, on *container.Container) error { return on.Remove(ctx, name) })
-}
-
-// RemoveAll removes name and all below it. A missing name is no error.
-func (c calls) RemoveAll(ctx context.Context, name string) error {
-	return c.fileCall(ctx, "removeall", name, func(ctx context.Context, on *container.Container) error { return on.RemoveAll(ctx, name) })
-}
-
-// CopyIn copies the contents of the host's folder hostDir into dir.
-// See [container.Container.CopyIn].
-func (c calls) CopyIn(ctx context.Context, dir, hostDir string) error {
-	return c.fileCall(ctx, "unpack", dir, func(ctx context.Context, on *container.Container) error { return on.CopyIn(ctx, dir, hostDir) })
-}
-
-// CopyOut copies the contents of dir into the host's folder hostDir.
-// See [container.Container.CopyOut].
-func (c calls) CopyOut(ctx context.Context, dir, hostDir string) error {
-	return c.fileCall(ctx, "pack", dir, func(ctx context.Context, on *container.Container) error { return on.CopyOut(ctx, dir, hostDir) })
-}
-
-// WriteTar unpacks a tar archive into dir, as CopyIn does a folder.
-func (c calls) WriteTar(ctx context.Context, dir string, r io.Reader) error {
-	return c.fileCall(ctx, "unpack", dir, func(ctx context.Context, on *container.Container) error { return on.WriteTar(ctx, dir, r) })
-}
-
-// ReadTar writes the contents of dir to w as a tar archive.
-// See [container.Container.ReadTar].
-func (c calls) ReadTar(ctx context.Context, dir string, w io.Writer) error {
-	return c.fileCall(ctx, "pack", dir, func(ctx context.Context, on *container.Container) error { return on.ReadTar(ctx, dir, w) })
 }

@@ -1,6 +1,9 @@
 package pool
 
-import "maps"
+import (
+	"maps"
+	"time"
+)
 
 // Cause says why a container was destroyed.
 type Cause string
@@ -15,7 +18,8 @@ const (
 	CauseDiscarded     Cause = "discarded"      // Lease.Discard
 	CauseLeaseIdle     Cause = "lease_idle"     // Config.LeaseIdleTimeout
 	CauseLeaseLifetime Cause = "lease_lifetime" // Config.LeaseLifetime
-	CauseEvicted       Cause = "evicted"        // it was idle, and its Manager needed the slot
+	CauseEvicted       Cause = "evicted"        // it was idle, and its slot was needed or taken away
+	CauseUpdated       Cause = "updated"        // Pool.Update has changed the containers
 	CauseClosed        Cause = "closed"         // the pool was closed
 )
 
@@ -31,6 +35,10 @@ type Stats struct {
 	// Totals since New. A container counts as destroyed once it is gone.
 	Acquired, Created, CreateFailures int64
 	Destroyed                         map[Cause]int64
+	// Refused counts the calls of Acquire and TryAcquire that have ended with [ErrExhausted].
+	Refused int64
+	// WaitTime is the time that all such calls have taken, whatever their outcome.
+	WaitTime time.Duration
 
 	// CreateErr is why the last container failed to start, or nil if it started.
 	CreateErr error
@@ -45,6 +53,6 @@ func (p *Pool) Stats() Stats {
 	s.Destroyed = maps.Clone(s.Destroyed)
 	s.Size, s.Idle, s.Leased = counts.Size, int(p.containers.Stat().IdleResources()), len(p.leases)
 	s.Waiting = counts.Waiting
-	s.MaxSize = max(p.config.MaxSize, -1)
+	s.MaxSize = max(p.current().MaxSize, -1)
 	return s
 }

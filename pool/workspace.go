@@ -80,23 +80,33 @@ func (w *Workspace) Notice() string { return w.life.Notice() }
 
 // KeepAlive counts as a call: it starts the workspace if it is stopped, and
 // puts off its idle timeout.
-func (w *Workspace) KeepAlive(ctx context.Context) error { return w.life.KeepAlive(ctx) }
+func (w *Workspace) KeepAlive(ctx context.Context) error {
+	return w.manager.count(func() error { return w.life.KeepAlive(ctx) })
+}
 
 // Stop saves the workspace, ends its processes, saves what they last wrote, and
 // destroys its container. Calls in progress end with [ErrStopped]. If the first save
 // fails, the processes stay, and if either does, the container.
-func (w *Workspace) Stop(ctx context.Context) error { return w.life.Stop(ctx) }
+func (w *Workspace) Stop(ctx context.Context) error {
+	return w.manager.count(func() error { return w.life.Stop(ctx) })
+}
 
 // Resume starts the workspace. It unpauses a paused container, and if the workspace
 // is lost it goes on from the last save. It never gives up a container that may
 // still exist.
-func (w *Workspace) Resume(ctx context.Context) error { return w.life.Resume(ctx, false) }
+func (w *Workspace) Resume(ctx context.Context) error {
+	return w.manager.count(func() error { return w.life.Resume(ctx, false) })
+}
 
 // ForceResume is Resume, but it removes a container that stays out of reach. Unless
 // the files outlive their container, the workspace goes back to its last save.
 // The engine itself must answer.
-func (w *Workspace) ForceResume(ctx context.Context) error { return w.life.Resume(ctx, true) }
+func (w *Workspace) ForceResume(ctx context.Context) error {
+	return w.manager.count(func() error { return w.life.Resume(ctx, true) })
+}
 
 // Delete destroys the workspace's container and its files, for good. If it fails,
 // nothing is removed, now or later.
-func (w *Workspace) Delete(ctx context.Context) error { return w.life.Delete(ctx) }
+func (w *Workspace) Delete(ctx context.Context) error {
+	return w.manager.count(func() error { return w.life.Delete(ctx) })
+}

@@ -19,12 +19,30 @@ import (
 // does: its variables, its shell, and the processes of earlier containers.
 
 func (w *Workspace) use(ctx context.Context, call func(context.Context, *container.Container) error) error {
+	return w.manager.count(func() error { return watcher{w}.use(ctx, call) })
+}
+
+// watcher makes the calls that [Manager.Shutdown] does not wait for.
+type watcher struct{ *Workspace }
+
+func (w watcher) use(ctx context.Context, call func(context.Context, *container.Container) error) error {
 	return w.life.Use(ctx, func(ctx context.Context, c workspace.Container) error {
 		return call(ctx, c.(workspaceContainer).public())
 	})
 }
 
-func (w *Workspace) logger() *zerolog.Logger { return w.life.Logger() }
+func (w *Workspace) logger(ctx context.Context) *zerolog.Logger {
+	if carried := loggerOf(ctx, nil); carried != nil {
+		return new(carried.With().Str("workspace", w.Name()).Logger())
+	}
+	return w.life.Logger()
+}
+
+func (w *Workspace) tracer() Tracer { return w.poolConfig().Tracer }
+
+func (w *Workspace) poolConfig() *Config {
+	return &w.manager.namedOrDefault(w.life.Record().Pool).current().Config
+}
 
 // complete sets the workspace's environment under the command's own, and under
 // what its shell has exported or unset.
@@ -42,7 +60,7 @@ func (w *Workspace) complete(cmd container.Cmd) container.Cmd {
 	}
 	cmd.Last = false
 	if cmd.Terminal == nil {
-		cmd.Timeout = cmp.Or(cmd.Timeout, w.manager.config.Pools[cmp.Or(record.Pool, DefaultPool)].CommandTimeout)
+		cmd.Timeout = cmp.Or(cmd.Timeout, w.poolConfig().CommandTimeout)
 	}
 	return cmd
 }
@@ -55,6 +73,12 @@ func (w *Workspace) Exec(ctx context.Context, cmd container.Cmd) (container.Resu
 			container.ErrNotRun, container.ErrUnenforceable)
 	}
 	return w.calls.Exec(ctx, cmd)
+}
+
+// Spawn starts a command to talk to. See [container.Container.Spawn]. It is a call in
+// progress, so the workspace is not idle while it runs, and it ends if the workspace stops.
+func (w *Workspace) Spawn(ctx context.Context, cmd container.Cmd) (*container.Child, error) {
+	return container.Spawn(ctx, w.Exec, cmd)
 }
 
 // ExecShell is Exec with the workspace's own [container.Cmd.State]: a shell
@@ -105,7 +129,7 @@ func (w *Workspace) Output(ctx context.Context, id int, offset int64, wait bool)
 	case ended != nil:
 		return w.life.EndedOutput(ended, offset)
 	}
-	return w.calls.Output(ctx, id, offset, wait)
+	return calls{watcher{w}}.Output(ctx, id, offset, wait)
 }
 
 // WriteStdin writes to a background process's stdin, and closes it if end is set.
@@ -136,5 +160,5 @@ func (w *Workspace) Wait(ctx context.Context, id int) (container.Process, error)
 	case ended != nil:
 		return *ended, nil
 	}
-	return w.calls.Wait(ctx, id)
+	return calls{watcher{w}}.Wait(ctx, id)
 }

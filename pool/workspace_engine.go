@@ -31,14 +31,14 @@ func (m workspacePools) Pool(ctx context.Context, name, image string, layout *sa
 	own := p.Info().Spec.Image
 	v := variant{pool: cmp.Or(name, DefaultPool), image: cmp.Or(image, own)}
 	switch {
-	case v.image == own, layout == nil && image == p.config.Spec.Image: // what that one has built on it is meant
+	case v.image == own, layout == nil && image == p.current().Spec.Image: // what that one has built on it is meant
 		name = v.pool
 	case name != "" && driver.IsBuilt(image):
 		p, err = m.poolOnDemand(ctx, v)
 	default:
 		// An image that a named pool had was the operator's own choice, until its policy says otherwise.
 		if err = m.checkOnDemand(image); err != nil && name != "" {
-			err = security.Policy{AllowImages: p.config.Policy.AllowImages}.CheckImage(image)
+			err = security.Policy{AllowImages: p.current().Policy.AllowImages}.CheckImage(image)
 		}
 		if err == nil {
 			p, err = m.poolOnDemand(ctx, v)
@@ -59,13 +59,13 @@ func (m workspacePools) Pool(ctx context.Context, name, image string, layout *sa
 	return nil, &workspace.ImageError{Err: err}
 }
 
-func (m workspacePools) namedOrDefault(name string) *Pool {
-	return cmp.Or(m.named[name], m.named[DefaultPool])
+func (m *Manager) namedOrDefault(name string) *Pool {
+	named := m.current().named
+	return cmp.Or(named[name], named[DefaultPool])
 }
 
 func (m workspacePools) Engine(name string) workspace.Engine {
-	p := m.namedOrDefault(name)
-	return workspaceEngine{p.measured().template, p}
+	return workspaceEngine{m.namedOrDefault(name)}
 }
 
 func (m workspacePools) DiskLimit(name string) int64 {
@@ -74,7 +74,7 @@ func (m workspacePools) DiskLimit(name string) int64 {
 
 func (m workspacePools) WorkdirIsMounted(name string, layout sandbox.Layout) bool {
 	p := m.namedOrDefault(name)
-	workdir := cmp.Or(p.config.Spec.Workdir, p.recorded(layout).Workdir)
+	workdir := cmp.Or(p.current().Spec.Workdir, p.recorded(layout).Workdir)
 	return slices.ContainsFunc(p.Info().Spec.Mounts, func(m container.Mount) bool { return paths.Within(path.Clean(workdir), m.Target) })
 }
 
@@ -93,10 +93,12 @@ func (p workspacePool) Layout() sandbox.Layout {
 }
 
 func (p workspacePool) Take(ctx context.Context) (c workspace.Container, slot *capacity.Slot, err error) {
-	c, err = p.start(ctx, func(p *Pool) (_ *sandbox.Container, err error) {
-		var taken *container.Container
-		taken, slot, err = p.transfer(ctx)
-		return (*sandbox.Container)(taken), err
+	c, err = p.pool.forWorkspace(ctx, func(p *Pool) (*sandbox.Container, *generation, error) {
+		m, taken, err := p.transfer(ctx)
+		if slot = taken; err != nil {
+			return nil, nil, err
+		}
+		return (*sandbox.Container)(m.Container), m.generation, nil
 	})
 	if errors.Is(err, ErrExhausted) {
 		err = &workspace.NoSlotError{Err: err}
@@ -105,34 +107,57 @@ func (p workspacePool) Take(ctx context.Context) (c workspace.Container, slot *c
 }
 
 func (p workspacePool) Reserve(ctx context.Context) (*capacity.Slot, error) {
-	slot, err := p.queue.Reserve(ctx, p.pool.config.AcquireTimeout)
+	slot, err := p.queue.Reserve(ctx, p.pool.current().AcquireTimeout)
 	return slot, p.pool.explainWait(ctx, err)
 }
 
 func (p workspacePool) StartOn(ctx context.Context, claim driver.Claim) (workspace.Container, error) {
-	return p.start(ctx, func(p *Pool) (*sandbox.Container, error) { return p.measured().template.StartOn(ctx, claim) })
+	return p.pool.forWorkspace(ctx, fromTemplate(func(t *sandbox.Template) (*sandbox.Container, error) { return t.StartOn(ctx, claim) }))
 }
 
-// start counts the container as a user of the pool, whose connection to the engine it needs.
-func (p workspacePool) start(ctx context.Context, start func(*Pool) (*sandbox.Container, error)) (workspace.Container, error) {
-	pool, err := p.pool.enter(ctx)
+// source gives a container of a pool, with a hold on its generation.
+type source func(*Pool) (*sandbox.Container, *generation, error)
+
+func fromTemplate(get func(*sandbox.Template) (*sandbox.Container, error)) source {
+	return func(p *Pool) (*sandbox.Container, *generation, error) {
+		g := p.hold()
+		c, err := get(p.templateOf(g))
+		if err != nil {
+			p.release(g)
+		}
+		return c, g, err
+	}
+}
+
+// forWorkspace counts the container as a user of the pool, whose connection to the engine it needs.
+func (p *Pool) forWorkspace(ctx context.Context, get source) (workspace.Container, error) {
+	p, err := p.enter(ctx)
 	if err != nil {
 		return nil, err
 	}
-	c, err := start(pool)
+	return p.entered(get)
+}
+
+// entered is forWorkspace, for a caller who is a user of the pool already.
+func (p *Pool) entered(get source) (workspace.Container, error) {
+	c, g, err := get(p)
 	if err != nil {
-		pool.leave()
+		p.leave()
 		return nil, err
 	}
 	go func() {
 		<-c.Done()
-		pool.leave()
+		p.leave()
+		time.AfterFunc(changeTimeout, func() { p.release(g) }) // its removal follows
 	}()
-	return workspaceContainer{c}, nil
+	return workspaceContainer{c, p}, nil
 }
 
 // workspaceContainer is a [workspace.Container].
-type workspaceContainer struct{ *sandbox.Container }
+type workspaceContainer struct {
+	*sandbox.Container
+	pool *Pool
+}
 
 func (c workspaceContainer) public() *container.Container { return (*container.Container)(c.Container) }
 func (c workspaceContainer) Attachable() bool             { return c.Boundary().Isolated }
@@ -147,7 +172,7 @@ func (c workspaceContainer) Output(ctx context.Context, id int, offset int64, wa
 
 func (c workspaceContainer) Remove(ctx context.Context) error {
 	c.Detach()
-	return workspaceEngine{template: c.Template()}.Remove(ctx, c.ID())
+	return workspaceEngine{c.pool}.Remove(ctx, c.ID())
 }
 
 // An engine that takes longer than these is unavailable.
@@ -157,14 +182,13 @@ const (
 )
 
 // workspaceEngine is a [workspace.Engine].
-type workspaceEngine struct {
-	template *sandbox.Template
-	pool     *Pool
-}
+type workspaceEngine struct{ pool *Pool }
 
 // call bounds a request to a driver. One that is no D has nothing to do.
 func call[D any](ctx context.Context, e workspaceEngine, timeout time.Duration, request func(context.Context, D) error) error {
-	d, ok := e.template.Driver().(D)
+	g := e.pool.hold()
+	defer e.pool.release(g)
+	d, ok := e.pool.templateOf(g).Driver().(D)
 	if !ok {
 		return nil
 	}
@@ -178,11 +202,12 @@ func call[D any](ctx context.Context, e workspaceEngine, timeout time.Duration, 
 }
 
 func (e workspaceEngine) Attach(ctx context.Context, id string, layout sandbox.Layout) (workspace.Container, error) {
-	c, err := e.template.Attach(ctx, id, e.pool.recorded(layout))
-	if err != nil {
-		return nil, err
-	}
-	return workspaceContainer{c}, nil
+	e.pool.mu.Lock()
+	e.pool.users++ // even if it no longer lends: a workspace is saved after that
+	e.pool.mu.Unlock()
+	return e.pool.entered(fromTemplate(func(t *sandbox.Template) (*sandbox.Container, error) {
+		return t.Attach(ctx, id, e.pool.recorded(layout))
+	}))
 }
 
 func (e workspaceEngine) Check(ctx context.Context, id string) error {

@@ -17,7 +17,7 @@ func (p *Pool) recorded(layout sandbox.Layout) sandbox.Layout {
 	if layout.Workdir != "" || !p.Boundary().Isolated {
 		return layout
 	}
-	spec := p.config.Spec
+	spec := p.current().Spec
 	layout = sandbox.Layout{User: spec.User, Workdir: cmp.Or(spec.Workdir, container.DefaultWorkdir), Home: container.DefaultHome}
 	if now := p.Info().Spec; now.WritableRoot && p.Boundary().UID == 0 {
 		layout.Home = now.Home
@@ -31,7 +31,7 @@ func (v variant) keeping(p *Pool, layout sandbox.Layout) variant {
 		return v
 	}
 	layout = p.recorded(layout)
-	stated, now := p.config.Spec, p.Info().Spec
+	stated, now := p.current().Spec, p.Info().Spec
 	if stated.User == "" && !stated.RootAccess && len(stated.Mounts) == 0 && layout.User != now.User {
 		uid, gid := sandbox.CallerIDs()
 		v.user = cmp.Or(layout.User, fmt.Sprint(uid, ":", gid))

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/containerd/errdefs"
+	"github.com/containerd/platforms"
 	"github.com/docker/docker/api/types/image"
 	"github.com/docker/docker/api/types/versions"
 	"github.com/docker/docker/client"
@@ -119,11 +120,8 @@ func (c *conn) findImage(ctx context.Context, req driver.ImageRequest) (image.In
 	if err != nil || req.Platform == "" || !c.inspectsPlatforms() {
 		return whole, err
 	}
-	parts := strings.SplitN(req.Platform+"/", "/", 3)
-	found, err := ask(whole.ID, client.ImageInspectWithPlatform(&ocispec.Platform{
-		OS: parts[0], Architecture: parts[1], Variant: strings.TrimSuffix(parts[2], "/"),
-	}))
-	found.ID = whole.ID // no container can be made from a variant's own
+	found, err := ask(whole.ID, client.ImageInspectWithPlatform(new(platforms.MustParse(req.Platform)))) // Prepare has parsed it
+	found.ID = whole.ID                                                                                  // no container can be made from a variant's own
 	return found, err
 }
 

@@ -2,6 +2,7 @@ package docker
 
 import (
 	"cmp"
+	"crypto/tls"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -11,6 +12,7 @@ import (
 	clicontext "github.com/docker/cli/cli/context"
 	"github.com/docker/cli/cli/context/store"
 	"github.com/docker/docker/client"
+	"github.com/docker/go-connections/tlsconfig"
 )
 
 // candidate is a place where an engine may be.
@@ -18,7 +20,7 @@ type candidate struct {
 	host   string
 	source string // the setting that names it; empty for a well-known socket
 	// tls returns what a tcp:// host is secured with, or nil for nothing.
-	tls func() (*tlsMaterial, error)
+	tls func() (*tls.Config, error)
 	// podmanSSH means that an ssh:// host has the podman command, not docker.
 	podmanSSH bool
 	// mayBeDocker means that the search for Podman goes on if Docker answers.
@@ -111,12 +113,12 @@ func currentContext() ([]candidate, error) {
 	if meta.Host == "" {
 		return nil, fmt.Errorf("the Docker context %q names no engine", name)
 	}
-	return []candidate{{host: meta.Host, source: fmt.Sprintf("Docker context %q", name), tls: func() (*tlsMaterial, error) {
-		data, err := clicontext.LoadTLSData(contexts, name, endpointName)
-		if err != nil || data == nil && !meta.SkipTLSVerify {
-			return nil, err
+	return []candidate{{host: meta.Host, source: fmt.Sprintf("Docker context %q", name), tls: func() (*tls.Config, error) {
+		options := tlsFiles(filepath.Join(contexts.GetStorageInfo(name).TLSPath, endpointName), meta.SkipTLSVerify)
+		if options.CAFile+options.CertFile+options.KeyFile == "" && !meta.SkipTLSVerify {
+			return nil, nil
 		}
-		return &tlsMaterial{*cmp.Or(data, &clicontext.TLSData{}), meta.SkipTLSVerify}, nil
+		return tlsconfig.Client(options)
 	}}}, nil
 }
 

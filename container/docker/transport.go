@@ -3,7 +3,6 @@ package docker
 import (
 	"cmp"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -17,8 +16,8 @@ import (
 
 	"github.com/docker/cli/cli/connhelper"
 	"github.com/docker/cli/cli/connhelper/ssh"
-	clicontext "github.com/docker/cli/cli/context"
 	"github.com/docker/docker/client"
+	"github.com/docker/go-connections/tlsconfig"
 )
 
 // newClient returns a client for c without contacting it.
@@ -102,54 +101,40 @@ func (c candidate) sshHelper() (*connhelper.ConnectionHelper, error) {
 	return connhelper.GetCommandConnectionHelper("ssh", args...)
 }
 
-// tlsMaterial is PEM text. Any of it may be missing.
-type tlsMaterial struct {
-	clicontext.TLSData
-	skipVerify bool
-}
-
 // tlsFromEnv follows the docker command: DOCKER_CERT_PATH alone turns nothing on,
 // and only DOCKER_TLS without DOCKER_TLS_VERIFY leaves the server unchecked.
-func tlsFromEnv() (*tlsMaterial, error) {
+func tlsFromEnv() (*tls.Config, error) {
 	verify := os.Getenv(client.EnvTLSVerify) != ""
 	if !verify && os.Getenv("DOCKER_TLS") == "" {
 		return nil, nil
 	}
 	dir := cmp.Or(os.Getenv(client.EnvOverrideCertPath), configDir())
-	read := func(name string, required bool) ([]byte, error) {
-		data, err := os.ReadFile(filepath.Join(dir, name))
-		if err == nil || !required && errors.Is(err, fs.ErrNotExist) {
-			return data, nil
-		}
-		return nil, fmt.Errorf("set DOCKER_CERT_PATH to the folder of the TLS files: %w", err)
+	options := tlsFiles(dir, !verify)
+	options.CAFile = filepath.Join(dir, "ca.pem") // here it is required
+	config, err := tlsconfig.Client(options)
+	if err != nil {
+		return nil, fmt.Errorf("the TLS files of DOCKER_CERT_PATH, in %s: %w", dir, err)
 	}
-	ca, caErr := read("ca.pem", verify)
-	cert, certErr := read("cert.pem", false)
-	key, keyErr := read("key.pem", false)
-	return &tlsMaterial{clicontext.TLSData{CA: ca, Cert: cert, Key: key}, !verify}, cmp.Or(caErr, certErr, keyErr)
+	return config, nil
+}
+
+// tlsFiles names those of the docker command's three files that dir has.
+func tlsFiles(dir string, skipVerify bool) tlsconfig.Options {
+	ifThere := func(name string) string {
+		if _, err := os.Stat(filepath.Join(dir, name)); errors.Is(err, fs.ErrNotExist) {
+			return ""
+		}
+		return filepath.Join(dir, name)
+	}
+	return tlsconfig.Options{
+		CAFile: ifThere("ca.pem"), CertFile: ifThere("cert.pem"), KeyFile: ifThere("key.pem"),
+		InsecureSkipVerify: skipVerify, ExclusiveRootPools: true,
+	}
 }
 
 func (c candidate) tlsConfig() (*tls.Config, error) {
 	if c.tls == nil {
 		return nil, nil
 	}
-	material, err := c.tls()
-	if material == nil || err != nil {
-		return nil, err
-	}
-	config := &tls.Config{InsecureSkipVerify: material.skipVerify}
-	if material.CA != nil {
-		config.RootCAs = x509.NewCertPool()
-		if !config.RootCAs.AppendCertsFromPEM(material.CA) {
-			return nil, errors.New("ca.pem holds no certificate")
-		}
-	}
-	if material.Cert != nil || material.Key != nil {
-		pair, err := tls.X509KeyPair(material.Cert, material.Key)
-		if err != nil {
-			return nil, fmt.Errorf("cert.pem and key.pem: %w", err)
-		}
-		config.Certificates = []tls.Certificate{pair}
-	}
-	return config, nil
+	return c.tls()
 }

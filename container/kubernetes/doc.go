@@ -7,5 +7,5 @@
 // its user, so only a container of its own puts that process out of the commands' reach.
 //
 // The network and the pids limit belong to the cluster, and are established by
-// experiment. docs/kubernetes.md says how, and what the cluster must provide.
+// experiment. docs/guides/kubernetes.md says how, and what the cluster must provide.
 package kubernetes

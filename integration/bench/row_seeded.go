@@ -80,9 +80,10 @@ func (b *bench) seededStarts(ctx context.Context) ([]line, error) {
 		if err != nil {
 			return nil, err
 		}
-		if took = append(took, one...); c.Close() != nil {
-			return nil, c.Close()
+		if err := c.Close(); err != nil {
+			return nil, err
 		}
+		took = append(took, one...)
 	}
 	work := fmt.Sprintf("start a container whose WORKDIR has %s in %d files", bytesText(float64(files)*50_000), files)
 	return []line{{work: work + ": a pool's first", ours: summary(took[:1])}, {work: "each further one", ours: summary(took[1:])}}, nil

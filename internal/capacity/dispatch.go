@@ -24,6 +24,8 @@ func (q *Queue) dispatch() {
 	now := time.Now()
 	for _, g := range q.groups {
 		g.promised, g.blocked = 0, false
+		for g.size-g.removing > g.limit && q.evictLongestIdle(func(other *Group) bool { return other == g }) {
+		}
 	}
 	promised, atLimit := 0, false
 	for g := q.oldest(); g != nil; g = q.oldest() {

@@ -24,10 +24,10 @@ type Hooks struct {
 // A group only counts, so whoever has taken a container may pick any idle one.
 type Group struct {
 	queue *Queue
-	limit int
 	hooks Hooks
 
 	// Under queue.mu:
+	limit                    int
 	size, starting, removing int
 	idleSince                []time.Time // one for each idle container, the oldest first
 	// waiters are in order of age. The first ones get the containers that are starting.
@@ -149,12 +149,45 @@ func (g *Group) Put() { g.queue.change(g.giveBack) }
 func (g *Group) Grow() bool {
 	g.queue.mu.Lock()
 	defer g.queue.mu.Unlock()
-	if g.closed != nil || g.size >= g.limit || g.queue.used >= g.queue.limit {
+	if g.closed != nil || !g.hasFreeSlot() {
 		return false
 	}
 	g.starting++
 	g.resize(1)
 	return true
+}
+
+// Hold takes a slot for a container that its caller starts, and that counts as taken.
+// If none is free it returns false, unless force is set.
+func (g *Group) Hold(force bool) bool {
+	g.queue.mu.Lock()
+	defer g.queue.mu.Unlock()
+	if !force && !g.hasFreeSlot() {
+		return false
+	}
+	g.resize(1)
+	return true
+}
+
+func (g *Group) hasFreeSlot() bool { return g.size < g.limit && g.queue.used < g.queue.limit }
+
+// SetLimit changes the limit. Containers above it are evicted as they become idle.
+func (g *Group) SetLimit(limit int) { g.queue.change(func() { g.limit = orNoLimit(limit) }) }
+
+// Room returns how many containers the group can have without waiting for a Slot, or
+// for what another group has taken or is about to.
+func (g *Group) Room() int {
+	q := g.queue
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	room := q.limit - (q.used - q.pooled)
+	for _, other := range q.groups {
+		if other != g {
+			taken := other.size - other.starting - other.removing - len(other.idleSince)
+			room -= max(min(taken+len(other.waiters), other.limit), taken)
+		}
+	}
+	return min(room, g.limit)
 }
 
 func (g *Group) resize(by int) {
@@ -181,8 +214,9 @@ func (g *Group) Started(took time.Duration, err error) {
 func average(mean *time.Duration, sample time.Duration) {
 	if *mean == 0 {
 		*mean = sample
+	} else if sample > 0 {
+		*mean += (sample - *mean) / 4
 	}
-	*mean += (sample - *mean) / 4
 }
 
 // Discard says that a container that was taken is being removed.
@@ -230,11 +264,16 @@ type Stats struct {
 	Waiting              int
 	// Limit is the lower of the group's and the queue's.
 	Limit int
+	// Full means that no slot is free, and that none of the group's is about to change hands.
+	Full bool
 }
 
 // Stats returns a snapshot.
 func (g *Group) Stats() Stats {
 	g.queue.mu.Lock()
 	defer g.queue.mu.Unlock()
-	return Stats{Size: g.size, Idle: len(g.idleSince), Starting: g.starting, Waiting: len(g.waiters), Limit: min(g.limit, g.queue.limit)}
+	return Stats{
+		Size: g.size, Idle: len(g.idleSince), Starting: g.starting, Waiting: len(g.waiters), Limit: min(g.limit, g.queue.limit),
+		Full: !g.hasFreeSlot() && g.starting+g.removing == 0,
+	}
 }

@@ -25,12 +25,12 @@ var ErrTimeout = errors.New("no slot became free in time")
 // Queue is a limit on containers, with the callers who wait under it. It is safe
 // for concurrent use.
 type Queue struct {
-	limit    int
 	evictOne func(context.Context) bool
 	evicting sync.WaitGroup
 
 	// mu also guards every Group.
 	mu     sync.Mutex
+	limit  int
 	groups []*Group
 	direct *Group // the callers of Reserve
 	// used counts the slots that are taken, which Adopt can raise above the limit.
@@ -62,6 +62,9 @@ func orNoLimit(limit int) int {
 	}
 	return limit
 }
+
+// SetLimit changes the limit. Containers above it are evicted once no one wants them.
+func (q *Queue) SetLimit(limit int) { q.change(func() { q.limit = orNoLimit(limit) }) }
 
 // Used returns the number of slots that are taken.
 func (q *Queue) Used() int {

@@ -175,19 +175,7 @@ func (g *guest) jobOp(ctx context.Context, req *wire.Request, in io.Reader) *wir
 	case wire.OpInput:
 		return wire.Fail(j.write(ctx, in, req.Flag))
 	case wire.OpSignal:
-		sig := unix.SignalNum("SIG" + strings.TrimPrefix(strings.ToUpper(req.Signal), "SIG"))
-		switch {
-		case sig == 0:
-			return wire.Fail(fmt.Errorf("signal %.20q: want a name such as TERM or KILL: %w", req.Signal, unix.EINVAL))
-		case j.first == nil:
-		case sig == unix.SIGKILL:
-			g.children.kill(j.first)
-		default:
-			g.writers.enter() // or the end of a pause would undo a SIGSTOP
-			defer g.writers.leave()
-			g.children.signal(j.first, sig)
-		}
-		return &wire.Reply{}
+		return wire.Fail(g.signal(j.first, req.Signal))
 	default:
 		select {
 		case <-j.done:

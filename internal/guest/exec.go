@@ -59,6 +59,17 @@ func (g *guest) exec(ctx context.Context, cmd *wire.Exec, ends wire.IO) *wire.Re
 		return wire.Fail(err)
 	}
 
+	if cmd.Handle != 0 {
+		g.handles.Store(cmd.Handle, run.first)
+		defer g.handles.Delete(cmd.Handle)
+		announced := make(chan struct{})
+		defer func() { <-announced }()
+		go func() { // a host that is slow to read must not put off the timeout
+			defer close(announced)
+			_, _ = ends.Control.Write([]byte{0}) // if the stream is broken, ctx ends
+		}()
+	}
+
 	exit := run.wait(ctx, cmp.Or(stderr, stdout))
 	reply := &wire.Reply{Exit: exit}
 	if files.stdout != nil && g.sendStdout(ctx, files.stdout, stdout) != nil {
@@ -151,12 +162,14 @@ func (r *running) await(ctx context.Context) (exit *wire.Exit, endedIn string) {
 		check = time.Tick(limitInterval)
 	}
 	exit = new(wire.Exit)
-	grace := wire.KillGrace
+	grace := r.cmd.Grace()
 	for waiting := true; waiting; {
 		waiting = false
 		select {
 		case <-p.done:
 		case <-ctx.Done():
+			children.reap()
+			exit.Canceled = !p.exited()
 		case <-expired:
 			children.reap() // a starved guest may not have seen an exit that came in time
 			exit.TimedOut = !p.exited()

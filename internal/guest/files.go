@@ -9,8 +9,10 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"math"
 	"os"
 	"slices"
+	"syscall"
 
 	"golang.org/x/sys/unix"
 
@@ -18,8 +20,10 @@ import (
 	"github.com/warmpool/warmpool/internal/sandbox/wire"
 )
 
+var readOnlyOps = []wire.Op{wire.OpRead, wire.OpReadRange, wire.OpStat, wire.OpLstat, wire.OpReadLink, wire.OpList, wire.OpPack}
+
 func (g *guest) fileOp(ctx context.Context, req *wire.Request, ends wire.IO) *wire.Reply {
-	writes := !slices.Contains([]wire.Op{wire.OpRead, wire.OpStat, wire.OpList, wire.OpPack}, req.Op)
+	writes := !slices.Contains(readOnlyOps, req.Op)
 	return g.inSlot(ctx, ends, writes, func(host io.ReadWriter) (*wire.Reply, error) { return g.doFileOp(ctx, req, host) })
 }
 
@@ -36,7 +40,15 @@ func (g *guest) doFileOp(ctx context.Context, req *wire.Request, host io.ReadWri
 	case wire.OpWrite:
 		err = g.disk.Write(followLinks(name), host, func(r io.Reader) error { return g.writeFile(name, mode, r) })
 	case wire.OpStat:
-		reply.Files, err = stat(name)
+		reply.Files, err = describeOne(os.Stat(name))
+	case wire.OpLstat:
+		reply.Files, err = describeOne(os.Lstat(name))
+	case wire.OpReadRange:
+		reply.Files, err = readRange(host, name, req.Offset, req.Limit)
+	case wire.OpReadLink:
+		reply.Link, err = os.Readlink(name)
+	case wire.OpRename:
+		err = g.rename(name, g.resolve(req.To))
 	case wire.OpList:
 		reply.Files, err = list(ctx, name)
 	case wire.OpMkdir:
@@ -107,8 +119,41 @@ func readFile(w io.Writer, name string, limit int64) ([]byte, error) {
 	}
 }
 
-func stat(name string) ([]wire.FileInfo, error) {
-	info, err := os.Stat(name)
+func readRange(w io.Writer, name string, offset, length int64) ([]wire.FileInfo, error) {
+	file, info, err := openRegular(name, os.O_RDONLY)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	if length < 0 {
+		length = math.MaxInt64
+	}
+	_, err = copyBuffered(w, io.NewSectionReader(file, offset, min(length, math.MaxInt64-offset)))
+	described := describe(info)
+	described.ID = identify(int(file.Fd()), info)
+	return []wire.FileInfo{described}, err
+}
+
+// identify adds to an inode's number, which a disk gives out again at once, the time of its
+// birth and its generation. A file system that lacks either leaves it zero.
+func identify(fd int, info fs.FileInfo) wire.FileID {
+	const getGeneration = 0x80087601 // FS_IOC_GETVERSION
+	var stat unix.Statx_t
+	_ = unix.Statx(fd, "", unix.AT_EMPTY_PATH, unix.STATX_BTIME, &stat)
+	generation, _ := unix.IoctlGetInt(fd, getGeneration)
+	return wire.FileID(info.Sys().(*syscall.Stat_t).Ino ^ uint64(generation)<<32 ^ uint64(stat.Btime.Sec*1e9+int64(stat.Btime.Nsec)))
+}
+
+func (g *guest) rename(from, to string) error {
+	defer g.unlockWorkdir(to).Return()
+	if err := unix.Rename(from, to); err != nil {
+		return err
+	}
+	g.dropBytecode(map[string]bool{to: true})
+	return nil
+}
+
+func describeOne(info fs.FileInfo, err error) ([]wire.FileInfo, error) {
 	if err != nil {
 		return nil, err
 	}

@@ -37,6 +37,7 @@ type guest struct {
 	jobs      jobs
 	tunnels   tunnels
 	terminals sync.Map // their master *pipe by id
+	handles   sync.Map // the first *process of a command, by its wire.Exec.Handle
 	persist   atomic.Pointer[persistence]
 	printed   atomic.Int64 // reads of a command's output
 	activity  activity     // as the host last saw it
@@ -109,6 +110,8 @@ func (g *guest) shared(ctx context.Context, req *wire.Request, ends wire.IO) *wi
 	case wire.OpKillAll:
 		g.preload.dropUnclean()
 		return wire.Fail(g.children.killAll(killTimeout))
+	case wire.OpSignalExec:
+		return wire.Fail(g.signalExec(req))
 	case wire.OpStart:
 		return g.start(req.Exec)
 	case wire.OpProcesses:

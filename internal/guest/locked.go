@@ -41,7 +41,7 @@ func (g *guest) unlockForCommand(cmd *wire.Exec) *modes.Loan {
 // unlockForFile is unlockWorkdir for a file call. It also returns the name to use.
 func (g *guest) unlockForFile(req *wire.Request) (string, *modes.Loan) {
 	name := g.resolve(req.Path)
-	if req.Op == wire.OpStat && (req.Path == "." || strings.TrimRight(name, "/") == g.workdir) {
+	if (req.Op == wire.OpStat || req.Op == wire.OpLstat) && (req.Path == "." || strings.TrimRight(name, "/") == g.workdir) {
 		return path.Clean(name), nil // so it shows the user's own mode
 	}
 	return name, g.unlockWorkdir(name)

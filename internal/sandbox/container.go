@@ -46,7 +46,7 @@ type Container struct {
 	commands   sync.RWMutex // see BeginCommand; no one waits for it
 	uploads    uploads
 	tunnels    *tunnels      // nil if the blueprint lets nothing out
-	terminals  atomic.Uint64 // the last id given to one
+	handles    atomic.Uint64 // the last id given to a terminal or a command
 	busy       chan struct{} // wakes the supervisor when a call starts
 
 	mu     sync.Mutex // held while a guest for another user starts
@@ -141,8 +141,8 @@ func (c *Container) Template() *Template { return c.template }
 // Blueprint returns what the container was made from. It must not be changed.
 func (c *Container) Blueprint() *Blueprint { return c.blueprint }
 
-// NextTerminalID returns an id that no other terminal of the container has.
-func (c *Container) NextTerminalID() uint64 { return c.terminals.Add(1) }
+// NextHandle returns an id that no other terminal or command of the container has.
+func (c *Container) NextHandle() uint64 { return c.handles.Add(1) }
 
 // Done is closed once the container is known to be lost, or is closed.
 func (c *Container) Done() <-chan struct{} { return c.life.Done() }

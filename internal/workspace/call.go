@@ -61,10 +61,10 @@ func (w *Workspace) Use(ctx context.Context, call func(context.Context, Containe
 		return err
 	case s.open.Err() != nil && (errors.Is(err, context.Canceled) || errors.Is(err, container.ErrLost)):
 		return w.about(ErrStopped)
-	case s.Err() == nil || !errors.Is(err, container.ErrLost):
+	case !errors.Is(err, container.ErrLost):
 		return err
 	}
-	if verdict := w.change(ctx, w.locate); errors.Is(verdict, container.ErrLost) {
+	if verdict := w.change(ctx, w.ping); errors.Is(verdict, container.ErrLost) {
 		return verdict
 	} else if verdict != nil {
 		return w.about(err)

@@ -102,7 +102,7 @@ func (r *Registry) create(ctx context.Context, name string, o Options) (*Workspa
 			return nil, fmt.Errorf("import workspace %s: %w", name, err)
 		}
 	}
-	record.IdleTimeout, record.MaxLifetime, record.Temporary = r.config.IdleTimeout, r.config.MaxLifetime, o.Temporary
+	record.IdleTimeout, record.MaxLifetime, record.Temporary = r.limits.Load().IdleTimeout, r.limits.Load().MaxLifetime, o.Temporary
 	o.applyTo(&record, true)
 	w, err := r.add(record, files)
 	if err != nil {
@@ -178,9 +178,9 @@ func (r *Registry) createEntry(kind store.Kind, record *store.Record, files *sto
 func (r *Registry) checkLimit(kind store.Kind) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	count, limit := len(r.workspaces), r.config.MaxWorkspaces
+	count, limit := len(r.workspaces), r.limits.Load().MaxWorkspaces
 	if kind == store.Snapshots {
-		count, limit = len(r.snapshots), r.config.MaxSnapshots
+		count, limit = len(r.snapshots), r.limits.Load().MaxSnapshots
 	}
 	if limit > 0 && count >= limit {
 		return fmt.Errorf("%w: there are %d %s; remove one, or raise --max-%s", ErrLimit, count, kind, kind)

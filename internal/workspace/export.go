@@ -60,7 +60,7 @@ func (r *Registry) importTar(archive io.Reader) (*store.Draft, error) {
 	defer os.Remove(spool.Name())
 	defer spool.Close()
 	draft := r.store.NewDraft()
-	src, err := tarball.Import(archive, spool, r.config.MaxSavedBytes)
+	src, err := tarball.Import(archive, spool, r.limits.Load().MaxSavedBytes)
 	if err == nil {
 		err = draft.Add(src)
 	}
@@ -69,7 +69,7 @@ func (r *Registry) importTar(archive io.Reader) (*store.Draft, error) {
 		draft.ID, draft.Time, draft.Size = store.NewID(), time.Now(), draft.LayersSize()
 		return draft, nil
 	case errors.Is(err, tarball.ErrTooLarge):
-		err = overLimit(r.config.MaxSavedBytes)
+		err = overLimit(r.limits.Load().MaxSavedBytes)
 	case errors.Is(err, tarball.ErrInvalid):
 		err = fmt.Errorf("%w: %s", ErrInvalid, err.Error())
 	}

@@ -506,8 +506,8 @@ const (
 
 func testConfig(dir string) Config {
 	return Config{
-		StateDir: dir, MaxSavedBytes: maxSaved,
-		QuietTime: quietTime, CheckpointInterval: time.Minute, IdleTimeout: idleTimeout, MaxLifetime: lifetime,
+		StateDir: dir,
+		Limits:   Limits{MaxSavedBytes: maxSaved, QuietTime: quietTime, CheckpointInterval: time.Minute, IdleTimeout: idleTimeout, MaxLifetime: lifetime},
 	}
 }
 

@@ -157,7 +157,7 @@ func (w *Workspace) removeContainer(ctx context.Context, why string) error {
 	}
 	w.locked(func() {
 		archiveProcesses(&w.record, why)
-		w.schedule.containerGone(w.registry.config.QuietTime)
+		w.schedule.containerGone(w.registry.limits.Load().QuietTime)
 		w.move(containerGone)
 	})
 	w.freeSlot()

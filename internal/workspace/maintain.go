@@ -64,7 +64,7 @@ type chore struct {
 func (w *Workspace) nextChore() (next chore) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	config, record, plan := &w.registry.config, &w.record, &w.schedule
+	config, record, plan := w.registry.limits.Load(), &w.record, &w.schedule
 	at := func(due time.Time, do func(context.Context) error) {
 		if next.do == nil || due.Before(next.due) {
 			next = chore{due, do}

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -19,20 +20,24 @@ import (
 
 // Config is the part of pool.ManagerConfig that is about workspaces, with its defaults filled in.
 type Config struct {
-	StateDir      string
-	Shared        bool
-	MaxWorkspaces int
-	MaxSnapshots  int
-	MaxSavedBytes int64
+	StateDir string
+	Shared   bool
+	Limits
+	Logger zerolog.Logger
+}
+
+// Limits are the part of a Config that can change.
+type Limits struct {
+	MaxWorkspaces, MaxSnapshots int
+	MaxSavedBytes               int64
 
 	Retention, IdleTimeout, MaxLifetime, QuietTime, CheckpointInterval time.Duration
-
-	Logger zerolog.Logger
 }
 
 // Registry is the workspaces and snapshots of a state folder. It is safe for concurrent use.
 type Registry struct {
 	config Config
+	limits atomic.Pointer[Limits] // in place of those in config
 	pools  Pools
 	queue  *capacity.Queue
 	// chores and merges have a place for each that may run at once.
@@ -59,6 +64,7 @@ func New(config Config) (*Registry, error) {
 		config: config, chores: make(chan struct{}, maxChores), merges: make(chan struct{}, maxMerges),
 		workspaces: map[string]*Workspace{}, snapshots: map[string]store.Record{},
 	}
+	r.limits.Store(&config.Limits)
 	r.open, r.stop = context.WithCancel(context.Background())
 	r.removing, r.stopRemoving = context.WithCancel(context.Background())
 	if config.Shared {
@@ -69,6 +75,14 @@ func New(config Config) (*Registry, error) {
 		r.use(s)
 	}
 	return r, err
+}
+
+// SetLimits applies from now on. A workspace keeps the timeouts that it was made with.
+func (r *Registry) SetLimits(limits Limits) {
+	r.limits.Store(&limits)
+	for _, w := range r.all() {
+		w.wakeUp()
+	}
 }
 
 func (r *Registry) use(s *store.Store) {

@@ -86,7 +86,7 @@ func (w *Workspace) saveFiles(ctx context.Context, c Container, why occasion) (c
 		return false, err
 	}
 	defer draft.Discard()
-	below, limit := len(draft.Layers), w.registry.config.MaxSavedBytes
+	below, limit := len(draft.Layers), w.registry.limits.Load().MaxSavedBytes
 	req := wire.Save{Since: draft.ID, ID: store.NewID(), Limit: limit}
 	saved, err := c.Save(ctx, req, func(src layer.Source) error {
 		// The guest holds to the limit. A layer may also delete as much as it adds.
@@ -129,7 +129,7 @@ func (w *Workspace) lastSave(ctx context.Context, why occasion) (*store.Draft, e
 	if err != nil && !errors.Is(err, store.ErrSaveDamaged) && !errors.Is(err, store.ErrSaveMissing) {
 		return nil, err
 	}
-	if draft == nil || w.unreadable || overgrown(draft.Save, w.registry.config.MaxSavedBytes) {
+	if draft == nil || w.unreadable || overgrown(draft.Save, w.registry.limits.Load().MaxSavedBytes) {
 		draft.Discard()
 		draft = w.registry.store.NewDraft()
 	}

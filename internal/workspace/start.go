@@ -157,7 +157,7 @@ func (w *Workspace) connect(c Container) {
 func (w *Workspace) prepareGuest(ctx context.Context, c Container, startedAt time.Time) error {
 	record := w.Record()
 	limit := w.registry.pools.DiskLimit(record.Pool)
-	if saved := w.registry.config.MaxSavedBytes; saved > 0 {
+	if saved := w.registry.limits.Load().MaxSavedBytes; saved > 0 {
 		limit = min(cmp.Or(limit, saved), saved)
 	}
 	if err := c.LimitDisk(ctx, limit); err != nil {

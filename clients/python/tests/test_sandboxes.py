@@ -171,3 +171,22 @@ async def test_a_lease_is_given_back_wherever_its_task_is_cancelled():
             await asyncio.wait([task])
         async with client.lease() as one, client.lease() as other:
             assert one.container != other.container
+
+
+def test_links_parts_and_renames(workspace):
+    workspace.exec("printf 0123456789 > f; ln -s f link").check()
+    assert (workspace.read_range("link", 2, 3), workspace.read_range("f", 8, 9), workspace.read_range("f", 0, 0)) == (
+        b"234",
+        b"89",
+        b"",
+    )
+    assert (workspace.readlink("link"), workspace.lstat("link").type) == ("f", "symlink")
+    workspace.rename("f", "g")
+    assert workspace.read("g") == b"0123456789"
+    with pytest.raises(OSError, match="cross-device"):
+        workspace.rename("g", "/tmp/g")
+
+
+def test_a_command_has_its_wait_delay_to_clean_up(client):
+    result = client.run("trap 'sleep 1.5; echo done; exit' TERM; sleep 99 & wait", timeout=1, wait_delay=30)
+    assert (result.status, result.stdout) == ("timeout", "done\n")

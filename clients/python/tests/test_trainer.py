@@ -61,6 +61,20 @@ asyncio.run(main())
     assert subprocess.check_output([sys.executable, "-c", program, host, TOKEN]) == b"200\n"
 
 
+def test_a_tool_does_not_wait_for_the_turn_that_its_script_holds(host, monkeypatch):
+    monkeypatch.setattr("os.sysconf", lambda name: 4)  # so there is one turn
+
+    async def main():
+        async with warmpool.AsyncClient(host, token=TOKEN) as client:
+
+            async def shout(text):
+                return (await client.run(["echo", text.upper()])).stdout
+
+            return await client.run_script("def main(_): return call_tool('shout', 'hi')", tools={"shout": shout})
+
+    assert asyncio.run(main()).value == "HI\n"
+
+
 @pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning")
 def test_a_loop_that_was_closed_by_hand_is_forgotten(host):
     client = warmpool.AsyncClient(host, token=TOKEN)

@@ -1,5 +1,5 @@
 // Package batch runs a stream of jobs on an [api.Service] and writes one result
-// for each. docs/batch.md describes the formats and the rules of a resume.
+// for each. docs/reference/batch.md describes the formats and the rules of a resume.
 package batch
 
 import (

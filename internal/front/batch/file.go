@@ -2,12 +2,15 @@ package batch
 
 import (
 	"bufio"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
+
+	"github.com/warmpool/warmpool/internal/wholefile"
 )
 
 // StaleSuffix is added to a result file's name for the file that takes the
@@ -168,7 +171,7 @@ func (f *File) setAside(stale []span) error {
 	if len(stale) == 0 {
 		return nil
 	}
-	return f.writeDurably(f.path+StaleSuffix, os.O_APPEND, func(w io.Writer) error {
+	return f.appendDurably(f.path+StaleSuffix, func(w io.Writer) error {
 		for _, at := range stale {
 			if err := f.copyLine(w, location{At: at}); err != nil {
 				return err
@@ -191,30 +194,29 @@ func (f *File) copyLine(w io.Writer, p location) error {
 
 // replace swaps the file for what write produces, which may read the old one.
 func (f *File) replace(write func(io.Writer) error) error {
-	next := f.path + ".warmpool-tmp" // ours by the lock, so a leftover is overwritten
-	err := f.writeDurably(next, os.O_TRUNC, write)
-	if err == nil {
-		err = f.file.Close() // Windows replaces no open file
+	err := wholefile.Write(f.path, func(to io.Writer) error {
+		w := bufio.NewWriterSize(to, bufferSize)
+		if err := cmp.Or(write(w), w.Flush()); err != nil {
+			return err
+		}
+		old := f.file
 		f.file = nil
-	}
-	if err == nil {
-		err = os.Rename(next, f.path)
-	}
+		return old.Close() // Windows replaces no open file
+	})
 	if err != nil {
-		_ = os.Remove(next)
 		return err
 	}
 	f.file, err = os.OpenFile(f.path, os.O_RDWR, 0)
 	return err
 }
 
-// writeDurably writes to a file that has the result file's permissions.
-func (f *File) writeDurably(path string, flag int, write func(io.Writer) error) error {
+// appendDurably adds to a file that has the result file's permissions.
+func (f *File) appendDurably(path string, write func(io.Writer) error) error {
 	info, err := f.file.Stat()
 	if err != nil {
 		return err
 	}
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|flag, info.Mode().Perm())
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, info.Mode().Perm())
 	if err != nil {
 		return err
 	}

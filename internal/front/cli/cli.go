@@ -41,6 +41,7 @@ type app struct {
 	getenv func(string) string
 	// executable is this program, if it can be started again.
 	executable string
+	args       []string // its command line
 
 	logLevel string
 }
@@ -57,6 +58,7 @@ func Main() int {
 func (a *app) execute(ctx context.Context, args []string) int {
 	root := a.rootCommand()
 	root.SetArgs(args)
+	a.args = slices.Clone(args)
 	cmd, err := root.ExecuteContextC(ctx)
 	if sig, ok := errors.AsType[signalError](context.Cause(ctx)); ok && errors.Is(err, context.Canceled) {
 		return sig.exitCode()

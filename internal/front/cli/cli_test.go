@@ -45,7 +45,7 @@ func TestBadUsageNamesItsCauseAndExits125(t *testing.T) {
 		"fork w":                         "warmpool fork NAME NEW",
 		"diff w":                         "warmpool diff NAME SNAPSHOT",
 		"export w -o .":                  "is a folder",
-		"export w -o absent/w.tar":       "write absent/w.tar: no such file",
+		"export w -o absent/w.tar":       "write absent/w.tar: cannot create",
 		"check --state-dir=":             "is empty",
 		"status a b":                     "got 2 arguments",
 		"serve --shared-state":           "needs --private",

@@ -16,8 +16,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/warmpool/warmpool/demux"
 	"github.com/warmpool/warmpool/internal/sandbox/archive"
 	"github.com/warmpool/warmpool/internal/service/api"
+	"github.com/warmpool/warmpool/internal/wholefile"
 )
 
 func (a *app) cpCommand() *cobra.Command {
@@ -164,11 +166,10 @@ func download(ctx context.Context, s api.Sandbox, src, dst string) error {
 	if kind(source.Type) == kindFolder {
 		return archive.Receive(dst, func(w io.Writer) error { return api.OpReadTar.Call(ctx, s, api.ReadArgs{Path: src, To: w}) })
 	}
-	return saveFile(dst, source, func(f *os.File) error {
-		if err := api.OpReadFile.Call(ctx, s, api.ReadArgs{Path: src, To: f}); err != nil {
-			return err
-		}
-		size, err := f.Seek(0, io.SeekCurrent)
+	return saveFile(dst, source, func(w io.Writer) error {
+		counted := demux.NewCapture(1, demux.Head)
+		err := api.OpReadFile.Call(ctx, s, api.ReadFileArgs{Path: src, To: io.MultiWriter(w, counted)})
+		size := int64(len(counted.Bytes())) + counted.Dropped()
 		if err != nil || size >= source.Size {
 			return err
 		}
@@ -182,7 +183,7 @@ func download(ctx context.Context, s api.Sandbox, src, dst string) error {
 }
 
 // saveFile gives the file its name only once it is whole.
-func saveFile(name string, info api.FileInfo, write func(*os.File) error) error {
+func saveFile(name string, info api.FileInfo, write func(io.Writer) error) error {
 	mode, err := strconv.ParseUint(info.Mode, 8, 9)
 	if err != nil {
 		return fmt.Errorf("the file's mode: %w", err)
@@ -190,7 +191,13 @@ func saveFile(name string, info api.FileInfo, write func(*os.File) error) error 
 	if err := os.MkdirAll(filepath.Dir(name), 0o777); err != nil {
 		return err
 	}
-	return writeWhole(name, func(f *os.File) error {
-		return cmp.Or(write(f), f.Chmod(fs.FileMode(mode)), os.Chtimes(f.Name(), info.ModTime, info.ModTime))
-	})
+	staged := filepath.Join(filepath.Dir(name), archive.TempName()) // until it has its mode and its time
+	defer os.Remove(staged)
+	if err := wholefile.Write(staged, write); err != nil {
+		return err
+	}
+	if err := cmp.Or(os.Chmod(staged, fs.FileMode(mode)), os.Chtimes(staged, info.ModTime, info.ModTime)); err != nil {
+		return err
+	}
+	return os.Rename(staged, name)
 }

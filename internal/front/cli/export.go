@@ -14,6 +14,7 @@ import (
 
 	"github.com/warmpool/warmpool/internal/service/api"
 	"github.com/warmpool/warmpool/internal/service/local"
+	"github.com/warmpool/warmpool/internal/wholefile"
 	"github.com/warmpool/warmpool/pool"
 )
 
@@ -98,7 +99,7 @@ func (a *app) writeArchive(name string, write func(io.Writer) error) error {
 		}
 		return errors.Join(stream(f), f.Close())
 	}
-	return writeWhole(name, func(f *os.File) error { return write(f) })
+	return wholefile.Write(name, write)
 }
 
 // importWorkspace makes a workspace from the archive in a file, or on stdin.

@@ -32,8 +32,8 @@ func executeAt(t *testing.T, handler http.HandlerFunc, stdin string, args ...str
 func TestWithAServerEveryFlagIsHonouredOrRefused(t *testing.T) {
 	const everywhere = "log-level pool image env env-file "
 	honoured := map[string]string{
-		"run":    everywhere + "interactive json timeout max-output keep cpu-time max-rss stack",
-		"batch":  everywhere + "jobs output resume force keep-order engine-wait timeout max-output keep cpu-time max-rss stack",
+		"run":    everywhere + "interactive json timeout max-output keep wait-delay cpu-time max-rss stack",
+		"batch":  everywhere + "jobs output resume force keep-order engine-wait timeout max-output keep wait-delay cpu-time max-rss stack",
 		"script": everywhere + "input language workspace json timeout max-output keep",
 		"mcp":    everywhere + "name",
 	}

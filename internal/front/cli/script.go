@@ -197,5 +197,5 @@ func (a *app) readText(name string) (string, error) {
 	case !utf8.Valid(text):
 		return "", fmt.Errorf("%s is neither UTF-8 nor UTF-16: save it as UTF-8", name)
 	}
-	return strings.TrimPrefix(string(text), "\ufeff"), nil
+	return string(text), nil
 }

@@ -7,6 +7,7 @@ import (
 	"log"
 	"net"
 	"net/http"
+	"slices"
 	"sync"
 	"time"
 
@@ -28,14 +29,16 @@ func (a *app) serveCommand() *cobra.Command {
 		Long: `Serve warm containers and workspaces over HTTP, by default on a Unix socket that only you can open.
 Once it is ready it prints its address, which is a value for WARMPOOL_HOST.
 
-When it ends it saves the workspaces and leaves them running, for the next server to take over.`,
+When it ends it saves the workspaces and leaves them running, for the next server to take over.
+On SIGHUP it reads its config file, its token file and its certificate again.`,
 		Example: `  warmpool serve
   warmpool serve --config warmpool.yaml
   WARMPOOL_TOKEN=$(openssl rand -hex 32) warmpool serve --listen 127.0.0.1:7070`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if flags.StdinFlags {
-				if err := readFlags(a.stdin, cmd.Flags()); err != nil {
+				more, err := readFlags(a.stdin, cmd.Flags())
+				if a.args = append(a.args, more...); err != nil {
 					return usageError(cmd, err)
 				}
 			}
@@ -60,6 +63,7 @@ When it ends it saves the workspaces and leaves them running, for the next serve
 }
 
 func (a *app) serve(ctx context.Context, flags *config.Server, cfg pool.ManagerConfig, spillDir string) error {
+	reloads := hangUps(flags)
 	listener, err := access(flags.Access).open(a.getenv)
 	if err != nil {
 		return err
@@ -70,15 +74,12 @@ func (a *app) serve(ctx context.Context, flags *config.Server, cfg pool.ManagerC
 	if cfg.Logger = a.logger(); flags.LogFormat == "json" {
 		cfg.Logger = cfg.Logger.Output(a.stderr)
 	}
-	for name, p := range cfg.Pools {
-		p.Policy.DenyMounts = append(p.Policy.DenyMounts, listener.secrets...)
-		cfg.Pools[name] = a.observed(p)
-	}
+	cfg = a.served(cfg, listener.sockets, listener.secrets.Load().files)
 	manager, err := start(ctx, a, func() (*pool.Manager, error) { return pool.NewManager(ctx, cfg) })
 	if err != nil {
 		return err
 	}
-	handler := server.New(local.NewSharedWorkspaces(manager, either(cfg.SharedState, cfg.StateDir, "")), local.NewLeases(manager, cfg.Pools), server.Options{
+	handler := server.New(local.NewSharedWorkspaces(manager, either(cfg.SharedState, cfg.StateDir, "")), local.NewLeases(manager), server.Options{
 		Token: listener.token, Logger: cfg.Logger, Ping: manager.Pools()[pool.DefaultPool].Ping,
 		MaxBuffered: flags.MaxBuffered, SpillDir: spillDir,
 		WaitInQueue: flags.Private, SandboxFusion: flags.Compat == config.CompatSandboxFusion,
@@ -86,8 +87,22 @@ func (a *app) serve(ctx context.Context, flags *config.Server, cfg pool.ManagerC
 
 	cfg.Logger.Info().Str("host", listener.host).Str("state", cfg.StateDir).Msg("serving")
 	fmt.Fprintln(a.stdout, listener.host)
+	ctx, stop := context.WithCancel(ctx)
+	var reloading sync.WaitGroup
+	reloading.Go(func() { reloader{a, flags, listener, manager, cfg.Logger}.run(ctx, reloads) })
 	err = serveUntil(ctx, listener, handler, flags.Grace, cfg.Logger)
+	stop()
+	reloading.Wait()
 	return errors.Join(err, manager.Close())
+}
+
+// served has cfg's pools report to stderr, and refuse to mount what would let a container in.
+func (a *app) served(cfg pool.ManagerConfig, secrets ...[]string) pool.ManagerConfig {
+	for name, p := range cfg.Pools {
+		p.Policy.DenyMounts = slices.Concat(append(secrets, p.Policy.DenyMounts)...)
+		cfg.Pools[name] = a.observed(p)
+	}
+	return cfg
 }
 
 // cancelTimeout is the time for a cancelled call to end its command, and tell its client.

@@ -6,7 +6,11 @@ import (
 	"fmt"
 	"net"
 	"path/filepath"
+	"slices"
 	"strings"
+	"sync/atomic"
+
+	"github.com/docker/go-connections/tlsconfig"
 
 	"github.com/warmpool/warmpool/internal/front/config"
 )
@@ -16,45 +20,64 @@ const maxTokenBytes = 4 << 10
 // access opens what the flags describe.
 type access config.Access
 
-// endpoint is a listener, and what a client needs to use it.
-type endpoint struct {
-	net.Listener
-	host    string   // a value for WARMPOOL_HOST
-	token   string   // empty only for a Unix socket
-	secrets []string // paths that would let a container in, if they were mounted
+// secrets are what a reload can replace.
+type secrets struct {
+	token string      // empty only for a Unix socket
+	tls   *tls.Config // or nil
+	files []string    // that hold them
 }
 
-func (c access) open(getenv func(string) string) (e endpoint, err error) {
-	if e.token, err = c.token(getenv); err != nil {
-		return e, err
+// endpoint is a listener, and what a client needs to use it. A container that had
+// its sockets or its secrets' files mounted could get in.
+type endpoint struct {
+	net.Listener
+	host    string // a value for WARMPOOL_HOST
+	sockets []string
+	secrets atomic.Pointer[secrets]
+}
+
+func (e *endpoint) token() string { return e.secrets.Load().token }
+
+func (c access) readSecrets(getenv func(string) string) (_ *secrets, err error) {
+	s := &secrets{files: slices.DeleteFunc([]string{c.TokenFile, c.TLSKey}, func(name string) bool { return name == "" })}
+	if s.token, err = c.token(getenv); err != nil {
+		return nil, err
 	}
-	if (c.TLSCert == "") != (c.TLSKey == "") {
-		return e, errors.New("--tls-cert and --tls-key go together")
+	switch {
+	case (c.TLSCert == "") != (c.TLSKey == ""):
+		return nil, errors.New("--tls-cert and --tls-key go together")
+	case c.TLSCert == "":
+		return s, nil
+	case c.Listen == "" || strings.HasPrefix(c.Listen, config.UnixScheme):
+		return nil, errors.New("a Unix socket takes no TLS: drop --tls-cert and --tls-key, or give --listen HOST:PORT")
 	}
+	if s.tls, err = tlsconfig.Server(tlsconfig.Options{CertFile: c.TLSCert, KeyFile: c.TLSKey}); err != nil {
+		return nil, fmt.Errorf("--tls-cert and --tls-key: %w", err)
+	}
+	return s, nil
+}
+
+func (c access) open(getenv func(string) string) (*endpoint, error) {
+	s, err := c.readSecrets(getenv)
+	if err != nil {
+		return nil, err
+	}
+	e := new(endpoint)
+	e.secrets.Store(s)
 	if c.Listen == "" {
 		if c.Listen, err = config.DefaultSocket(getenv); err != nil {
-			return e, err
+			return nil, err
 		}
 	}
-	for _, name := range []string{c.TokenFile, c.TLSKey} {
-		if name != "" {
-			e.secrets = append(e.secrets, name)
-		}
-	}
-
 	path, isSocket := strings.CutPrefix(c.Listen, config.UnixScheme)
 	if !isSocket {
-		e.Listener, e.host, err = c.listenTCP(e.token)
-		return e, err
-	}
-	if c.TLSCert != "" {
-		return e, errors.New("a Unix socket takes no TLS: drop --tls-cert and --tls-key, or give --listen HOST:PORT")
+		return e, c.listenTCP(e)
 	}
 	// This also keeps @name from meaning an abstract socket, which any user can open.
 	if path, err = filepath.Abs(path); err != nil {
-		return e, err
+		return nil, err
 	}
-	e.host, e.secrets = config.UnixScheme+path, append(e.secrets, path)
+	e.host, e.sockets = config.UnixScheme+path, []string{path}
 	e.Listener, err = listenUnix(path)
 	return e, err
 }
@@ -77,30 +100,24 @@ func (c access) token(getenv func(string) string) (string, error) {
 	return token, nil
 }
 
-func (c access) listenTCP(token string) (listener net.Listener, host string, err error) {
+func (c access) listenTCP(e *endpoint) error {
 	// The address that is judged is the one that is bound: a name is resolved once.
 	address, err := net.ResolveTCPAddr("tcp", c.Listen)
 	if err != nil {
-		return nil, "", fmt.Errorf("--listen: %w", err)
+		return fmt.Errorf("--listen: %w", err)
 	}
-	if err := c.checkTCP(address.IP, token); err != nil {
-		return nil, "", err
+	if err := c.checkTCP(address.IP, e.token()); err != nil {
+		return err
 	}
-	var secure *tls.Config
-	if c.TLSCert != "" {
-		certificate, err := tls.LoadX509KeyPair(c.TLSCert, c.TLSKey)
-		if err != nil {
-			return nil, "", fmt.Errorf("--tls-cert and --tls-key: %w", err)
-		}
-		secure = &tls.Config{Certificates: []tls.Certificate{certificate}, MinVersion: tls.VersionTLS12}
+	listener, err := net.ListenTCP("tcp", address)
+	if err != nil {
+		return err
 	}
-	if listener, err = net.ListenTCP("tcp", address); err != nil {
-		return nil, "", err
+	if e.Listener, e.host = listener, "http://"+listener.Addr().String(); c.TLSCert != "" {
+		latest := func(*tls.ClientHelloInfo) (*tls.Config, error) { return e.secrets.Load().tls, nil }
+		e.Listener, e.host = tls.NewListener(listener, &tls.Config{GetConfigForClient: latest}), "https://"+listener.Addr().String()
 	}
-	if secure == nil {
-		return listener, "http://" + listener.Addr().String(), nil
-	}
-	return tls.NewListener(listener, secure), "https://" + listener.Addr().String(), nil
+	return nil
 }
 
 func (c access) checkTCP(ip net.IP, token string) error {

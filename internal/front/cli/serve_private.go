@@ -20,18 +20,17 @@ import (
 
 // readFlags parses one JSON array of strings as if it ended the command line,
 // which every user can read. It does not wait for the end of r.
-func readFlags(r io.Reader, flags *pflag.FlagSet) error {
-	var args []string
+func readFlags(r io.Reader, flags *pflag.FlagSet) (args []string, _ error) {
 	if err := json.UnmarshalDecode(jsontext.NewDecoder(r), &args); err != nil {
-		return fmt.Errorf("--stdin-flags: want a JSON array of strings: %w", err)
+		return nil, fmt.Errorf("--stdin-flags: want a JSON array of strings: %w", err)
 	}
 	if err := flags.Parse(args); err != nil {
-		return err
+		return nil, err
 	}
 	if flags.NArg() > 0 {
-		return fmt.Errorf("--stdin-flags: %.40q is not a flag", flags.Arg(0))
+		return nil, fmt.Errorf("--stdin-flags: %.40q is not a flag", flags.Arg(0))
 	}
-	return nil
+	return args, nil
 }
 
 // servePrivately serves the program that started this one, and leaves nothing

@@ -156,7 +156,7 @@ func TestTheExampleFileAndTheManualFitTheFlags(t *testing.T) {
 	if cfg := mustConfigure(t, "", string(example)); len(cfg.Pools) != 3 {
 		t.Errorf("the pools are %+v", cfg.Pools)
 	}
-	manual, err := os.ReadFile("../../../docs/server.md")
+	manual, err := os.ReadFile("../../../docs/guides/server.md")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -166,7 +166,7 @@ func TestTheExampleFileAndTheManualFitTheFlags(t *testing.T) {
 	new(Pool).AddPoolFlags(common)
 	server.Flags().VisitAll(func(f *pflag.Flag) {
 		if common.Flags().Lookup(f.Name) == nil && !strings.Contains(string(manual), "--"+f.Name) {
-			t.Errorf("docs/server.md lacks --%s", f.Name)
+			t.Errorf("docs/guides/server.md lacks --%s", f.Name)
 		}
 	})
 }

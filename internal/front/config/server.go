@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"maps"
 	"path/filepath"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -73,6 +75,7 @@ func (s *Pool) addServedPoolFlags(cmd *cobra.Command) {
 	s.LeaseIdleTimeout = time.Minute
 	AddGroup(cmd, "Pool", func(f *pflag.FlagSet) {
 		f.Var(TimeLimit(&s.AcquireTimeout, "30s"), "acquire-timeout", "how long a call waits for a container before it is told to retry, or none; with --private, how long the queue may stand still, by default 5m")
+		f.Var(countLimit(&s.MaxWaiting, api.None), "max-waiting", "most calls that wait for a container; one more is told to retry at once")
 		f.Var(TimeLimit(&s.CommandTimeout, "60s"), "timeout", "end a command that names no timeout of its own, or none")
 		f.Var(TimeLimit(&s.LeaseIdleTimeout, "1m"), "lease-idle-timeout", "end a lease that has had no call, or none")
 		f.Var(TimeLimit(&s.LeaseLifetime, "24h"), "lease-lifetime", "end a lease or a job, whatever its timeout, or none")
@@ -102,7 +105,7 @@ func (s *Server) ManagerConfig(getenv func(string) string) (cfg pool.ManagerConf
 		}
 		// Unlike a batch, a server must not let a stranger wait, or hold a container, for ever.
 		p.AcquireTimeout, p.LeaseIdleTimeout, p.LeaseLifetime = own.AcquireTimeout, own.LeaseIdleTimeout, own.LeaseLifetime
-		if s.Private {
+		if p.MaxWaiting = own.MaxWaiting; s.Private {
 			p.AcquireTimeout = cmp.Or(p.AcquireTimeout, privateAcquireTimeout)
 		}
 		cfg.Pools[name] = p
@@ -114,6 +117,22 @@ func (s *Server) ManagerConfig(getenv func(string) string) (cfg pool.ManagerConf
 		}
 	}
 	return cfg, nil
+}
+
+// HasFiles reports whether any of it comes from a file, which may change.
+func (s *Server) HasFiles() bool { return s.file+s.Access.TokenFile+s.Access.TLSCert != "" }
+
+// NeedsRestart names a key in which next differs, and that a running server cannot change.
+func (s *Server) NeedsRestart(next *Server) string {
+	same := map[string]bool{
+		"listen": s.Access.Listen == next.Access.Listen, "allow-plaintext": s.Access.AllowPlaintext == next.Access.AllowPlaintext,
+		"tls-cert": (s.Access.TLSCert == "") == (next.Access.TLSCert == ""), "state-dir": s.Manager.StateDir == next.Manager.StateDir,
+		"private": s.Private == next.Private, "shared-state": s.SharedState == next.SharedState, "compat": s.Compat == next.Compat,
+		"max-buffered": s.MaxBuffered == next.MaxBuffered, "shutdown-grace": s.Grace == next.Grace,
+		"log-level": s.LogLevel == next.LogLevel, "log-format": s.LogFormat == next.LogFormat,
+	}
+	maps.DeleteFunc(same, func(_ string, unchanged bool) bool { return unchanged })
+	return strings.Join(slices.Sorted(maps.Keys(same)), " and ")
 }
 
 // shared returns the settings that every pool starts from.

@@ -1,5 +1,5 @@
 // Package fusion translates between a job and the JSON of SandboxFusion's
-// POST /run_code, which trainers such as verl call. docs/judging.md describes it.
+// POST /run_code, which trainers such as verl call. docs/guides/judging.md describes it.
 package fusion
 
 import (

@@ -28,7 +28,7 @@ func (w *workspace) editFile(ctx context.Context, in editArgs) (sdk.Content, err
 	w.editing.Lock()
 	defer w.editing.Unlock()
 	var file editBuffer
-	if err := api.OpReadFile.Call(ctx, w.sandbox, api.ReadArgs{Path: path, To: &file}); err != nil {
+	if err := api.OpReadFile.Call(ctx, w.sandbox, api.ReadFileArgs{Path: path, To: &file}); err != nil {
 		return nil, err
 	}
 	edited, line, err := replaceOnce(string(file), in.OldString, in.NewString)

@@ -1,5 +1,5 @@
 // Package mcp serves one workspace to a model, as tools of the Model Context
-// Protocol. docs/mcp.md describes them.
+// Protocol. docs/guides/mcp.md describes them.
 //
 // A tool is a method of [workspace], a struct of arguments, and an entry in addTools.
 package mcp

@@ -38,7 +38,7 @@ func (w *workspace) readFile(ctx context.Context, in readArgs) (sdk.Content, err
 		return nil, err
 	}
 	e := newExcerpt(max(in.StartLine, 1), in.LineCount)
-	if err := api.OpReadFile.Call(ctx, w.sandbox, api.ReadArgs{Path: path, To: e}); err != nil && !e.enough() {
+	if err := api.OpReadFile.Call(ctx, w.sandbox, api.ReadFileArgs{Path: path, To: e}); err != nil && !e.enough() {
 		return nil, err
 	}
 	start := e.start.Bytes()

@@ -16,7 +16,7 @@ func (s *server) admit(rt route, c *call) error {
 	switch {
 	case s.fromForeignPage(c.r):
 		return &api.Error{Kind: api.KindNotRun, Err: fmt.Errorf("%w: web pages may not call this server", api.ErrCrossOrigin)}
-	case s.Token != "" && !rt.public && !s.hasToken(c.r, rt.basicAuth):
+	case s.Token() != "" && !rt.public && !s.hasToken(c.r, rt.basicAuth):
 		c.w.Header().Set("WWW-Authenticate", `Bearer realm="warmpool"`)
 		return &api.Error{Kind: api.KindNotRun, Err: fmt.Errorf(
 			`%w: the token is missing or wrong: set WARMPOOL_TOKEN, or send "Authorization: Bearer TOKEN"`, api.ErrUnauthorized)}
@@ -36,7 +36,7 @@ func (s *server) fromForeignPage(r *http.Request) bool {
 		return false
 	}
 	u, err := url.Parse(origin)
-	return err != nil || !strings.EqualFold(u.Host, r.Host) || s.Token == ""
+	return err != nil || !strings.EqualFold(u.Host, r.Host) || s.Token() == ""
 }
 
 // hasToken compares hashes, so that its time does not tell the token's length.
@@ -45,6 +45,6 @@ func (s *server) hasToken(r *http.Request, basicAuth bool) bool {
 	if _, password, ok := r.BasicAuth(); ok && basicAuth {
 		scheme, token = "Bearer", password
 	}
-	got, want := sha256.Sum256([]byte(token)), sha256.Sum256([]byte(s.Token))
+	got, want := sha256.Sum256([]byte(token)), sha256.Sum256([]byte(s.Token()))
 	return subtle.ConstantTimeCompare(got[:], want[:]) == 1 && strings.EqualFold(scheme, "Bearer")
 }

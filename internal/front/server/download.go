@@ -3,19 +3,18 @@ package server
 import (
 	"encoding/binary"
 	"io"
-	"net/http"
 
 	"github.com/warmpool/warmpool/internal/service/api"
 )
 
 // download answers with what read writes. Bare bytes cannot carry a late
 // failure, which breaks the connection instead; frames carry it.
-func (c *call) download(media string, read func(io.Writer) error) error {
+func (c *call) download(status int, media string, read func(io.Writer) error) error {
 	if !c.r.ProtoAtLeast(1, 1) {
 		return invalid(api.ErrBadRequest, "in HTTP/1.0 a broken download looks whole; use HTTP/1.1")
 	}
 	write := func(p []byte) error {
-		c.begin(http.StatusOK, media)
+		c.begin(status, media)
 		return c.write(p)
 	}
 	stopHeartbeat := func() {}
@@ -34,7 +33,7 @@ func (c *call) download(media string, read func(io.Writer) error) error {
 	err := read(writerFunc(write))
 	stopHeartbeat()
 	if err == nil {
-		c.begin(http.StatusOK, media) // an empty file
+		c.begin(status, media) // an empty file
 	}
 	return err
 }

@@ -95,6 +95,8 @@ func (s statusCollector) Collect(out chan<- prometheus.Metric) {
 		emit("pool_leased", "Containers that are lent out.", int64(p.Leased), "pool", name)
 		emit("pool_waiting", "Callers that wait for a container.", int64(p.Waiting), "pool", name)
 		emit("pool_acquired_total", "Leases granted.", p.Acquired, "pool", name)
+		emit("pool_refused_total", "Callers that got no container in time, or might not wait.", p.Refused, "pool", name)
+		emit("pool_wait_milliseconds_total", "Time that callers have spent on getting a container.", p.WaitMS, "pool", name)
 		emit("pool_created_total", "Containers started.", p.Created, "pool", name)
 		emit("pool_create_failures_total", "Containers that failed to start.", p.CreateFailures, "pool", name)
 		for cause, n := range p.Destroyed {
@@ -120,6 +122,8 @@ func byLabel(pools []api.PoolStatus) map[string]*api.PoolStatus {
 		sum.Leased += p.Leased
 		sum.Waiting += p.Waiting
 		sum.Acquired += p.Acquired
+		sum.Refused += p.Refused
+		sum.WaitMS += p.WaitMS
 		sum.Created += p.Created
 		sum.CreateFailures += p.CreateFailures
 		for cause, n := range p.Destroyed {

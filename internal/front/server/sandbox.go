@@ -75,8 +75,10 @@ func (s *sandboxes) route(newRequest func() api.Request) route {
 // handle gives r its body, carries it out, and answers.
 func (s *sandboxes) handle(c *call, r api.Request) (err error) {
 	switch {
+	case r.Route == api.OpReadFile.Route:
+		return readFile(c, s.of(c), *r.In.(*api.ReadFileArgs))
 	case r.Download != nil:
-		return c.download(r.Media, func(w io.Writer) error {
+		return c.download(http.StatusOK, r.Media, func(w io.Writer) error {
 			*r.Download = w
 			return s.of(c).Do(c.ctx(), r)
 		})

@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"io"
+	"net/http"
 
 	"github.com/warmpool/warmpool/internal/service/api"
 )
@@ -33,7 +34,7 @@ func (s *server) saveRoutes() []route {
 			id: id, at: at, summary: summary, params: []*api.Param{nameParam},
 			returns: content{api.MediaTar: nil, api.MediaFrames: nil},
 			handle: func(c *call) error {
-				return c.download(api.MediaTar, func(w io.Writer) error { return write(s.svc, c.ctx(), c.name(), w) })
+				return c.download(http.StatusOK, api.MediaTar, func(w io.Writer) error { return write(s.svc, c.ctx(), c.name(), w) })
 			},
 		}
 	}

@@ -15,6 +15,7 @@ import (
 
 const (
 	schemaPrefix    = "#/components/schemas/"
+	pathPattern     = `^[^\x00]*[^\x00/]$`
 	durationPattern = `^(none|\+?[0-9.][0-9A-Za-zµμ._+-]*)$`
 )
 
@@ -30,8 +31,8 @@ func newSchemas() huma.Registry {
 	define[api.Argv](r, "A string for /bin/sh -c, or a program and its arguments.",
 		anyOf(matching(`\S`), &huma.Schema{Type: huma.TypeArray, Items: text, MinItems: new(1)}))
 	define[api.Data](r, "Bytes: a string if they are UTF-8.", anyOf(text, object("base64", base64, nil)))
-	name := matching(`^[^\x00]*[^\x00/]$`)
-	define[api.Stdin](r, "Bytes, or a file of the container.", anyOf(text, object("base64", base64, nil), object("path", name, nil)))
+	r.RegisterTypeAlias(typeOf[api.Stdin](), typeOf[stdinSchema]())
+	name := matching(pathPattern)
 	define[api.Collect](r, "A path, or a glob in which ** stands for any number of folders.", anyOf(name, object("glob", name, nil)))
 	null := &huma.Schema{Type: "null"}
 	define[api.File](r, "A file's contents. Its mode is 644 by default.", anyOf(text,
@@ -96,6 +97,13 @@ func (reference[T]) Schema(huma.Registry) *huma.Schema {
 	return &huma.Schema{Ref: schemaPrefix + typeOf[T]().Name()}
 }
 
+// stdinSchema is a [huma.SchemaProvider] for [api.Stdin]: bytes, or a file of the container.
+type stdinSchema struct{}
+
+func (stdinSchema) Schema(r huma.Registry) *huma.Schema {
+	return anyOf(reference[api.Data]{}.Schema(r), object("path", matching(pathPattern), nil))
+}
+
 type properties = map[string]*huma.Schema
 
 // object has one required key, and perhaps others.
@@ -106,8 +114,16 @@ func object(key string, value *huma.Schema, others properties) *huma.Schema {
 }
 
 func anyOf(forms ...*huma.Schema) *huma.Schema { return &huma.Schema{AnyOf: forms} }
-func orNull(s *huma.Schema) *huma.Schema       { return anyOf(s, &huma.Schema{Type: "null"}) }
 func enum(values ...any) *huma.Schema          { return &huma.Schema{Type: huma.TypeString, Enum: values} }
 func matching(pattern string) *huma.Schema {
 	return &huma.Schema{Type: huma.TypeString, Pattern: pattern}
+}
+
+// orNull adds null to the forms of s. It does not nest one list of forms in another, which oasdiff cannot compare.
+func orNull(s *huma.Schema) *huma.Schema {
+	if s.AnyOf == nil {
+		s = anyOf(s)
+	}
+	s.AnyOf = append(s.AnyOf, &huma.Schema{Type: "null"})
+	return s
 }

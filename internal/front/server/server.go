@@ -1,4 +1,4 @@
-// Package server serves an [api.Workspaces] over HTTP. docs/http.md is its manual.
+// Package server serves an [api.Workspaces] over HTTP. docs/reference/http.md is its manual.
 //
 // A route is one [route] value, from which come its handling, the checks on its
 // parameters and its part of the OpenAPI document. Bodies are read by package
@@ -47,8 +47,9 @@ var ErrShutdown = fmt.Errorf("the server has shut down, and ended the call: %w",
 
 // Options configure a server.
 type Options struct {
-	// Token, if set, must come as a bearer token with all requests but /healthz.
-	Token string
+	// Token, if set, returns what must come as a bearer token with all requests but /healthz,
+	// unless it is empty. It is asked for each request.
+	Token func() string
 	// Logger receives refusals and failures, and at debug level every request.
 	Logger zerolog.Logger
 	// Ping, if set, decides what /healthz answers.
@@ -82,13 +83,16 @@ func New(svc api.Workspaces, leases api.Leases, options Options) http.Handler {
 }
 
 func newHandler(svc api.Workspaces, leases api.Leases, options Options, stall time.Duration) http.Handler {
+	if options.Token == nil {
+		options.Token = func() string { return "" }
+	}
 	s := &server{Options: options, svc: svc, metrics: newMetrics(svc), stall: stall}
 	s.budget = spool.NewBudget(cmp.Or(options.MaxBuffered, defaultMaxBuffered), options.SpillDir)
 	mux := http.NewServeMux()
 	routes := slices.Concat(s.serviceRoutes(), s.jobRoutes(), s.scriptRoutes(),
 		s.workspaceRoutes(), s.saveRoutes(), s.sandboxRoutes(&sandboxes{Sandboxes: svc, path: workspacePath}),
 		leaseRoutes(leases), s.sandboxRoutes(&sandboxes{Sandboxes: leases, path: leasePath, suffix: "InLease"}))
-	s.document = sync.OnceValues(func() ([]byte, error) { return json.Marshal(describe(routes, s.Token != "")) })
+	s.document = sync.OnceValues(func() ([]byte, error) { return json.Marshal(describe(routes, s.Token() != "")) })
 
 	adapter := humago.NewAdapter(mux, "")
 	allowed := map[string][]string{}

@@ -1,5 +1,5 @@
 // Package egress is the host's side of a container's allow-list: it decides
-// what a job may reach, and makes the connections. docs/network.md is its manual.
+// what a job may reach, and makes the connections. docs/guides/network.md is its manual.
 package egress
 
 import (

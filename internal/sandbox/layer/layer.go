@@ -1,5 +1,5 @@
 // Package layer is the format of a workspace's saved files, on the wire and on
-// the disk. docs/state.md specifies it.
+// the disk. docs/reference/state.md specifies it.
 //
 // A layer lists the entries that differ from the layers below it, in one fixed
 // order. So any number of layers are read as one in a single pass, in constant

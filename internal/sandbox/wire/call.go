@@ -60,6 +60,7 @@ func (c *Client) Call(ctx context.Context, req *Request, ends IO, limit time.Dur
 	}
 
 	call := c.newCall(req.ID, stream, limit)
+	call.grace = max(req.Exec.Grace()-KillGrace, 0)
 	if req.More && req.Exec != nil && req.Exec.StdinFile { // the command's own time starts after its input
 		ends.In = excusedReader{ends.In, &call.writing}
 	}
@@ -123,6 +124,7 @@ type call struct {
 	stream  *yamux.Stream
 	done    chan struct{} // closed once the guest has ended it, or the session is over
 	limit   *watchdog     // nil if it has none
+	grace   time.Duration // what the caller has granted its command beyond the usual
 	writing stopwatch     // time spent in the caller's writers
 
 	cancelled  atomic.Pointer[error]

@@ -45,7 +45,7 @@ func (c *call) repeatCancel() {
 // watchCancelled lets the caller go if the guest is late, and ends the session
 // only if it is silent. Like a watchdog, it counts steps.
 func (c *call) watchCancelled() {
-	defer startWatchdog(Backstop, &c.writing, c.abandon).stop()
+	defer startWatchdog(Backstop+c.grace, &c.writing, c.abandon).stop()
 	received := c.client.Received()
 	for silence := time.Duration(0); silence < MaxSilence; {
 		select {

@@ -42,7 +42,7 @@ var causes = map[string]error{
 	"EISDIR": syscall.EISDIR, "ELOOP": syscall.ELOOP, "ENAMETOOLONG": syscall.ENAMETOOLONG,
 	"ENOENT": syscall.ENOENT, "ENOSPC": syscall.ENOSPC, "ENOTDIR": syscall.ENOTDIR,
 	"ENOTEMPTY": syscall.ENOTEMPTY, "EPERM": syscall.EPERM, "EROFS": syscall.EROFS,
-	"ECONNREFUSED": syscall.ECONNREFUSED, "limit": ErrTooLarge, "process": ErrNoProcess, "dir": ErrDirGone,
+	"EXDEV": syscall.EXDEV, "ECONNREFUSED": syscall.ECONNREFUSED, "limit": ErrTooLarge, "process": ErrNoProcess, "dir": ErrDirGone,
 	"restless": ErrRestless, "unenforced": ErrUnenforceable, "preload": ErrPreload, "special": ErrNotRegular,
 }
 

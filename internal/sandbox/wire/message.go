@@ -16,7 +16,13 @@ const (
 
 	OpKillAll Op = "killall" // SIGKILL for every process, and a wait until none is left
 
+	OpSignalExec Op = "signalexec" // Target: an Exec.Handle, Signal
+
 	OpRead      Op = "read"      // Path, Limit → output
+	OpReadRange Op = "readrange" // Path, Offset, Limit: the length, unless it is negative → output, Files
+	OpLstat     Op = "lstat"     // Path → Files
+	OpReadLink  Op = "readlink"  // Path → Link
+	OpRename    Op = "rename"    // Path, To
 	OpWrite     Op = "write"     // Path, Mode, input
 	OpStat      Op = "stat"      // Path → Files
 	OpList      Op = "list"      // Path → Files
@@ -38,6 +44,7 @@ type Request struct {
 
 	Target uint64        `cbor:",omitempty"`
 	Path   string        `cbor:",omitempty"`
+	To     string        `cbor:",omitempty"`
 	Mode   uint32        `cbor:",omitempty"` // an fs.FileMode
 	Limit  int64         `cbor:",omitempty"`
 	Grace  time.Duration `cbor:",omitempty"`
@@ -71,6 +78,7 @@ type Reply struct {
 	Exit   *Exit      `cbor:",omitempty"`
 	Report *Report    `cbor:",omitempty"`
 	Files  []FileInfo `cbor:",omitempty"`
+	Link   string     `cbor:",omitempty"`
 
 	Processes   []Process `cbor:",omitempty"`
 	Offset      int64     `cbor:",omitempty"`
@@ -90,6 +98,10 @@ type Exec struct {
 	// Control gives the input to descriptor 3 and not to stdin, and sends what is
 	// written to descriptor 4 as control frames.
 	Control bool `cbor:",omitempty"`
+	// Handle, unless it is 0, names the command for OpSignalExec. One control frame then says that it runs.
+	Handle uint64 `cbor:",omitempty"`
+	// WaitDelay replaces [KillGrace], unless it is 0. Negative is none.
+	WaitDelay time.Duration `cbor:",omitempty"`
 	// Reset asks for an OpReset before the reply, if no other call is in progress.
 	Reset bool `cbor:",omitempty"`
 	// A stream with a cap comes back in the reply. One without is sent as it comes.
@@ -121,11 +133,21 @@ const MaxCap = 2 << 20
 // KillGrace is the time between SIGTERM and SIGKILL when a command is ended.
 const KillGrace = time.Second
 
+// Grace returns that time for e, which may be nil.
+func (e *Exec) Grace() time.Duration {
+	if e == nil || e.WaitDelay == 0 {
+		return KillGrace
+	}
+	return max(e.WaitDelay, 0)
+}
+
 // Exit says how a command ended.
 type Exit struct {
 	Code     int    `cbor:",omitempty"`
 	Signal   string `cbor:",omitempty"`
 	TimedOut bool   `cbor:",omitempty"`
+	// Canceled means that its call was cancelled while it ran.
+	Canceled bool `cbor:",omitempty"`
 	// OverCPU and OverMemory mean that it passed [Exec.CPUTime] or [Exec.Memory].
 	OverCPU, OverMemory bool `cbor:",omitempty"`
 	// Forked means that it came from the interpreter of [Setup.Preload].
@@ -151,7 +173,11 @@ type FileInfo struct {
 	Size    int64
 	Mode    uint32 // an fs.FileMode
 	ModTime int64  // Unix nanoseconds
+	ID      FileID `cbor:",omitempty"`
 }
+
+// FileID tells a file from one that has replaced it. Only [OpReadRange] gives one.
+type FileID uint64
 
 // MaxFiles is the most entries that OpList returns.
 const MaxFiles = 100_000

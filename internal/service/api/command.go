@@ -16,7 +16,7 @@ import (
 )
 
 // This file has all that the service and the front ends know of a command's keys.
-// docs/extending.md shows how to add one.
+// docs/guides/extending.md shows how to add one.
 
 // Command is a job's first command, one of its steps, or a command in a sandbox.
 // A zero field means the default.
@@ -24,10 +24,11 @@ type Command struct {
 	Cmd   Argv  `json:"cmd"`
 	Stdin Stdin `json:"stdin,omitzero"`
 	Options
-	CPUTime Duration `json:"cpu_time,omitzero"`
-	Memory  Size     `json:"memory,omitzero"`
-	Stack   Size     `json:"stack,omitzero"`
-	Expect  *Expect  `json:"expect,omitzero"`
+	WaitDelay Duration `json:"wait_delay,omitzero"`
+	CPUTime   Duration `json:"cpu_time,omitzero"`
+	Memory    Size     `json:"memory,omitzero"`
+	Stack     Size     `json:"stack,omitzero"`
+	Expect    *Expect  `json:"expect,omitzero"`
 	// RegularFiles is for a front end whose callers compare the output themselves.
 	RegularFiles bool `json:"-"`
 }
@@ -59,6 +60,7 @@ func (c Command) Inherit(parent Command) Command {
 	c.Timeout = cmp.Or(c.Timeout, parent.Timeout)
 	c.MaxOutput = cmp.Or(c.MaxOutput, parent.MaxOutput)
 	c.Keep = cmp.Or(c.Keep, parent.Keep)
+	c.WaitDelay = cmp.Or(c.WaitDelay, parent.WaitDelay)
 	c.CPUTime = cmp.Or(c.CPUTime, parent.CPUTime)
 	c.Memory = cmp.Or(c.Memory, parent.Memory)
 	c.Stack = cmp.Or(c.Stack, parent.Stack)
@@ -77,6 +79,7 @@ func (c Command) ToCmd(streams Streams) container.Cmd {
 		Stderr:       streams.Stderr,
 		MaxOutput:    MaxCaptureBytes,
 		Timeout:      time.Duration(c.Timeout),
+		WaitDelay:    time.Duration(c.WaitDelay),
 		CPUTime:      time.Duration(c.CPUTime),
 		Memory:       int64(c.Memory),
 		Stack:        int64(c.Stack),
@@ -116,6 +119,9 @@ func (c *Command) Flags() []Flag {
 		Name: "timeout", Usage: "end a command after this time, or none",
 		Kind: "DURATION", Default: "60s", Choices: []string{None}, OfScript: true,
 		Set: c.Timeout.UnmarshalText, Value: spell(c.Timeout),
+	}, {
+		Name: "wait-delay", Usage: "time between SIGTERM and SIGKILL when a command is ended, or none",
+		Kind: "DURATION", Default: "1s", Choices: []string{None}, Set: c.WaitDelay.UnmarshalText, Value: spell(c.WaitDelay),
 	}, {
 		Name: "max-output", Usage: "bytes of each stream in a JSON result, or none",
 		Kind: "SIZE", Default: "1m", Choices: []string{None}, OfScript: true,
@@ -159,6 +165,8 @@ func (c Command) Validate() error {
 		return errors.New("cmd: names no program")
 	case slices.ContainsFunc(c.Cmd, hasNUL):
 		return fmt.Errorf("cmd: %w", errNUL)
+	case time.Duration(c.WaitDelay) > container.MaxWaitDelay:
+		return fmt.Errorf("wait_delay: want at most %v", container.MaxWaitDelay)
 	}
 	if err := c.Expect.open(nil).Validate(); err != nil {
 		return fmt.Errorf("expect.%w", err)

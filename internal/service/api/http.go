@@ -6,7 +6,7 @@ import (
 	"github.com/warmpool/warmpool/container"
 )
 
-// The media types of the HTTP API, which docs/http.md describes.
+// The media types of the HTTP API, which docs/reference/http.md describes.
 const (
 	MediaJSON    = "application/json"
 	MediaProblem = "application/problem+json"

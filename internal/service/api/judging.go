@@ -1,12 +1,11 @@
 package api
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
-	"path"
 	"strings"
 
+	"github.com/bmatcuk/doublestar/v4"
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -123,11 +122,6 @@ func (c Collect) MarshalJSONTo(enc *jsontext.Encoder) error {
 // maxGlobParts bounds the work of matching one name.
 const maxGlobParts = 32
 
-// GlobParts returns the patterns between a glob's slashes, as [path.Match] takes them.
-func (c Collect) GlobParts() []string {
-	return strings.Split(strings.ReplaceAll(UnescapeName(c.Path), "[!", "[^"), "/")
-}
-
 func (c Collect) check() error {
 	const maxGlob = 4096
 	if err := checkFileName(c.Path); err != nil || !c.IsGlob {
@@ -136,13 +130,8 @@ func (c Collect) check() error {
 	if len(c.Path) > maxGlob || strings.Count(c.Path, "/") >= maxGlobParts {
 		return fmt.Errorf("a glob has at most %d bytes and %d parts", maxGlob, maxGlobParts)
 	}
-	if _, rest, ok := strings.Cut(c.Path, "{"); ok && strings.Contains(rest, ",") {
-		return errors.New("a glob has no {a,b}: give one for each")
+	if !doublestar.ValidatePattern(UnescapeName(c.Path)) {
+		return doublestar.ErrBadPattern
 	}
-	var err error
-	for _, part := range c.GlobParts() {
-		_, bad := path.Match(part, "")
-		err = cmp.Or(err, bad)
-	}
-	return err
+	return nil
 }

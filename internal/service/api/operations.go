@@ -10,7 +10,10 @@ import (
 // document and the client's call all follow from an entry here.
 var (
 	OpReadFile = newAction(
-		Route{ID: "readFile", At: "GET /file", Summary: "Download a file", Media: MediaBytes}, downloadParts)
+		Route{ID: "readFile", At: "GET /file", Summary: "Download a file, or the part that the query or a Range header names", Media: MediaBytes},
+		func(in *ReadFileArgs) Parts {
+			return Parts{Params: []Arg{arg(pathParam, &in.Path), arg(offsetParam, &in.Offset), arg(lengthParam, &in.Length)}, Download: &in.To}
+		})
 
 	OpWriteFile = newAction(
 		Route{ID: "writeFile", At: "PUT /file", Summary: "Upload a file, and make its parents", Media: MediaBytes},
@@ -26,6 +29,18 @@ var (
 
 	OpStat = newOp[string, FileInfo](
 		Route{ID: "stat", At: "GET /stat", Summary: "Describe a file"}, pathParts)
+
+	OpLstat = newOp[string, FileInfo](
+		Route{ID: "lstat", At: "GET /lstat", Summary: "Describe a file, or a symbolic link itself"}, pathParts)
+
+	OpReadLink = newOp[string, Link](
+		Route{ID: "readLink", At: "GET /link", Summary: "Read a symbolic link"}, pathParts)
+
+	OpRename = newAction(
+		Route{ID: "rename", At: "POST /rename", Summary: "Move a file or a folder within its file system"},
+		func(in *RenameArgs) Parts {
+			return Parts{Params: []Arg{arg(pathParam, &in.Path), arg(toParam, &in.To)}}
+		})
 
 	OpReadDir = newOp[string, FileList](
 		Route{ID: "readDir", At: "GET /dir", Summary: "List a folder"}, pathParts)
@@ -67,7 +82,9 @@ var (
 var (
 	pathParam = TextParam("path", "A path in the container. A relative one starts at the workdir.",
 		`^[^\x00]+$`, "a path, with no NUL").Must()
-	modeParam = TextParam("mode", "The file's mode. By default an existing file keeps its own, and a new one gets 644.",
+	toParam     = TextParam("to", "The new path. A file that is there is replaced.", `^[^\x00]+$`, "a path, with no NUL").Must()
+	lengthParam = IntParam("length", "The most bytes that are wanted, or 0 for all.", 0, 1<<53)
+	modeParam   = TextParam("mode", "The file's mode. By default an existing file keeps its own, and a new one gets 644.",
 		`^0?([1-7][0-7]{2}|0[1-7][0-7]|00[1-7])$`, "three octal digits, such as 644, but not 000")
 	recursiveParam = BoolParam("recursive", "Remove all that is below the path too. A missing path is then no error.")
 
@@ -89,6 +106,12 @@ type (
 		Path string
 		To   io.Writer
 	}
+	ReadFileArgs struct {
+		Path           string
+		Offset, Length int64 // a Length of 0 is all the rest
+		To             io.Writer
+	}
+	RenameArgs    struct{ Path, To string }
 	WriteFileArgs struct {
 		Path string
 		From io.Reader
@@ -116,6 +139,11 @@ type (
 		Signal Signal
 	}
 )
+
+// Link is a symbolic link.
+type Link struct {
+	Target string `json:"target"`
+}
 
 // Input is for a background process's stdin.
 type Input struct {

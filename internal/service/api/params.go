@@ -66,7 +66,9 @@ func (a Arg) Text() string {
 	case *int:
 		return strconv.Itoa(*v)
 	case *int64:
-		return strconv.FormatInt(*v, 10)
+		if *v != 0 {
+			return strconv.FormatInt(*v, 10)
+		}
 	case *fs.FileMode:
 		if *v != 0 {
 			return fmt.Sprintf("%03o", uint32(*v))

@@ -23,6 +23,7 @@ var (
 	ErrNoRoute      = errors.New("no such route")
 	ErrMethod       = errors.New("method not allowed")
 	ErrStalled      = errors.New("the client stalled")
+	ErrRange        = errors.New("the range is not in the file")
 	ErrBodyTooLarge = errors.New("the request is too large")
 )
 
@@ -63,6 +64,7 @@ var Classes = []Class{
 	{"method_not_allowed", http.StatusMethodNotAllowed, ErrMethod},
 	{"stalled", http.StatusRequestTimeout, ErrStalled},
 	{"body_too_large", http.StatusRequestEntityTooLarge, ErrBodyTooLarge},
+	{"bad_range", http.StatusRequestedRangeNotSatisfiable, ErrRange},
 	{"bad_request", http.StatusBadRequest, ErrBadRequest},
 
 	{"refused", http.StatusForbidden, security.ErrRefused},
@@ -99,6 +101,7 @@ var Classes = []Class{
 	{"is_a_directory", http.StatusConflict, syscall.EISDIR},
 	{"not_a_directory", http.StatusConflict, syscall.ENOTDIR},
 	{"link_loop", http.StatusConflict, syscall.ELOOP},
+	{"cross_device", http.StatusConflict, syscall.EXDEV},
 	{"no_space", http.StatusConflict, syscall.ENOSPC},
 	{"busy", http.StatusConflict, syscall.EBUSY},
 	{"try_again", http.StatusConflict, syscall.EAGAIN},

@@ -38,7 +38,7 @@ func classOf(code string) (Class, bool) {
 }
 
 func TestTheManualListsEachCodeUnderItsStatus(t *testing.T) {
-	_, table, _ := strings.Cut(readSource(t, "docs/http.md"), "| status | codes |\n")
+	_, table, _ := strings.Cut(readSource(t, "docs/reference/http.md"), "| status | codes |\n")
 	table, _, _ = strings.Cut(table, "\n\n")
 	keys, listed := strings.Fields("saved_at"), map[string]bool{}
 	for row := range strings.Lines(table) {
@@ -46,13 +46,13 @@ func TestTheManualListsEachCodeUnderItsStatus(t *testing.T) {
 		for _, match := range regexp.MustCompile("`([a-z_]+)`").FindAllStringSubmatch(codes, -1) {
 			class, ok := classOf(match[1])
 			if listed[match[1]] = true; !slices.Contains(keys, match[1]) && (!ok || !strings.Contains(statuses, strconv.Itoa(class.Status))) {
-				t.Errorf("docs/http.md has %s under %s; its status is %d", match[1], statuses, class.Status)
+				t.Errorf("docs/reference/http.md has %s under %s; its status is %d", match[1], statuses, class.Status)
 			}
 		}
 	}
 	for _, class := range Classes {
 		if !listed[class.Code] {
-			t.Errorf("docs/http.md lacks %s", class.Code)
+			t.Errorf("docs/reference/http.md lacks %s", class.Code)
 		}
 	}
 }

@@ -1,5 +1,5 @@
 // Package api holds the JSON forms of jobs and results, and the [Service] that
-// every front end is written against. docs/batch.md describes the formats.
+// every front end is written against. docs/reference/batch.md describes the formats.
 package api
 
 import (

@@ -174,6 +174,8 @@ type PoolStatus struct {
 	Leased         int              `json:"leased"`
 	Waiting        int              `json:"waiting"`
 	Acquired       int64            `json:"acquired"`
+	Refused        int64            `json:"refused"`
+	WaitMS         int64            `json:"wait_ms"`
 	Created        int64            `json:"created"`
 	CreateFailures int64            `json:"create_failures"`
 	Destroyed      map[string]int64 `json:"destroyed"` // by cause

@@ -21,13 +21,13 @@ func collect(ctx context.Context, l lease, wanted []api.Collect, limit int, s *s
 	}
 	files := make(map[string]api.Collected, len(wanted))
 	var names []string
-	globs := globber{readDir: l.ReadDir}
+	globs := globber{ctx: ctx, lease: l}
 	for _, w := range wanted {
 		if !w.IsGlob {
 			names = append(names, w.Path)
 			continue
 		}
-		found, err := globs.find(ctx, w.GlobParts())
+		found, err := globs.find(api.UnescapeName(w.Path))
 		if errors.Is(err, container.ErrLost) {
 			return nil, fmt.Errorf("collect: %w", err)
 		} else if err != nil {

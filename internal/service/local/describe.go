@@ -51,7 +51,7 @@ func describePool(name string, p *pool.Pool) api.PoolStatus {
 	return api.PoolStatus{
 		Name: name, Image: p.Info().Spec.Image, ImageID: p.Info().ImageID,
 		Size: stats.Size, Idle: stats.Idle, Leased: stats.Leased, Waiting: stats.Waiting,
-		Acquired: stats.Acquired, Created: stats.Created, CreateFailures: stats.CreateFailures,
+		Acquired: stats.Acquired, Refused: stats.Refused, WaitMS: stats.WaitTime.Milliseconds(), Created: stats.Created, CreateFailures: stats.CreateFailures,
 		Destroyed: destroyed, Error: errorText(stats.CreateErr),
 	}
 }

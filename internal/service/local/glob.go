@@ -5,10 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"path"
 	"slices"
 	"strings"
 	"syscall"
+
+	"github.com/bmatcuk/doublestar/v4"
 )
 
 // maxGlobEntries bounds the entries of the folders that a job's globs search.
@@ -16,80 +17,47 @@ const maxGlobEntries = 100_000
 
 var errTooManyEntries = fmt.Errorf("the globs of a job may search %d files and folders in all", maxGlobEntries)
 
-// globber finds files in a container, and lists each folder at most once for a glob.
+// globber finds files in a container. It is the [fs.FS] that doublestar searches,
+// since the container's own has no bound, and nothing above the workdir.
 type globber struct {
-	readDir func(ctx context.Context, name string) ([]fs.DirEntry, error)
+	ctx     context.Context
+	lease   lease
+	dir     string // what comes before the first wildcard
 	entries int
 }
 
-// find returns what matches the parts of a glob, folders aside. "**" stands for
-// any number of folders, and follows no link.
-func (g *globber) find(ctx context.Context, parts []string) ([]string, error) {
-	literal := slices.IndexFunc(parts, func(part string) bool { return strings.ContainsAny(part, `*?[\`) })
-	if literal < 0 {
-		literal = len(parts) - 1
+// find returns what matches, folders aside. No wildcard leads through a link.
+func (g *globber) find(glob string) ([]string, error) {
+	dir, pattern := doublestar.SplitPattern(glob)
+	if g.dir = strings.TrimSuffix(dir, "/") + "/"; dir == "." && !strings.HasPrefix(glob, "./") {
+		g.dir = ""
 	}
-	var dir string
-	for _, part := range parts[:literal] {
-		dir += part + "/"
+	found, err := doublestar.Glob(g, pattern, doublestar.WithFilesOnly(), doublestar.WithNoFollow(), doublestar.WithFailOnIOErrors())
+	for i := range found {
+		found[i] = g.dir + found[i]
 	}
-	rest := slices.DeleteFunc(parts[literal:], func(part string) bool { return part == "" || part == "." })
-	if len(rest) > 0 && rest[len(rest)-1] == "**" {
-		rest = append(rest, "*")
-	}
-	if len(rest) == 0 {
-		return nil, nil
-	}
-	return g.walk(ctx, dir, rest, []int{0})
+	slices.Sort(found)
+	return slices.Compact(found), err
 }
 
-// walk searches dir, whose entries may match any of the parts that next points to.
-func (g *globber) walk(ctx context.Context, dir string, parts []string, next []int) (found []string, err error) {
-	if g.entries > maxGlobEntries {
-		return nil, errTooManyEntries
-	}
-	entries, err := g.readDir(ctx, dir+".")
-	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) || errors.Is(err, syscall.ELOOP) {
-		err = nil
-	}
-	if g.entries += len(entries) + 1; g.entries > maxGlobEntries {
-		err = errTooManyEntries
-	}
-	for i := 0; i < len(next); i++ {
-		if parts[next[i]] == "**" && !slices.Contains(next, next[i]+1) {
-			next = append(next, next[i]+1)
-		}
-	}
-	for i := 0; err == nil && i < len(entries); i++ {
-		name := dir + entries[i].Name()
-		matches, below := matchEntry(entries[i], parts, next)
-		if matches {
-			found = append(found, name)
-		}
-		if len(below) > 0 {
-			var more []string
-			more, err = g.walk(ctx, name+"/", parts, below)
-			found = append(found, more...)
-		}
-	}
-	return found, err
+func (g *globber) Open(string) (fs.File, error) { return nil, errors.ErrUnsupported }
+
+func (g *globber) Stat(name string) (fs.FileInfo, error) {
+	info, err := g.lease.Stat(g.ctx, g.dir+name)
+	return info, g.count(1, err)
 }
 
-// matchEntry reports whether an entry ends the glob, and which parts apply below it.
-func matchEntry(entry fs.DirEntry, parts []string, next []int) (matches bool, below []int) {
-	for _, i := range next {
-		switch ok, _ := path.Match(parts[i], entry.Name()); { // the glob has been checked
-		case !ok:
-		case parts[i] == "**":
-			if entry.IsDir() {
-				below = append(below, i)
-			}
-		case i == len(parts)-1:
-			matches = !entry.IsDir()
-		case !entry.Type().IsRegular():
-			below = append(below, i+1)
-		}
+func (g *globber) ReadDir(name string) ([]fs.DirEntry, error) {
+	entries, err := g.lease.ReadDir(g.ctx, g.dir+name)
+	return entries, g.count(1+len(entries), err)
+}
+
+// count also takes a path that leads nowhere for one that is missing.
+func (g *globber) count(entries int, err error) error {
+	if g.entries += entries; g.entries > maxGlobEntries {
+		return errTooManyEntries
+	} else if errors.Is(err, syscall.ENOTDIR) || errors.Is(err, syscall.ELOOP) {
+		return fs.ErrNotExist
 	}
-	slices.Sort(below)
-	return matches, slices.Compact(below)
+	return err
 }

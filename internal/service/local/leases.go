@@ -17,14 +17,13 @@ import (
 
 type leases struct {
 	manager *pool.Manager
-	configs map[string]pool.Config
 	lent    sync.Map // *leased by id
 }
 
-// NewLeases lends the containers of m's pools, which were made from configs. A lease
-// that its client forgets ends by [pool.Config.LeaseIdleTimeout].
-func NewLeases(m *pool.Manager, configs map[string]pool.Config) api.Leases {
-	return &leases{manager: m, configs: configs}
+// NewLeases lends the containers of m's pools. A lease that its
+// client forgets ends by [pool.Config.LeaseIdleTimeout].
+func NewLeases(m *pool.Manager) api.Leases {
+	return &leases{manager: m}
 }
 
 func (s *leases) Sandbox(id string) api.Sandbox {
@@ -52,9 +51,9 @@ func (s *leases) Acquire(ctx context.Context, options api.LeaseOptions) (api.Lea
 	if err != nil {
 		return api.Lease{}, notRun(err)
 	}
-	id, info := rand.Text(), p.Info()
+	id, info := rand.Text(), l.Info()
 	s.lent.Store(id, &leased{Lease: l, user: info.Spec.User})
-	idle := max(0, s.configs[cmp.Or(options.Pool, pool.DefaultPool)].LeaseIdleTimeout)
+	idle := max(0, p.Config().LeaseIdleTimeout)
 	return api.Lease{
 		ID: id, Container: l.ID(), Workdir: info.Spec.Workdir, IdleTimeoutMS: idle.Milliseconds(),
 		Entrypoint: info.Entrypoint, Cmd: info.Cmd, Healthcheck: info.Healthcheck,

@@ -33,21 +33,19 @@ type lease interface {
 	WriteFrom(ctx context.Context, name string, r io.Reader, perm fs.FileMode) error
 	ReadTo(ctx context.Context, name string, w io.Writer) error
 	ReadDir(ctx context.Context, name string) ([]fs.DirEntry, error)
+	Stat(ctx context.Context, name string) (fs.FileInfo, error)
 	KillAll(ctx context.Context) error
 	Release()
 	imageID() string
 }
 
-type poolLease struct {
-	*pool.Lease
-	from *pool.Pool
-}
+type poolLease struct{ *pool.Lease }
 
-func (l poolLease) imageID() string { return l.from.Info().ImageID }
+func (l poolLease) imageID() string { return l.Info().ImageID }
 
 func acquireFrom(ctx context.Context, p *pool.Pool) (lease, error) {
 	l, err := p.Acquire(ctx)
-	return poolLease{l, p}, err
+	return poolLease{l}, err
 }
 
 // New returns a service on p, which remains the caller's to close. It refuses a

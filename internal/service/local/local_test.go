@@ -39,6 +39,7 @@ func (f *fakeLease) WriteFrom(context.Context, string, io.Reader, fs.FileMode) e
 	return f.writeErr
 }
 func (f *fakeLease) ReadDir(context.Context, string) ([]fs.DirEntry, error) { return nil, f.readErr }
+func (f *fakeLease) Stat(context.Context, string) (fs.FileInfo, error)      { return nil, f.readErr }
 func (f *fakeLease) KillAll(context.Context) error                          { return nil }
 func (f *fakeLease) imageID() string                                        { return "" }
 func (f *fakeLease) Release()                                               { f.released++ }
@@ -120,5 +121,14 @@ func TestAFileThatDoesNotFitLeavesTheLimitToOthers(t *testing.T) {
 	got, err := collect(t.Context(), l, []api.Collect{{Path: "a"}, {Path: "a"}, {Path: "b"}, {Path: "c"}}, 5, nil)
 	if err != nil || string(got["a"].Data) != "123" || !strings.Contains(got["b"].Error, "too large") || string(got["c"].Data) != "78" {
 		t.Errorf("got %+v", got)
+	}
+}
+
+func TestAGlobOfCountlessAlternativesEnds(t *testing.T) {
+	for _, glob := range []string{"*" + strings.Repeat("{,}", 1000) + "x", strings.Repeat("{a,b}", 800) + "/*"} {
+		got, err := collect(t.Context(), &fakeLease{readErr: fs.ErrNotExist}, []api.Collect{{Path: glob, IsGlob: true}}, 5, nil)
+		if err != nil || got[glob].Error != errTooManyEntries.Error() {
+			t.Errorf("%.20s: got %.200q and %v", glob, got[glob].Error, err)
+		}
 	}
 }

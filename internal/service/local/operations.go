@@ -1,6 +1,7 @@
 package local
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,6 +17,9 @@ var implementations = []implementation{
 	action(api.OpWriteFile, sandbox.writeFile),
 	action(api.OpRemoveFile, sandbox.removeFile),
 	op(api.OpStat, sandbox.stat),
+	op(api.OpLstat, sandbox.lstat),
+	op(api.OpReadLink, sandbox.readLink),
+	action(api.OpRename, sandbox.rename),
 	op(api.OpReadDir, sandbox.readDir),
 	action(api.OpReadTar, sandbox.readTar),
 	action(api.OpWriteTar, sandbox.writeTar),
@@ -27,8 +31,27 @@ var implementations = []implementation{
 	op(api.OpWait, sandbox.wait),
 }
 
-func (s sandbox) readFile(ctx context.Context, in api.ReadArgs) error {
-	return s.onPath(in.Path, func(t target, path string) error { return t.ReadTo(ctx, path, in.To) })
+func (s sandbox) readFile(ctx context.Context, in api.ReadFileArgs) error {
+	return s.onPath(in.Path, func(t target, path string) error {
+		if in.Offset == 0 && in.Length == 0 {
+			return t.ReadTo(ctx, path, in.To)
+		}
+		_, err := t.ReadRange(ctx, path, in.Offset, cmp.Or(in.Length, -1), in.To)
+		return err
+	})
+}
+
+func (s sandbox) readLink(ctx context.Context, path string) (link api.Link, err error) {
+	err = s.onPath(path, func(t target, path string) error {
+		target, err := t.ReadLink(ctx, path)
+		link.Target = api.EscapeName(target)
+		return err
+	})
+	return link, err
+}
+
+func (s sandbox) rename(ctx context.Context, in api.RenameArgs) error {
+	return s.onPath(in.Path, func(t target, path string) error { return t.Rename(ctx, path, api.UnescapeName(in.To)) })
 }
 
 func (s sandbox) writeFile(ctx context.Context, in api.WriteFileArgs) error {
@@ -47,9 +70,17 @@ func (s sandbox) removeFile(ctx context.Context, in api.RemoveArgs) error {
 	})
 }
 
-func (s sandbox) stat(ctx context.Context, path string) (described api.FileInfo, err error) {
+func (s sandbox) stat(ctx context.Context, path string) (api.FileInfo, error) {
+	return s.describe(ctx, path, target.Stat)
+}
+
+func (s sandbox) lstat(ctx context.Context, path string) (api.FileInfo, error) {
+	return s.describe(ctx, path, target.Lstat)
+}
+
+func (s sandbox) describe(ctx context.Context, path string, stat func(target, context.Context, string) (fs.FileInfo, error)) (described api.FileInfo, err error) {
 	err = s.onPath(path, func(t target, path string) error {
-		info, err := t.Stat(ctx, path)
+		info, err := stat(t, ctx, path)
 		if err == nil {
 			described = describeFile(info)
 		}

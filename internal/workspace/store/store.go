@@ -1,5 +1,5 @@
 // Package store is the state folder: what is known of each workspace and
-// snapshot, and their saved files. docs/state.md describes the format.
+// snapshot, and their saved files. docs/reference/state.md describes the format.
 //
 // Every file is replaced whole or not at all, and is on the disk before the
 // call returns, so a crash at any moment loses no earlier save.

@@ -83,6 +83,7 @@ class OutputGapError(Error):
 
 
 _CLASSES: dict[str, type[Error]] = {
+    "bad_range": InvalidError,
     **dict.fromkeys(["bad_request", "invalid", "invalid_path", "body_too_large", "unenforceable"], InvalidError),
     **dict.fromkeys(["refused", "unauthorized"], RefusedError),
     **dict.fromkeys(["not_found", "no_process"], NotFoundError),
@@ -108,6 +109,7 @@ _ERRNOS = {
     "is_a_directory": errno.EISDIR,
     "not_a_directory": errno.ENOTDIR,
     "link_loop": errno.ELOOP,
+    "cross_device": errno.EXDEV,
     "no_space": errno.ENOSPC,
     "busy": errno.EBUSY,
     "try_again": errno.EAGAIN,

@@ -45,6 +45,7 @@ class Expect(TypedDict, total=False):
 
 class CommandOptions(Limits, total=False):
     stdin: str | bytes | Mapping[str, str] | None
+    wait_delay: Duration | None
     cpu_time: Duration | None
     memory: int | str | None
     stack: int | str | None

@@ -13,6 +13,7 @@ import weakref
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, asynccontextmanager, nullcontext, suppress
+from contextvars import ContextVar
 from typing import Any, Protocol, TypeVar, cast
 
 import anyio
@@ -220,6 +221,9 @@ async def _close_at_end(transport: "weakref.ref[_LoopTransport]", forget: Callab
             await alive.aclose()
 
 
+_turn_at: ContextVar[_LoopTransport | None] = ContextVar("turn_at", default=None)
+
+
 class Asyncio:
     def scope(self) -> object:
         return asyncio.get_running_loop()
@@ -232,8 +236,15 @@ class Asyncio:
     def has_ended(self, scope: object) -> bool:
         return cast(asyncio.AbstractEventLoop, scope).is_closed()
 
-    def turn(self, transport: _LoopTransport) -> AbstractAsyncContextManager[object]:
-        return transport.turns
+    @asynccontextmanager
+    async def turn(self, transport: _LoopTransport) -> AsyncIterator[None]:
+        # A script's tool shares the script's turn: all the others may be held by scripts that wait for tools.
+        async with nullcontext() if _turn_at.get() is transport else transport.turns:
+            before = _turn_at.set(transport)
+            try:
+                yield
+            finally:
+                _turn_at.reset(before)
 
     async def send(self, transport: httpx.AsyncHTTPTransport, request: httpx.Request) -> httpx.Response:
         return await transport.handle_async_request(request)

@@ -53,6 +53,13 @@ class AsyncSandbox:
         await self._connection.download(f"{self._path}/file", _at(path), keep)
         return contents.getvalue()
 
+    async def read_range(self, path: Path, offset: int, length: int) -> bytes:
+        """Returns up to `length` bytes of a file, from `offset` on."""
+        contents = io.BytesIO()
+        part = {"offset": offset, "length": length or 1}  # to the server, 0 is all
+        await self._connection.download(f"{self._path}/file", {**_at(path), **part}, contents.write)
+        return contents.getvalue()[:length]
+
     async def read_to(self, path: Path, file: IO[bytes]) -> None:
         """Copies a file of any size into an open one."""
         await self._connection.download(f"{self._path}/file", _at(path), file.write)
@@ -65,6 +72,18 @@ class AsyncSandbox:
     async def stat(self, path: Path) -> FileInfo:
         """Describes a file."""
         return parse_file(await self._connection.call("GET", f"{self._path}/stat", query=_at(path)))
+
+    async def lstat(self, path: Path) -> FileInfo:
+        """Describes a file, or a symbolic link itself."""
+        return parse_file(await self._connection.call("GET", f"{self._path}/lstat", query=_at(path)))
+
+    async def readlink(self, path: Path) -> str:
+        """Returns the target of a symbolic link."""
+        return str((await self._connection.call("GET", f"{self._path}/link", query=_at(path)))["target"])
+
+    async def rename(self, path: Path, to: Path) -> None:
+        """Moves a file or a folder, as `os.rename` does."""
+        await self._connection.call("POST", f"{self._path}/rename", query={**_at(path), "to": escape(to)})
 
     async def listdir(self, path: Path = ".") -> list[FileInfo]:
         """Describes each entry of a folder."""

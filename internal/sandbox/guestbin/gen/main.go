@@ -11,6 +11,8 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/natefinch/atomic"
+
 	"github.com/warmpool/warmpool/internal/sandbox/guestbin/packed"
 )
 
@@ -117,17 +119,6 @@ func current(t target, inputs string) (packed.Stamp, []byte, error) {
 	return stamp, exe, err
 }
 
-// replaceFile writes path atomically. The temporary name starts with a dot, which hides it from a
-// compiler that is embedding the folder meanwhile.
 func replaceFile(path string, data []byte) error {
-	f, err := os.CreateTemp(filepath.Dir(path), ".tmp-*")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(f.Name())
-	_, err = f.Write(data)
-	if err := errors.Join(err, f.Chmod(0o644), f.Close()); err != nil {
-		return err
-	}
-	return os.Rename(f.Name(), path)
+	return errors.Join(atomic.WriteFile(path, bytes.NewReader(data)), os.Chmod(path, 0o644))
 }
