@@ -141,14 +141,11 @@ type guarded struct {
 func (g guarded) Write(data []byte) (n int, err error) {
 	g.writing.Lock()
 	defer g.writing.Unlock()
-	for piece := range slices.Chunk(data, wire.ChunkSize) {
-		if g.ended || g.unkilled.Err() != nil {
-			return n, syscall.EPIPE
-		}
-		written, err := g.w.Write(piece)
-		if n += written; err != nil {
+	for !g.ended && g.unkilled.Err() == nil {
+		written, err := g.w.Write(data[n:min(n+wire.ChunkSize, len(data))])
+		if n += written; err != nil || n == len(data) {
 			return n, err
 		}
 	}
-	return n, nil
+	return n, syscall.EPIPE
 }
