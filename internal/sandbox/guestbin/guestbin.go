@@ -17,7 +17,9 @@ import (
 
 //go:generate go run ./gen
 
-//go:embed builds
+// The pattern leaves out a build that is being written, whose name ends in digits.
+//
+//go:embed builds/*.??
 var builds embed.FS
 
 const hashDigits = 16
