@@ -32,7 +32,7 @@ func (p *Pool) lend(ctx context.Context, mayWait bool) (lease *Lease, err error)
 		return nil, err
 	}
 	defer p.leave()
-	config, maxWaiting := p.current(), anyNumber
+	config := p.current()
 	if config.Tracer != nil {
 		ctx = config.Tracer.TraceAcquireStart(ctx)
 		defer func() {
@@ -43,8 +43,9 @@ func (p *Pool) lend(ctx context.Context, mayWait bool) (lease *Lease, err error)
 			config.Tracer.TraceAcquireEnd(ctx, data)
 		}()
 	}
+	maxWaiting, timeout := anyNumber, config.AcquireTimeout
 	if !mayWait {
-		maxWaiting = 0
+		maxWaiting, timeout = 0, defaultAcquireTimeout // for the rare slot that another pool takes meanwhile
 	} else if config.MaxWaiting > 0 {
 		maxWaiting = config.MaxWaiting
 	}
@@ -52,10 +53,6 @@ func (p *Pool) lend(ctx context.Context, mayWait bool) (lease *Lease, err error)
 	defer func() { p.countWait(time.Since(begun), err) }()
 	if err := p.admit(maxWaiting); err != nil {
 		return nil, err
-	}
-	timeout := config.AcquireTimeout
-	if !mayWait {
-		timeout = defaultAcquireTimeout // for the rare slot that another pool takes meanwhile
 	}
 	r, err := p.acquire(ctx, timeout)
 	if err != nil {
