@@ -67,6 +67,7 @@ linters:
             - github.com/warmpool/warmpool/internal/workspace/store
             - github.com/warmpool/warmpool/container
             - github.com/warmpool/warmpool/internal/sandbox/wire
+            - github.com/warmpool/warmpool/internal/sandbox/judge
             - github.com/warmpool/warmpool/security
             - github.com/warmpool/warmpool/demux
           deny: *ours

@@ -13,7 +13,8 @@ import (
 // ErrNoProcess means that a container has no background process with that id.
 var ErrNoProcess = wire.ErrNoProcess
 
-// StatusRunning is the [Process.Status] of a process that has not ended.
+// StatusRunning is the [Process.Status] of a process that has not ended, and the
+// status of a command that [Cmd.DetachAfter] has made into one.
 const StatusRunning Status = "running"
 
 // StatusUnknown is that of a workspace's process whose container went before its
@@ -35,8 +36,8 @@ type Process struct {
 	Signal   string
 	Limit    Limit
 	// EndedBy is set for a workspace's process that was still running when its
-	// container had to go: "stop", "idle", "lifetime", "shutdown", "upgrade",
-	// "restore", "resume" or "container_lost".
+	// container had to go: "stop", "idle", "lifetime", "eviction", "shutdown",
+	// "upgrade", "restore", "resume" or "container_lost".
 	EndedBy string
 
 	// OutputBytes counts all that it has written.

@@ -14,9 +14,6 @@ const (
 	DefaultMaxOutput = 1 << 20
 )
 
-// MaxWaitDelay is the largest [Cmd.WaitDelay].
-const MaxWaitDelay = time.Hour
-
 // Cmd describes a command. It is a plain value: it can be copied, and run any
 // number of times.
 type Cmd struct {
@@ -69,8 +66,12 @@ type Cmd struct {
 	Timeout time.Duration
 	// WaitDelay is the time that the command has to clean up, after its Timeout or
 	// the end of its context. Zero means a second, and negative none: SIGKILL at once.
-	// It is at most [MaxWaitDelay].
+	// It is at most an hour.
 	WaitDelay time.Duration
+	// DetachAfter, if positive, is how long Exec waits. A command that still runs then goes on as a
+	// background process: see [Result.Process]. If 32 are running, it times out instead. Stderr is
+	// merged, a zero Timeout means none, and it takes no input, Terminal, User or CPUTime.
+	DetachAfter time.Duration
 	// CPUTime, if positive, limits the processor time of all that the command starts.
 	// Sleeping and waiting for a core do not count. It comes from the container's own
 	// counter, so nothing else may run there, and a workspace refuses it: see [ErrUnenforceable].
@@ -103,7 +104,7 @@ type Cmd struct {
 func (cmd Cmd) toWire() *wire.Exec {
 	return &wire.Exec{
 		Args: cmd.Args, Env: cmd.Env, Dir: cmd.Dir, State: (*wire.ShellState)(cmd.State),
-		Timeout: max(cmd.Timeout, 0), WaitDelay: cmd.WaitDelay, Merge: cmd.MergeStderr, Keep: int(cmd.Keep),
+		Timeout: max(cmd.Timeout, 0), WaitDelay: cmd.WaitDelay, DetachAfter: max(cmd.DetachAfter, 0), Merge: cmd.MergeStderr, Keep: int(cmd.Keep),
 		CPUTime: max(cmd.CPUTime, 0), Memory: max(cmd.Memory, 0), Stack: cmd.Stack,
 		StdinPath: cmd.StdinPath, StdinFile: cmd.stdinIsFile(), StdoutFile: cmd.stdoutIsFile(),
 	}
@@ -141,6 +142,9 @@ type Result struct {
 	Mismatch *Mismatch
 	// Forked means that it started from the interpreter of [Spec.Preload].
 	Forked bool
+	// Process is set, with [StatusRunning], for a command that [Cmd.DetachAfter] has sent to the
+	// background. Its OutputBytes is the offset that follows the output here. It reports no State.
+	Process *Process
 
 	// Stdout and Stderr hold the exact bytes captured.
 	Stdout, Stderr []byte
@@ -177,7 +181,8 @@ const (
 	StatusTimeout Status = "timeout" // past Cmd.Timeout or Cmd.CPUTime, whatever its exit code
 	StatusWrong   Status = "wrong"   // exit code 0, but not the output of Cmd.Expect
 	// StatusCanceled means that the caller ended the command, whatever its exit code:
-	// through its context, or a reader or writer that failed. It comes with that error.
+	// through its context, or a reader or writer that failed. It comes with that error,
+	// unless it is a cell that [Container.InterruptCell] has ended.
 	StatusCanceled Status = "canceled"
 	// StatusOOM means that the command passed Cmd.Memory. Or else it failed, and
 	// the kernel killed a process of the container for memory while it ran. If

@@ -40,10 +40,10 @@ func (c *Container) Exec(ctx context.Context, cmd Cmd) (Result, error) {
 	if err := c.sendFiles(ctx, cmd, exec); err != nil {
 		return res, err
 	}
-	exec.Reset = cmd.Last && c.sandbox().Resettable()
+	exec.Reset = cmd.Last && cmd.DetachAfter <= 0 && c.sandbox().Resettable()
 	if cmd.Terminal != nil {
 		defer c.attachTerminal(ctx, cmd.Terminal, cmd.User, exec)()
-	} else if cmd.Timeout == 0 {
+	} else if cmd.Timeout == 0 && cmd.DetachAfter <= 0 {
 		exec.Timeout = sandbox.DefaultTimeout(DefaultTimeout, cmd.CPUTime)
 	}
 	stdout, stderr := newOutput(cmd.Stdout, cmd), newOutput(cmd.Stderr, cmd)
@@ -75,7 +75,9 @@ func (c *Container) Exec(ctx context.Context, cmd Cmd) (Result, error) {
 	if reply.Exit == nil {
 		return res, c.sandbox().Violation(ErrUnknownOutcome, "the guest sent no exit status")
 	}
-	res.fill(reply.Exit)
+	if res.fill(reply.Exit); cmd.DetachAfter > 0 && len(reply.Processes) == 1 {
+		res.Status, res.Process = StatusRunning, new(describeProcess(reply.Processes[0]))
+	}
 	if err = cmp.Or(err, expectErr); err == nil && res.Status == StatusOK && mismatch != nil {
 		res.Status, res.Mismatch = StatusWrong, mismatch
 	}
@@ -113,12 +115,14 @@ func (c *Container) checkCmd(cmd Cmd) error {
 		return errors.New("a command with a control channel takes no stdin or terminal")
 	case cmd.Control != nil && cmd.child != nil:
 		return errors.New("a spawned command takes no control channel")
-	case cmd.WaitDelay > MaxWaitDelay:
-		return fmt.Errorf("wait delay %v: want at most %v", cmd.WaitDelay, MaxWaitDelay)
+	case cmd.DetachAfter > 0 && (cmd.Stdin != nil || cmd.stdinIsFile() || cmd.Control != nil || cmd.Terminal != nil || !c.isOwnUser(cmd.User)):
+		return errors.New("a command that may be detached takes no input, terminal, user, cpu_time or expected output")
+	case cmd.WaitDelay > wire.MaxWaitDelay:
+		return fmt.Errorf("wait delay %v: want at most %v", cmd.WaitDelay, wire.MaxWaitDelay)
 	case cmd.Keep < demux.Head || cmd.Keep > demux.Both:
 		return fmt.Errorf("keep %d: want head, tail or both", cmd.Keep)
 	}
-	if err := cmd.Expect.Validate(); err != nil {
+	if _, err := cmd.Expect.rule(); err != nil {
 		return fmt.Errorf("expect: %w", err)
 	}
 	return cmp.Or(c.checkLimits(cmd), c.sandbox().Blueprint().Policy.CheckCommand(cmd.Args), security.CheckEnv(cmd.Env), checkUser(cmd.User))

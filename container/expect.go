@@ -1,11 +1,9 @@
 package container
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
-	"math"
 
 	"github.com/warmpool/warmpool/internal/sandbox/judge"
 )
@@ -43,32 +41,21 @@ type Mismatch struct {
 	Expected, Got string
 }
 
-// Validate finds what is wrong with e. The error starts with the field at fault.
-func (e *Expect) Validate() error {
-	switch {
-	case e == nil:
-		return nil
-	case e.Stdout == nil:
-		return errors.New("stdout: missing")
-	case !(e.Tolerance >= 0) || math.IsInf(e.Tolerance, 0):
-		return fmt.Errorf("tolerance %v: want a number, 0 or more", e.Tolerance)
-	case e.Tolerance > 0 && e.Compare != CompareTokens:
-		return fmt.Errorf("tolerance: goes only with compare %q", CompareTokens)
+// rule returns nil for a nil e. An error starts with the field at fault.
+func (e *Expect) rule() (judge.Rule, error) {
+	if e == nil {
+		return nil, nil
+	} else if e.Stdout == nil {
+		return nil, errors.New("stdout: missing")
 	}
-	return oneOf("compare", cmp.Or(e.Compare, CompareLines), CompareLines, CompareTokens, CompareExact)
+	return judge.NewRule(string(e.Compare), e.Tolerance)
 }
 
 // follow has the comparison read what goes to out. verdict ends it, and must be called.
 func (e *Expect) follow(out *output) (verdict func() (*Mismatch, error)) {
-	if e == nil {
+	rule, _ := e.rule() // the command has been checked
+	if rule == nil {
 		return func() (*Mismatch, error) { return nil, nil }
-	}
-	rule := judge.Lines
-	switch e.Compare {
-	case CompareTokens:
-		rule = judge.Tokens(e.Tolerance)
-	case CompareExact:
-		rule = judge.Exact
 	}
 	got, w := io.Pipe()
 	out.w, out.guestCap = io.MultiWriter(out.w, w), 0

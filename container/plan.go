@@ -13,7 +13,6 @@ import (
 	"github.com/warmpool/warmpool/internal/sandbox"
 	"github.com/warmpool/warmpool/internal/sandbox/accounts"
 	"github.com/warmpool/warmpool/internal/sandbox/driver"
-	"github.com/warmpool/warmpool/internal/sandbox/egress"
 	"github.com/warmpool/warmpool/internal/sandbox/paths"
 	"github.com/warmpool/warmpool/internal/sandbox/wire"
 	"github.com/warmpool/warmpool/security"
@@ -78,10 +77,10 @@ func newBlueprint(s Spec, l layout, image driver.Image, engine driver.Info) (*sa
 		Preload: s.preloadArgs(),
 	}
 	b.Setup.Listen = s.listenPorts()
-	if b.Rules, err = egress.ParseRules(s.AllowHosts); err != nil {
+	if b.Gate, b.CommandEnv, err = s.planGate(); err != nil {
 		return nil, err
 	}
-	b.AllowMissing, b.HostPorts, b.CommandEnv = s.AllowMissing, s.HostPorts, commandEnv(b.Rules, s.Env)
+	b.AllowMissing = s.AllowMissing
 	maps.Copy(b.Setup.Env, b.CommandEnv)
 	for _, area := range scratch {
 		b.Setup.Scratch = append(b.Setup.Scratch, area.Path)
@@ -101,16 +100,6 @@ func newBlueprint(s Spec, l layout, image driver.Image, engine driver.Info) (*sa
 	return b, nil
 }
 
-// commandEnv adds the proxy's variables, if there is one, under env.
-func commandEnv(rules egress.Rules, env map[string]string) map[string]string {
-	if len(rules) == 0 {
-		return env
-	}
-	all := rules.Env(sandbox.ProxyPort)
-	maps.Copy(all, env)
-	return all
-}
-
 // bareBlueprint refuses what would change how a command behaves. What would
 // only confine it is ignored, and the boundary says so.
 func bareBlueprint(s Spec, engine driver.Info) (*sandbox.Blueprint, error) {
@@ -118,7 +107,7 @@ func bareBlueprint(s Spec, engine driver.Info) (*sandbox.Blueprint, error) {
 		return nil, fmt.Errorf("the %s engine has no container, so it takes no mount, scratch folder, user, workdir, home, host name or entrypoint", engine.Name)
 	}
 	if len(s.listenPorts()) > 0 {
-		return nil, fmt.Errorf("the %s engine leaves commands this machine's whole network, so it takes no allowed host or host port", engine.Name)
+		return nil, fmt.Errorf("the %s engine leaves commands this machine's whole network, so it takes no allowed host, host port or upstream", engine.Name)
 	}
 	ulimits, _ := planUlimits(s.Ulimits) // s is normalized
 	return &sandbox.Blueprint{Setup: wire.Setup{

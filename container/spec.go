@@ -63,6 +63,12 @@ type Spec struct {
 	AllowHosts []string
 	// HostPorts are ports of this machine's loopback that appear on the container's.
 	HostPorts []int
+	// Upstreams are APIs that commands call through this process, which adds the keys. For
+	// each, a command has a local base URL in WARMPOOL_UPSTREAM_ and the name in capitals.
+	Upstreams map[string]Upstream
+	// UseHostProxy sends the traffic of AllowHosts and Upstreams through this process's
+	// HTTPS_PROXY, but for what NO_PROXY names.
+	UseHostProxy bool
 	// Hostname is the container's own name. Empty means a random one.
 	Hostname string
 	// Hosts adds IP addresses to /etc/hosts, by name.
@@ -119,6 +125,16 @@ type Spec struct {
 	// AllowMissing names the parts of the boundary, such as "pids", that the
 	// engine may fail to provide. See [security.Gap].
 	AllowMissing []string
+}
+
+// Upstream is an API whose key stays out of the container.
+type Upstream struct {
+	// URL is where requests go, with their own paths below it, as in "https://api.example.com/v1".
+	URL string
+	// HeaderEnv names, by header, the variable of this process that has its value. A prefix
+	// may come first, as in "Bearer API_KEY". It is read for each request, and replaces the
+	// command's own header. Nil adds none.
+	HeaderEnv map[string]string
 }
 
 // Pull says when an image is pulled.

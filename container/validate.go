@@ -36,7 +36,7 @@ func (s Spec) normalized(policy security.Policy) (Spec, error) {
 	s.Network = cmp.Or(s.Network, NetworkNone)
 	s.Storage = cmp.Or(s.Storage, StorageMemory)
 	s.Env, s.Labels, s.Hosts, s.BuildArgs = maps.Clone(s.Env), maps.Clone(s.Labels), maps.Clone(s.Hosts), maps.Clone(s.BuildArgs)
-	s.Setup, s.Ulimits = slices.Clone(s.Setup), slices.Clone(s.Ulimits)
+	s.Setup, s.Ulimits, s.Upstreams = slices.Clone(s.Setup), slices.Clone(s.Ulimits), cloneUpstreams(s.Upstreams)
 	s.Mounts, s.CapAdd, s.AllowMissing = slices.Clone(s.Mounts), slices.Clone(s.CapAdd), slices.Clone(s.AllowMissing)
 	s.AllowHosts, s.HostPorts, s.Scratch = slices.Clone(s.AllowHosts), slices.Clone(s.HostPorts), slices.Clone(s.Scratch)
 

@@ -114,3 +114,11 @@ func TestCLIWithNoEngineSaysWhereItLooked(t *testing.T) {
 		}
 	}
 }
+
+func TestAFailedStartIsToldOnce(t *testing.T) {
+	t.Parallel()
+	_, stderr := cliOutput(t, cliCommand(t, "run", "--image", busybox, "--preload", "python", "--", "true"), "", 125)
+	if strings.Count(stderr, "no python3") != 1 {
+		t.Error(stderr)
+	}
+}

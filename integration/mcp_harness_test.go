@@ -45,11 +45,16 @@ type mcpClient struct {
 type mcpTool struct {
 	Name, Description string
 	InputSchema       struct{ Required []string }
+	Annotations       struct {
+		ReadOnlyHint    bool
+		DestructiveHint *bool
+	}
 }
 
 type mcpResult struct {
-	IsError bool
-	Content []struct {
+	IsError  bool
+	Progress int // how many reports came first
+	Content  []struct {
 		Text, MIMEType string
 		Data           []byte
 	}

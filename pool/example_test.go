@@ -63,3 +63,37 @@ func ExamplePool_Acquire() {
 	data, err := evaluate("print([1, 2, 3])")
 	fmt.Println(string(data), err)
 }
+
+// Variables last from one cell to the next, and the code calls an API whose key it never sees.
+func ExampleLease_RunCode() {
+	ctx := context.Background()
+	p, err := pool.New(ctx, pool.Config{Spec: container.Spec{Upstreams: map[string]container.Upstream{
+		"shop": {URL: "https://api.example.com/v1", HeaderEnv: map[string]string{"Authorization": "Bearer SHOP_KEY"}},
+	}}})
+	if err != nil {
+		log.Print(err)
+		return
+	}
+	defer p.Close()
+	lease, err := p.Acquire(ctx)
+	if err != nil {
+		log.Print(err)
+		return
+	}
+	defer lease.Release()
+
+	for _, code := range []string{
+		"import json, os, urllib.request",
+		"orders = json.load(urllib.request.urlopen(os.environ['WARMPOOL_UPSTREAM_SHOP'] + '/orders'))",
+		"len(orders)",
+	} {
+		switch res, err := lease.RunCode(ctx, container.Cell{Code: code}); {
+		case err != nil:
+			log.Print(err)
+		case res.Exception != nil:
+			log.Print(res.Exception.Traceback)
+		case len(res.Results) > 0:
+			fmt.Printf("%s\n", res.Results[0]["text/plain"])
+		}
+	}
+}

@@ -112,6 +112,19 @@ func (p *Pool) templateOf(g *generation) *sandbox.Template {
 	return g.first.template
 }
 
+// followGateOf has p's older containers reach no more than those of next's current generation
+// may. The host makes their connections, so what an operator takes away need not wait for them to end.
+func (p *Pool) followGateOf(next *Pool) {
+	current := next.measured().template
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for g := range p.generations {
+		if old := g.first.template; old != nil && current != nil && old != current && old.Blueprint().Gate.Successor != nil {
+			old.Blueprint().Gate.Successor.Store(&current.Blueprint().Gate)
+		}
+	}
+}
+
 // closeGenerations needs p.mu.
 func (p *Pool) closeGenerations() (err error) {
 	for g := range p.generations {

@@ -186,7 +186,7 @@ func (l *Lease) use(ctx context.Context, call func(context.Context, *container.C
 }
 
 func (l *Lease) complete(cmd container.Cmd) container.Cmd {
-	if cmd.Terminal == nil {
+	if cmd.Terminal == nil && cmd.DetachAfter <= 0 {
 		cmd.Timeout = cmp.Or(cmd.Timeout, sandbox.DefaultTimeout(l.config.CommandTimeout, cmd.CPUTime))
 	}
 	cmd.Last = cmd.Last && l.config.Reuse != ReuseNever

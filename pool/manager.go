@@ -32,10 +32,10 @@ type Manager struct {
 
 	mu         sync.Mutex // it comes before Pool.mu
 	onDemand   map[variant]*demand
-	retired    map[*Pool]struct{} // by an update, and still in use
-	refusing   atomic.Bool        // stored under mu, before open ends
-	calls      int                // in workspaces
-	callsEnded chan struct{}      // closed when it is refusing and has no such call
+	retired    map[*Pool]string // by an update, and still in use; with the named pool that each is like
+	refusing   atomic.Bool      // stored under mu, before open ends
+	calls      int              // in workspaces
+	callsEnded chan struct{}    // closed when it is refusing and has no such call
 }
 
 func (m *Manager) current() *managed { return m.managed.Load() }
@@ -62,7 +62,7 @@ func NewManager(ctx context.Context, config ManagerConfig) (*Manager, error) {
 	if err != nil {
 		return nil, err
 	}
-	m := &Manager{updating: semaphore.NewWeighted(1), onDemand: map[variant]*demand{}, retired: map[*Pool]struct{}{}, callsEnded: make(chan struct{})}
+	m := &Manager{updating: semaphore.NewWeighted(1), onDemand: map[variant]*demand{}, retired: map[*Pool]string{}, callsEnded: make(chan struct{})}
 	m.managed.Store(s)
 	m.open, m.stop = context.WithCancel(context.Background())
 	m.close = sync.OnceValue(m.closeNow)

@@ -154,12 +154,17 @@ func (m *Manager) commit(old, next *managed, updates []*update) (err error) {
 	}
 	for name, p := range old.named {
 		if next.named[name] == nil {
-			m.retire(p, func(context.Context) (*Pool, error) { return m.Pool(name) })
+			m.retire(p, name, func(context.Context) (*Pool, error) { return m.Pool(name) })
 		}
 	}
 	for v, d := range m.onDemand {
 		if delete(m.onDemand, v); d.pool != nil {
-			m.retire(d.pool, m.successorOf(v, d))
+			m.retire(d.pool, v.pool, m.successorOf(v, d))
+		}
+	}
+	for p, name := range m.retired {
+		if like := next.named[name]; like != nil {
+			p.followGateOf(like)
 		}
 	}
 	return err
@@ -167,7 +172,7 @@ func (m *Manager) commit(old, next *managed, updates []*update) (err error) {
 
 // retire sends a pool's later callers to its successor, and closes it once the
 // earlier ones have left. It needs m.mu.
-func (m *Manager) retire(p *Pool, successor func(context.Context) (*Pool, error)) {
+func (m *Manager) retire(p *Pool, like string, successor func(context.Context) (*Pool, error)) {
 	p.mu.Lock()
 	p.successor = successor
 	winding := *p.current()
@@ -175,7 +180,7 @@ func (m *Manager) retire(p *Pool, successor func(context.Context) (*Pool, error)
 	p.settings.Store(&winding)
 	p.mu.Unlock()
 
-	if m.retired[p] = struct{}{}; m.open.Err() != nil {
+	if m.retired[p] = like; m.open.Err() != nil {
 		return
 	}
 	m.background.Go(func() {

@@ -125,6 +125,8 @@ func (p *Pool) createFailed(err error) {
 	level := zerolog.WarnLevel
 	if last := p.Stats().CreateErr; last != nil && last.Error() == err.Error() {
 		level = zerolog.DebugLevel // an outage is worth one warning, not one a try
+	} else if p.measured().template == nil && !p.current().onDemand {
+		level = zerolog.DebugLevel // the caller of New gets it
 	}
 	p.current().Logger.WithLevel(level).Err(err).Msg("a container failed to start")
 	p.mu.Lock()

@@ -123,7 +123,7 @@ func (m *Manager) demand(v variant) (*demand, error) {
 		defer m.mu.Unlock()
 		switch d.pool, d.err = p, err; {
 		case m.onDemand[v] != d && err == nil: // an update has come between
-			m.retire(p, m.successorOf(v, d))
+			m.retire(p, v.pool, m.successorOf(v, d))
 		case m.onDemand[v] == d && err != nil:
 			delete(m.onDemand, v)
 		}

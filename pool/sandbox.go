@@ -10,7 +10,7 @@ import (
 )
 
 // Sandbox is what a [Lease] and a [Workspace] have in common: the commands, the
-// processes and the files of one container. It may gain methods.
+// processes, the interpreters and the files of one container. It may gain methods.
 type Sandbox interface {
 	Exec(ctx context.Context, cmd container.Cmd) (container.Result, error)
 	Spawn(ctx context.Context, cmd container.Cmd) (*container.Child, error)
@@ -22,6 +22,12 @@ type Sandbox interface {
 	Wait(ctx context.Context, id int) (container.Process, error)
 	Forward(ctx context.Context, port int, in io.Reader, out io.Writer) error
 	Boundary(ctx context.Context) (security.Boundary, error)
+
+	RunCode(ctx context.Context, cell container.Cell) (container.CellResult, error)
+	InterruptCell(ctx context.Context, interpreter string) error
+	Interpreters(ctx context.Context) ([]container.Interpreter, error)
+	RestartInterpreter(ctx context.Context, name string) error
+	RemoveInterpreter(ctx context.Context, name string) error
 
 	ReadFile(ctx context.Context, name string) ([]byte, error)
 	ReadTo(ctx context.Context, name string, w io.Writer) error
@@ -52,13 +58,22 @@ var (
 type calls struct{ holder holder }
 
 // Exec runs a command. See [container.Container.Exec].
-func (c calls) Exec(ctx context.Context, cmd container.Cmd) (res container.Result, err error) {
+func (c calls) Exec(ctx context.Context, cmd container.Cmd) (container.Result, error) {
+	return c.exec(ctx, cmd, func(container.Process) {})
+}
+
+// exec calls detached before the call is over, if the command goes on in the background.
+func (c calls) exec(ctx context.Context, cmd container.Cmd, detached func(container.Process)) (res container.Result, err error) {
 	if tracer := c.holder.tracer(); tracer != nil {
 		ctx = tracer.TraceExecStart(ctx, TraceExecStartData{Cmd: cmd})
 		defer func() { tracer.TraceExecEnd(ctx, TraceExecEndData{Result: res, Err: err}) }()
 	}
 	res, err = command(ctx, c, func(ctx context.Context, on *container.Container) (container.Result, error) {
-		return on.Exec(ctx, c.holder.complete(cmd))
+		res, err := on.Exec(ctx, c.holder.complete(cmd))
+		if res.Process != nil {
+			detached(*res.Process)
+		}
+		return res, err
 	})
 	c.holder.logger(ctx).Info().Str("container", res.ContainerID).Str("status", string(res.Status)).
 		Int("exit_code", res.ExitCode).Dur("took", res.Duration).Err(err).Msg("command ended")

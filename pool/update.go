@@ -13,7 +13,8 @@ const trialWait = 2 * time.Second
 
 // Update gives the pool another configuration, whose zero fields mean what they do for
 // [New]. No caller fails, and leases finish on their old containers. Every Acquire
-// that begins after Update has returned gets a container of the new kind.
+// that begins after Update has returned gets a container of the new kind. Only what a container
+// may reach through the host, such as [container.Spec.Upstreams], changes for the old ones too.
 //
 // Containers are replaced if the Spec, the Policy or the Engine has changed, or the image
 // behind the Spec's name. One is started first, and the pool changes only if that passes.
@@ -141,6 +142,7 @@ func (u *update) commit() error {
 
 	p.group.SetLimit(s.MaxSize)
 	if u.trial != nil {
+		p.followGateOf(p)
 		p.release(old.generation)
 		p.adopt(u.trial)
 	}

@@ -59,7 +59,7 @@ func (w *Workspace) complete(cmd container.Cmd) container.Cmd {
 		cmd.Env = env
 	}
 	cmd.Last = false
-	if cmd.Terminal == nil {
+	if cmd.Terminal == nil && cmd.DetachAfter <= 0 {
 		cmd.Timeout = cmp.Or(cmd.Timeout, w.poolConfig().CommandTimeout)
 	}
 	return cmd
@@ -72,7 +72,7 @@ func (w *Workspace) Exec(ctx context.Context, cmd container.Cmd) (container.Resu
 		return container.Result{}, fmt.Errorf("%w: %w: commands may overlap in a workspace, so cpu_time needs a job or a lease",
 			container.ErrNotRun, container.ErrUnenforceable)
 	}
-	return w.calls.Exec(ctx, cmd)
+	return w.exec(ctx, cmd, w.life.Started)
 }
 
 // Spawn starts a command to talk to. See [container.Container.Spawn]. It is a call in

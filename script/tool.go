@@ -9,7 +9,7 @@ import (
 )
 
 // Tool answers a call. Its value goes to the script as JSON. After an error the
-// script gets a ToolError that it can catch, whose text is [ToolFailed] unless the
+// script gets a ToolError that it can catch, whose text is "the tool failed" unless the
 // error is or wraps a [*ToolError]: see [Result.ToolErrors]. A panic looks the
 // same to the script, and is the run's error. ctx ends with the script, and the
 // run waits until the tool has returned.
@@ -21,13 +21,10 @@ type ToolError struct{ Message string }
 
 func (e *ToolError) Error() string { return e.Message }
 
-// ToolFailed is all that a script is told of any other error of a tool.
-const ToolFailed = "the tool failed"
-
 // answer calls a tool. The text of an error may hold a key, as in the URL of a
 // failed request, so only that of a [ToolError] goes into the answer.
 func (t *session) answer(m message) (a answer) {
-	a = answer{ID: m.ID, Error: new(ToolFailed)}
+	a = answer{ID: m.ID, Error: new("the tool failed")}
 	defer func() {
 		if cause := recover(); cause != nil { // the caller could not: this is not its goroutine
 			t.mu.Lock()

@@ -44,6 +44,7 @@ var rows = []row{
 	{"tenfold", tenfoldSaves},
 	{"database", databaseSaves},
 	{"tool", toolCall},
+	{"cell", cells},
 	{"inspect", inspectSample},
 	{"cluster", onCluster},
 }

@@ -38,6 +38,15 @@ func (g *guest) worked(a *activity) bool {
 	return a.update(time.Now(), g.children.cpuTime(), g.printed.Load()) || g.children.stayRunnable()
 }
 
+// busy reports whether any process is left, other than an interpreter that waits for a cell.
+func (g *guest) busy() bool {
+	idle := g.interpreters.idlePids()
+	if left := g.children.anyLeft(); !left || len(idle) == 0 {
+		return left
+	}
+	return slices.ContainsFunc(g.children.jobPids(), func(pid int) bool { return !slices.Contains(idle, pid) }) || g.children.stayRunnable()
+}
+
 // update takes a sample of the totals, and reports whether they show work.
 func (a *activity) update(now time.Time, cpu time.Duration, printed int64) bool {
 	a.mu.Lock()

@@ -34,7 +34,7 @@ type job struct {
 	output *history
 
 	writing sync.Mutex // held by the one call that writes to stdin
-	stdin   *pipe
+	stdin   *pipe      // nil for one that was detached
 
 	done    chan struct{}
 	exit    *wire.Exit // set before done is closed
@@ -71,12 +71,11 @@ func (j *job) describe() wire.Process {
 func (g *guest) start(cmd *wire.Exec) *wire.Reply {
 	g.jobs.mu.Lock()
 	defer g.jobs.mu.Unlock()
-	oldest := slices.IndexFunc(g.jobs.list, (*job).ended)
-	if len(g.jobs.list) == maxJobs && oldest < 0 {
+	if !g.jobs.hasRoom() {
 		return wire.Fail(fmt.Errorf("%d background processes are running, which is the limit", maxJobs))
 	}
 
-	j := &job{id: g.jobs.lastID + 1, args: shorten(cmd.Args), begun: time.Now(), output: newHistory(), done: make(chan struct{})}
+	j := newJob(cmd)
 	loan := g.unlockForCommand(cmd)
 	defer loan.Return() // not kept for the hours that it may run
 	run, err := g.launch(cmd, func() (streams *stdio, err error) {
@@ -88,17 +87,45 @@ func (g *guest) start(cmd *wire.Exec) *wire.Reply {
 		return wire.Fail(err)
 	}
 	j.first, j.stdin = run.first, run.streams.input
-	go func() {
-		j.exit = run.wait(context.Background(), j.output)
-		close(j.done)
-		j.output.end()
-	}()
-
-	if len(g.jobs.list) == maxJobs {
-		g.jobs.list = slices.Delete(g.jobs.list, oldest, oldest+1)
-	}
-	g.jobs.lastID, g.jobs.list = j.id, append(g.jobs.list, j)
+	go j.follow(context.Background(), run, j.output)
+	g.jobs.addLocked(j)
 	return &wire.Reply{Processes: []wire.Process{j.describe()}}
+}
+
+func newJob(cmd *wire.Exec) *job {
+	return &job{args: shorten(cmd.Args), begun: time.Now(), output: newHistory(), done: make(chan struct{})}
+}
+
+// follow records the job's end.
+func (j *job) follow(ctx context.Context, run *running, stderr io.Writer) {
+	j.exit = run.wait(ctx, stderr)
+	close(j.done)
+	j.output.end()
+}
+
+// hasRoom and addLocked need js.mu.
+func (js *jobs) hasRoom() bool {
+	return len(js.list) < maxJobs || slices.ContainsFunc(js.list, (*job).ended)
+}
+
+func (js *jobs) addLocked(j *job) {
+	if len(js.list) == maxJobs {
+		oldest := slices.IndexFunc(js.list, (*job).ended)
+		js.list = slices.Delete(js.list, oldest, oldest+1)
+	}
+	js.lastID++
+	j.id, js.list = js.lastID, append(js.list, j)
+}
+
+// add gives j an id, and reports false if there is no room.
+func (js *jobs) add(j *job) bool {
+	js.mu.Lock()
+	defer js.mu.Unlock()
+	room := js.hasRoom()
+	if room {
+		js.addLocked(j)
+	}
+	return room
 }
 
 func shorten(args []string) []string {
@@ -191,6 +218,9 @@ func (j *job) write(ctx context.Context, in io.Reader, end bool) error {
 		return fmt.Errorf("another write to its stdin is in progress: %w", unix.EBUSY)
 	}
 	defer j.writing.Unlock()
+	if j.stdin == nil {
+		return errStdinClosed
+	}
 	if in != nil {
 		_ = j.stdin.file.SetWriteDeadline(time.Time{})
 		stop := context.AfterFunc(ctx, func() { _ = j.stdin.file.SetWriteDeadline(time.Unix(1, 0)) })

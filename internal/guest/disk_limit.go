@@ -26,12 +26,13 @@ func (g *guest) boundDisk(limit int64, trees []save.Tree, mounts []string) {
 	g.disk.Set(limit)
 }
 
-// hitDiskLimit reports whether a command that is not yet settled has run into the limit.
-func (g *guest) hitDiskLimit(p *process) bool {
+// hitDiskLimit reports whether a command that is not yet settled has run into the limit since begun.
+func (g *guest) hitDiskLimit(p *process, begun time.Time) bool {
 	g.children.mu.Lock()
 	written := p.written
+	p.written = 0 // an interpreter is asked after each cell
 	g.children.mu.Unlock()
-	return g.disk.Ended(disk.ID(p.tag), p.begun, written)
+	return g.disk.Ended(disk.ID(p.tag), begun, written)
 }
 
 // diskGuest is a [disk.Guest]. A command's ID is its tag. Processes that have shed

@@ -29,6 +29,9 @@ func (g *guest) exec(ctx context.Context, cmd *wire.Exec, ends wire.IO) *wire.Re
 			return reply
 		}
 	}
+	if cmd.DetachAfter > 0 {
+		return g.execOrDetach(ctx, cmd, ends)
+	}
 	stdout := newSink(ends.Stdout, cmd.StdoutCap, demux.Keep(cmd.Keep))
 	stderr := newSink(ends.Stderr, cmd.StderrCap, demux.Keep(cmd.Keep))
 	if cmd.Merge || cmd.Terminal != nil {
@@ -75,8 +78,7 @@ func (g *guest) exec(ctx context.Context, cmd *wire.Exec, ends wire.IO) *wire.Re
 	if files.stdout != nil && g.sendStdout(ctx, files.stdout, stdout) != nil {
 		reply.Exit = nil // a part of the output must not be judged
 	}
-	reply.Stdout, exit.StdoutDropped = stdout.captured()
-	reply.Stderr, exit.StderrDropped = stderr.captured()
+	reply.Stdout, reply.Stderr = stdout.take(&exit.StdoutDropped), stderr.take(&exit.StderrDropped)
 	return reply
 }
 
@@ -117,7 +119,7 @@ func (r *running) wait(ctx context.Context, stderr io.Writer) *wire.Exit {
 		r.pastLimit()
 		g.children.kill(r.tree())
 	}
-	exit.DiskFull = g.hitDiskLimit(r.first)
+	exit.DiskFull = g.hitDiskLimit(r.first, r.first.begun)
 	exit.CPU, exit.MaxRSS = g.children.settle(r.first)
 	r.judgeLimits(exit)
 	exit.Forked = r.fork.finish()
@@ -127,7 +129,16 @@ func (r *running) wait(ctx context.Context, stderr io.Writer) *wire.Exit {
 			fmt.Fprintf(stderr, "warmpool: a command was not found; %s\n", hint)
 		}
 	}
+	r.noteLimits(exit)
+	if r.state != nil {
+		exit.State = g.readState(r.state, r.cmd, endedIn)
+	}
+	return exit
+}
 
+// noteLimits says what the container has run into meanwhile.
+func (r *running) noteLimits(exit *wire.Exit) {
+	g := r.guest
 	after, failed := g.cgroup.Events(), exit.Code != 0 || exit.TimedOut
 	exit.OOM = after.OOMKills > r.before.OOMKills
 	exit.PidsFull = after.ForksRefused > r.before.ForksRefused
@@ -136,10 +147,6 @@ func (r *running) wait(ctx context.Context, stderr io.Writer) *wire.Exit {
 			exit.FullScratch = dir
 		}
 	}
-	if r.state != nil {
-		exit.State = g.readState(r.state, r.cmd, endedIn)
-	}
-	return exit
 }
 
 // tree returns the command's processes. Under a limit on processor time there are no others.
@@ -187,7 +194,11 @@ func (r *running) await(ctx context.Context) (exit *wire.Exit, endedIn string) {
 		children.kill(r.tree())
 		<-p.done // if it cannot be killed, the host's backstop removes the container
 	}
+	p.describeEnd(exit)
+	return exit, endedIn
+}
 
+func (p *process) describeEnd(exit *wire.Exit) {
 	exit.Code, exit.Wall = p.status.ExitStatus(), p.wall
 	if p.status.Signaled() {
 		sig := p.status.Signal()
@@ -196,7 +207,6 @@ func (r *running) await(ctx context.Context) (exit *wire.Exit, endedIn string) {
 			exit.Signal = fmt.Sprintf("SIG%d", sig)
 		}
 	}
-	return exit, endedIn
 }
 
 func (p *process) exited() bool {

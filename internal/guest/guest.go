@@ -34,16 +34,17 @@ type guest struct {
 	program   string        // the guest's own path, for a job to run
 	tempDir   string
 
-	jobs      jobs
-	tunnels   tunnels
-	terminals sync.Map // their master *pipe by id
-	handles   sync.Map // the first *process of a command, by its wire.Exec.Handle
-	persist   atomic.Pointer[persistence]
-	printed   atomic.Int64 // reads of a command's output
-	activity  activity     // as the host last saw it
-	writers   writers
-	preload   preload
-	saving    chan struct{} // held by a save or a restore
+	jobs         jobs
+	interpreters interpreters
+	tunnels      tunnels
+	terminals    sync.Map // their master *pipe by id
+	handles      sync.Map // the first *process of a command, by its wire.Exec.Handle
+	persist      atomic.Pointer[persistence]
+	printed      atomic.Int64 // reads of a command's output
+	activity     activity     // as the host last saw it
+	writers      writers
+	preload      preload
+	saving       chan struct{} // held by a save or a restore
 
 	// calls is held for writing by a setup or a reset, and for reading by
 	// every other call.
@@ -105,6 +106,15 @@ func (g *guest) shared(ctx context.Context, req *wire.Request, ends wire.IO) *wi
 	switch req.Op {
 	case wire.OpExec:
 		return g.exec(ctx, req.Exec, ends)
+	case wire.OpCell:
+		return g.cell(ctx, req.Cell, req.Exec, ends)
+	case wire.OpInterpreters:
+		return g.interpreters.describe()
+	case wire.OpEndInterpreter:
+		return wire.Fail(g.interpreters.remove(req.Cell.Interpreter))
+	case wire.OpInterruptCell:
+		g.interpreters.interruptCell(req.Cell.Interpreter)
+		return new(wire.Reply)
 	case wire.OpStop:
 		return wire.Fail(g.stop(ctx, req.Grace, req.Flag))
 	case wire.OpKillAll:
@@ -123,7 +133,7 @@ func (g *guest) shared(ctx context.Context, req *wire.Request, ends wire.IO) *wi
 	case wire.OpForward:
 		return wire.Fail(forward(ctx, req.Port, ends))
 	case wire.OpBusy:
-		return &wire.Reply{Flag: g.children.anyLeft()}
+		return &wire.Reply{Flag: g.busy()}
 	case wire.OpWorked:
 		return &wire.Reply{Flag: g.worked(&g.activity)}
 	case wire.OpSkipIDs:
@@ -247,6 +257,7 @@ func (g *guest) reset() *wire.Reply {
 		return wire.Fail(errors.New("this guest does not reset"))
 	}
 	g.jobs.forget()
+	g.interpreters.forget()
 	g.persist.Store(nil)
 	g.footprint.trim()
 	if err := g.restoreBaseline(); err != nil {

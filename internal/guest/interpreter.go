@@ -3,202 +3,236 @@
 package main
 
 import (
+	"bytes"
 	"cmp"
-	"encoding/binary"
+	"context"
 	"errors"
 	"fmt"
-	"io"
+	"maps"
 	"slices"
-	"strconv"
-	"strings"
-	"syscall"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
 
-	"github.com/warmpool/warmpool/demux"
 	"github.com/warmpool/warmpool/internal/sandbox/wire"
 )
 
-// This file is the guest's side of internal/sandbox/python/forkserver.py, which has the protocol.
-const (
-	controlFD = 63
-	maxReport = 1 << 20
-	// maxRequest keeps below the kernel's limits on arguments, whose errors only a cold start gives.
-	maxRequest = 120 << 10
-	// forkTimeout is how long a command waits for the interpreter before it starts cold.
-	forkTimeout = 5 * time.Second
+const maxInterpreters = 8
 
-	childForked, childStale = 'f', 's'
-)
-
-// interpreter is a started Python that forks itself for commands.
-type interpreter struct {
-	children *children
-	process  *process
-	control  *pipe
-	streams  *stdio
-	output   *sink
-	program  string
-	env      []string
-
-	// Set by awaitReady.
-	reads *startupReads
-	rss   int64
-	heap  int64 // the part of rss that is resident in a child from the start
+// interpreters are the Pythons that keep variables between calls. Like background
+// processes they belong to the guest, and not to a stream.
+type interpreters struct {
+	mu     sync.Mutex
+	byName map[string]*interpreter
 }
 
-// startInterpreter returns as soon as the process exists.
-func (g *guest) startInterpreter(args []string) (*interpreter, error) {
-	in := &interpreter{children: g.children, streams: g.newStdio(), output: newSink(nil, 2<<10, demux.Tail)}
-	found := false
-	for _, name := range []string{"python3", "python"} {
-		if !found {
-			in.program, found = lookPath(name, g.env["PATH"], g.workdir)
+// interpreter is a name, and the one Python after another that has had it.
+type interpreter struct {
+	turn    chan struct{} // held for a cell
+	removed chan struct{} // closed once the name is no longer its own
+	users   int           // calls that hold the turn, wait for it or remove it; under interpreters.mu
+	// interrupt is that of the cell that has the turn, or last had it.
+	interrupt atomic.Pointer[context.CancelFunc]
+	// python is nil before the first cell, and once its end has been reported.
+	python atomic.Pointer[python]
+}
+
+// python is a process of internal/sandbox/python/interpreter.py, which has the protocol.
+type python struct {
+	run                      *running
+	channel                  *pipe
+	stdout, stderr, messages *outlet
+	cells                    atomic.Int64
+}
+
+// alive is false for nil.
+func (p *python) alive() bool { return p != nil && p.run.first != nil && !p.run.first.exited() }
+
+// enter makes the interpreter if need be. The caller calls leave.
+func (all *interpreters) enter(name string, create bool) (*interpreter, error) {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	in := all.byName[name]
+	switch {
+	case in != nil:
+	case !create:
+		return nil, fmt.Errorf("%w: %s", wire.ErrNoInterpreter, name)
+	case len(all.byName) == maxInterpreters:
+		return nil, fmt.Errorf("there are %d interpreters, which is the limit: remove one of %v", maxInterpreters, slices.Sorted(maps.Keys(all.byName)))
+	default:
+		if in = (&interpreter{turn: make(chan struct{}, 1), removed: make(chan struct{})}); all.byName == nil {
+			all.byName = map[string]*interpreter{}
 		}
+		all.byName[name] = in
 	}
-	if !found {
-		return nil, errors.New("the image has no python3 in its PATH")
-	}
-	control, theirs, err := newSocketPair()
-	if err != nil {
-		return nil, err
-	}
-	defer unix.Close(theirs)
-	in.control = control
-	if err := in.streams.connect(in.streams.openInput(0, nil), in.output, nil); err != nil {
-		control.Close()
-		return nil, err
-	}
-	attr := g.procAttr(&wire.Exec{}, in.streams, nil)
-	attr.Files, in.env = withFile(attr.Files, controlFD, uintptr(theirs)), attr.Env
-	in.process, err = g.startLimited(in.program, append([]string{in.program}, args...), attr, 0)
-	if in.streams.started(); err != nil {
-		control.Close()
-		in.streams.finish()
-		return nil, explain(err, in.program, attr.Dir)
-	}
+	in.users++
 	return in, nil
 }
 
-// awaitReady returns once the modules are imported. After an error the process is gone.
-func (in *interpreter) awaitReady(timeout time.Duration) error {
-	_ = in.control.file.SetReadDeadline(time.Now().Add(timeout))
-	report, err := io.ReadAll(io.LimitReader(in.control, maxReport))
-	fields := strings.Split(string(report), "\x00")
-	switch {
-	case err != nil:
-		err = fmt.Errorf("%s was not ready within %v", in.program, timeout)
-	case len(report) == 0:
-		poll(time.Second, in.process.exited) // it closes the socket before it has said why
-		err = errNoReport
-	case fields[0] != in.program:
-		err = fmt.Errorf("%s only starts %.200s: put that one's folder first in PATH", in.program, fields[0])
+// leave ends a removed interpreter's Python, if the caller is the last to have it.
+func (all *interpreters) leave(name string, in *interpreter) {
+	all.mu.Lock()
+	in.users--
+	p, last, listed := in.python.Load(), in.users == 0, all.byName[name] == in
+	if last && listed && p == nil {
+		delete(all.byName, name)
 	}
-	if err != nil {
-		in.end()
+	all.mu.Unlock()
+	if last && !listed && p != nil {
+		p.end()
 	}
-	in.streams.finish()
-	if errors.Is(err, errNoReport) {
-		said, _ := in.output.captured()
-		if in.process.status.Signal() == unix.SIGKILL {
-			said = append(said, "it was killed, perhaps for lack of memory"...)
-		}
-		err = errors.New(cmp.Or(strings.TrimSpace(string(said)), in.program+" ended without a word"))
-	}
-	in.reads = newStartupReads(fields[1:])
-	in.rss, in.heap = readMemory(in.process.pid, "VmHWM"), readMemory(in.process.pid, "RssAnon")
-	return err
 }
 
-var errNoReport = errors.New("no report")
-
-// end kills the interpreter and whatever it has left. It can be repeated.
-func (in *interpreter) end() {
-	in.control.Close()
-	in.children.spared.CompareAndSwap(int64(in.process.pid), 0)
-	in.children.kill(in.process)
-	in.children.settle(in.process)
-}
-
-// fork is a child of the interpreter's that has been given a command.
-type fork struct {
-	process *process
-	channel *pipe
-	onStale func()
-	heap    int64   // the interpreter's
-	said    [1]byte // zero until the child has answered
-}
-
-// fork has a child made, which the guest inherits, and sends it a command. After
-// an error that command has not run, and will not.
-func (in *interpreter) fork(request []byte, files []uintptr) (_ *fork, err error) {
-	begun := time.Now()
-	channel, theirs, err := newSocketPair()
-	if err != nil {
-		return nil, err
-	}
-	f := &fork{channel: channel, heap: in.heap}
-	defer func() {
-		if err != nil {
-			channel.Close()
-		}
-	}()
-	_ = channel.file.SetDeadline(begun.Add(forkTimeout))
-	err = in.control.sendFiles([]byte{0}, uintptr(theirs))
-	if unix.Close(theirs); err != nil {
-		return nil, err
-	}
-	in.children.resume(in.process)
-	var answer [8]byte
-	if _, err := io.ReadFull(channel, answer[:]); err != nil {
-		return nil, err
-	}
-	pid := binary.BigEndian.Uint32(answer[:4]) | binary.BigEndian.Uint32(answer[4:])
-	if f.process, err = in.children.adopt(int(pid), begun); err != nil {
-		return nil, err
-	}
-	if err = channel.sendFiles(request, files...); err != nil {
-		in.children.kill(f.process)
-		in.children.settle(f.process)
-		return nil, err
-	}
-	return f, nil
-}
-
-// encodeRequest returns a child.Request.
-func encodeRequest(program string, args []string, attr *syscall.ProcAttr) []byte {
-	request := make([]byte, 4, 4<<10)
-	for _, field := range slices.Concat([]string{attr.Dir, program, strconv.Itoa(len(args))}, args, attr.Env) {
-		request = append(append(request, field...), 0)
-	}
-	binary.BigEndian.PutUint32(request, uint32(len(request)-4))
-	return request
-}
-
-func (f *fork) answer() byte {
-	if f.said[0] == 0 {
-		_, _ = nonblocking{f.channel}.Read(f.said[:]) // or else it stays zero
-	}
-	return f.said[0]
-}
-
-// inherited returns how much of the command's resident memory is not its own.
-func (f *fork) inherited() int64 {
-	if f == nil || f.answer() != childForked {
-		return 0
-	}
-	return f.heap
-}
-
-// finish follows the command's end, and reports whether it did run in the fork.
-func (f *fork) finish() bool {
-	if f == nil {
+func (in *interpreter) isRemoved() bool {
+	select {
+	case <-in.removed:
+		return true
+	default:
 		return false
 	}
-	defer f.channel.Close()
-	if f.answer() == childStale {
-		f.onStale()
+}
+
+var errRemoved = errors.New("its interpreter was restarted or removed while it waited for an earlier cell")
+
+// takeTurn waits for the cells that came first. A timeout of 0 is none.
+func (in *interpreter) takeTurn(ctx context.Context, timeout time.Duration) error {
+	var expired <-chan time.Time
+	if timeout > 0 {
+		expired = time.After(timeout)
 	}
-	return f.answer() == childForked
+	select {
+	case in.turn <- struct{}{}:
+		if !in.isRemoved() {
+			return nil
+		}
+		<-in.turn
+		return errRemoved
+	case <-in.removed:
+		return errRemoved
+	case <-expired:
+		return fmt.Errorf("the interpreter has been running another cell for all of this one's timeout: %w", unix.EBUSY)
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (all *interpreters) describe() *wire.Reply {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	reply := new(wire.Reply)
+	for _, name := range slices.Sorted(maps.Keys(all.byName)) {
+		in := all.byName[name]
+		if p := in.python.Load(); p.alive() {
+			reply.Interpreters = append(reply.Interpreters, wire.Interpreter{
+				Name: name, Started: p.run.first.begun.UnixNano(), Cells: int(p.cells.Load()), Busy: in.users > 0,
+			})
+		}
+	}
+	return reply
+}
+
+// idlePids returns the Pythons that have no cell.
+func (all *interpreters) idlePids() (pids []int) {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	for _, in := range all.byName {
+		if p := in.python.Load(); in.users == 0 && p.alive() {
+			pids = append(pids, p.run.first.pid)
+		}
+	}
+	return pids
+}
+
+// forget is part of a reset, which overlaps no call.
+func (all *interpreters) forget() {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	for _, in := range all.byName {
+		in.python.Load().end()
+	}
+	all.byName = nil
+}
+
+// remove answers a [wire.OpEndInterpreter]. A cell that runs ends with it, and those that wait do not run.
+func (all *interpreters) remove(name string) error {
+	in, err := all.enter(name, false)
+	if err != nil {
+		return err
+	}
+	defer all.leave(name, in)
+	all.mu.Lock()
+	if all.byName[name] == in {
+		delete(all.byName, name)
+		close(in.removed)
+	}
+	all.mu.Unlock()
+	in.python.Load().kill()
+	return nil
+}
+
+// interruptCell answers a [wire.OpInterruptCell].
+func (all *interpreters) interruptCell(name string) {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	if in := all.byName[name]; in != nil && in.interrupt.Load() != nil {
+		(*in.interrupt.Load())()
+	}
+}
+
+// startPython returns one that is not alive if there is no such program.
+func (g *guest) startPython(cmd *wire.Exec, program []byte) (*python, error) {
+	p, start := new(python), &wire.Exec{Args: cmd.Args, Env: cmd.Env}
+	loan := g.unlockForCommand(start)
+	defer loan.Return()
+	var err error
+	p.run, err = g.launch(start, func() (*stdio, error) {
+		streams := g.newStdio()
+		streams.child = append(streams.child, -1, -1)
+		var errs [4]error
+		p.stdout, streams.child[1], errs[0] = newOutlet(&g.printed)
+		p.stderr, streams.child[2], errs[1] = newOutlet(&g.printed)
+		p.channel, streams.child[3], errs[2] = newSocketPair()
+		p.messages, streams.child[4], errs[3] = newOutlet(&g.printed)
+		err := cmp.Or(errors.Join(errs[:]...), streams.openInput(0, bytes.NewReader(program)))
+		if err != nil {
+			streams.closeChildEnds()
+		}
+		return streams, err
+	})
+	if err != nil {
+		p.closeStreams()
+		return nil, err
+	}
+	return p, nil
+}
+
+// kill does nothing for nil. Unlike end, it can be called while a cell runs.
+func (p *python) kill() {
+	if p.alive() {
+		p.run.guest.children.kill(p.run.first)
+	}
+}
+
+// end kills the Python and all that it has started.
+func (p *python) end() {
+	if first := p.run.first; first != nil {
+		p.run.guest.children.kill(first)
+		p.run.guest.children.settle(first)
+	}
+	p.run.fork.finish()
+	p.run.streams.finish()
+	p.closeStreams()
+}
+
+func (p *python) closeStreams() {
+	if p.channel != nil {
+		p.channel.Close()
+	}
+	for _, o := range []*outlet{p.stdout, p.stderr, p.messages} {
+		if o != nil {
+			o.from.Close() // which ends its pump
+		}
+	}
 }

@@ -80,6 +80,17 @@ func (c *children) signal(tree *process, sig unix.Signal) int {
 	return len(signalled)
 }
 
+// signalEach sends sig to those of pids that are a job's, and lets them act on it.
+func (c *children) signalEach(pids []int, sig unix.Signal) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, pid := range pids {
+		if c.isOfJob(pid, everything) && unix.Kill(pid, sig) == nil && sig != unix.SIGKILL {
+			_ = unix.Kill(pid, unix.SIGCONT) // it may have ended
+		}
+	}
+}
+
 // stillRuns reads the outcome of a signal. What another user's guest has started is that guest's to end.
 func (c *children) stillRuns(pid int, signalErr error) bool {
 	return signalErr == nil || errors.Is(signalErr, unix.EPERM) && c.descends(pid)

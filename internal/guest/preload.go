@@ -36,7 +36,7 @@ type preload struct {
 	args  []string
 
 	mu      sync.Mutex
-	current *interpreter // nil if there is none
+	current *forkServer // nil if there is none
 	ready   bool
 	clean   *reset.Process // its state at the start, if it is clean
 	retryAt time.Time
@@ -49,7 +49,7 @@ func (p *preload) startClean() (started bool, _ error) {
 	if p.args == nil || p.current != nil {
 		return false, nil
 	}
-	in, err := p.guest.startInterpreter(p.args)
+	in, err := p.guest.startForkServer(p.args)
 	if err == nil {
 		err = in.awaitReady(preloadTimeout)
 	}
@@ -67,7 +67,7 @@ func (p *preload) startClean() (started bool, _ error) {
 }
 
 // accept needs p.mu.
-func (p *preload) accept(in *interpreter) {
+func (p *preload) accept(in *forkServer) {
 	p.current, p.ready = in, true
 	p.guest.children.spare(in.process)
 }
@@ -75,7 +75,7 @@ func (p *preload) accept(in *interpreter) {
 // replace starts an interpreter in the background. It needs p.mu.
 func (p *preload) replace() {
 	p.retryAt = time.Now().Add(retryInterval)
-	in, err := p.guest.startInterpreter(p.args)
+	in, err := p.guest.startForkServer(p.args)
 	if err != nil {
 		return
 	}

@@ -32,11 +32,13 @@ func newSink(host io.Writer, limit int, keep demux.Keep) *sink {
 	return &sink{capture, capture}
 }
 
-func (s *sink) captured() (data []byte, dropped int64) {
+// take returns what has been captured, if anything, and adds what was cut to dropped.
+func (s *sink) take(dropped *int64) []byte {
 	if s == nil || s.capture == nil {
-		return nil, 0
+		return nil
 	}
-	return s.capture.Bytes(), s.capture.Dropped()
+	*dropped += s.capture.Dropped()
+	return s.capture.Bytes()
 }
 
 // stdio connects a command to its input and its sinks.

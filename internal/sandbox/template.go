@@ -32,9 +32,8 @@ type Blueprint struct {
 	Policy security.Policy
 	// CommandEnv is what any user's commands get over the image's environment.
 	CommandEnv map[string]string
-	// Rules and HostPorts say where the tunnels may lead.
-	Rules     egress.Rules
-	HostPorts []int
+	// Gate says where the tunnels may lead.
+	Gate egress.Gate
 }
 
 // Template makes identical containers. It is safe for concurrent use.
@@ -142,5 +141,6 @@ func (startTimeoutError) Unwrap() error { return context.DeadlineExceeded }
 // Close removes the containers that an outage left, and ends the connection to
 // the engine. Close or detach the containers first.
 func (t *Template) Close() error {
+	t.Blueprint().Gate.Upstreams.Close()
 	return errors.Join(t.removeStranded(context.Background()), t.driver.Close())
 }

@@ -10,12 +10,8 @@ import (
 	"github.com/warmpool/warmpool/internal/sandbox/wire"
 )
 
-const (
-	// ProxyPort is above the range from which Linux picks ports.
-	ProxyPort = 61080
-	// maxTunnels bounds a container's connections. Further ones wait.
-	maxTunnels = 128
-)
+// maxTunnels bounds a container's connections. Further ones wait.
+const maxTunnels = 128
 
 // tunnels carries the connections that jobs make to the guest's ports. Only the
 // host can open a stream, so it always has one call waiting for the next.
@@ -33,10 +29,8 @@ func (c *Container) startTunnels() {
 	if len(c.blueprint.Setup.Listen) == 0 {
 		return
 	}
-	c.tunnels = &tunnels{slots: make(chan struct{}, maxTunnels), gate: egress.Gate{
-		Rules: c.blueprint.Rules, Ports: c.blueprint.HostPorts,
-		Logger: c.template.logger.With().Str("container", c.id).Logger(),
-	}}
+	c.tunnels = &tunnels{slots: make(chan struct{}, maxTunnels), gate: c.blueprint.Gate}
+	c.tunnels.gate.Logger = c.template.logger.With().Str("container", c.id).Logger()
 	c.tunnels.renew(c.life)
 	c.supervisor.Go(c.acceptTunnels)
 }
@@ -100,9 +94,12 @@ func (t *tunnels) carry(client *wire.Client, accepted chan<- bool) {
 		t.mu.Unlock()
 		port := binary.BigEndian.Uint16(signal)
 		serving.Go(func() {
-			if port == ProxyPort {
+			switch port {
+			case egress.ProxyPort:
 				t.gate.ServeProxy(ctx, far)
-			} else {
+			case egress.UpstreamPort:
+				t.gate.ServeUpstreams(ctx, far)
+			default:
 				t.gate.ServePort(ctx, far, port)
 			}
 		})

@@ -121,8 +121,8 @@ func describe(p store.Process) container.Process {
 	}
 }
 
-// hasContainer reports whether there is one to ask, without starting one.
-func (w *Workspace) hasContainer(ctx context.Context) (has bool, err error) {
+// HasContainer reports whether there is one to ask, without starting one.
+func (w *Workspace) HasContainer(ctx context.Context) (has bool, err error) {
 	if state, _, s := w.current(); state == running && s.Err() == nil {
 		return true, nil
 	}
@@ -138,7 +138,7 @@ func (w *Workspace) hasContainer(ctx context.Context) (has bool, err error) {
 // Processes lists those of earlier containers, and then the present one's. It starts no container.
 func (w *Workspace) Processes(ctx context.Context) ([]container.Process, error) {
 	var present []container.Process
-	has, err := w.hasContainer(ctx)
+	has, err := w.HasContainer(ctx)
 	if has {
 		err = w.Use(ctx, func(ctx context.Context, c Container) (err error) {
 			present, err = w.listProcesses(ctx, c)
@@ -165,7 +165,7 @@ func (w *Workspace) Processes(ctx context.Context) ([]container.Process, error) 
 // Ended returns a process of an earlier container. It returns nil for an id about
 // which the present container must be asked, and starts none.
 func (w *Workspace) Ended(ctx context.Context, id int) (*container.Process, error) {
-	has, err := w.hasContainer(ctx)
+	has, err := w.HasContainer(ctx)
 	ended := w.Record().Ended
 	if i := slices.IndexFunc(ended, func(p store.Process) bool { return p.ID == id }); i >= 0 {
 		return new(describe(ended[i])), nil

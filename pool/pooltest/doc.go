@@ -11,5 +11,5 @@
 //
 // It has no users, permissions, limits, shell state, terminals or network, and only one
 // file system. What it cannot do at all is an error that says so: workspaces, mounts,
-// building an image, and Forward.
+// building an image, RunCode, Cmd.DetachAfter and Forward.
 package pooltest

@@ -59,6 +59,8 @@ func (g *guest) answer(ctx context.Context, req *wire.Request, ends wire.IO) *wi
 		terminate(ctx, req.Grace, g.running(nil)...)
 	case wire.OpStart, wire.OpProcesses, wire.OpOutput, wire.OpInput, wire.OpSignal, wire.OpWait:
 		return g.backgroundOp(ctx, req, ends.In)
+	case wire.OpCell, wire.OpInterpreters, wire.OpEndInterpreter, wire.OpInterruptCell:
+		return wire.Fail(unsupported("interpreters"))
 	case wire.OpResize:
 	case wire.OpTunnel: // no command connects
 		<-ctx.Done()
@@ -110,6 +112,9 @@ func (g *guest) exec(ctx context.Context, cmd *wire.Exec, ends wire.IO) *wire.Re
 	}
 	if cmd.Control {
 		return wire.Fail(unsupported("control channel"))
+	}
+	if cmd.DetachAfter > 0 {
+		return wire.Fail(unsupported("way to detach a command"))
 	}
 	if cmd.StdinPath != "" {
 		data, _, err := g.files.read(join(g.setup.Workdir, cmd.StdinPath))

@@ -14,8 +14,18 @@ import sys
 from mcp import Client, StdioServerParameters
 
 
-def show(result):
-    print(result.model_dump_json(by_alias=True, exclude_none=True), flush=True)
+def show(result, **more):
+    print(json.dumps(result.model_dump(mode="json", by_alias=True, exclude_none=True) | more), flush=True)
+
+
+async def call_tool(client, name, arguments):
+    reports = []
+
+    async def note(*report):
+        reports.append(report)
+
+    result = await client.call_tool(name, arguments, progress_callback=note)
+    show(result, progress=len(reports))
 
 
 async def main(mode, command, *args):
@@ -23,8 +33,7 @@ async def main(mode, command, *args):
     async with Client(server, mode=mode) as client:
         show(await client.list_tools())
         while line := await asyncio.to_thread(sys.stdin.readline):
-            call = json.loads(line)
-            show(await client.call_tool(call["name"], call["arguments"]))
+            await call_tool(client, **json.loads(line))
 
 
 asyncio.run(main(*sys.argv[1:]))

@@ -70,7 +70,7 @@ func (a *app) execute(ctx context.Context, args []string) int {
 		return int(code)
 	}
 	a.say("%v", err)
-	if slices.Contains([]string{"run", "exec", "script"}, cmd.Name()) && outcomeUnknown(err) {
+	if slices.Contains([]string{"run", "exec", "script", "code"}, cmd.Name()) && outcomeUnknown(err) {
 		a.say("the command may have run, in whole or in part: check before you run it again")
 	}
 	return exitFailure
@@ -109,7 +109,7 @@ its container clean, with no network, no privileges and a read-only root.`,
 	root.AddCommand(a.runCommand(), a.batchCommand(), a.scriptCommand(), a.buildCommand(), a.doctorCommand(), a.pruneCommand())
 	root.AddCommand(a.serveCommand(), a.mcpCommand(), a.janitorCommand())
 	root.AddGroup(&cobra.Group{ID: workspaceGroup, Title: "Workspace commands"})
-	for _, cmd := range slices.Concat(a.workspaceCommands(), a.listCommands(), a.processCommands(),
+	for _, cmd := range slices.Concat(a.workspaceCommands(), a.listCommands(), a.processCommands(), a.codeCommands(),
 		[]*cobra.Command{a.execCommand(), a.cpCommand(), a.forwardCommand()}) {
 		cmd.GroupID = workspaceGroup
 		root.AddCommand(cmd)

@@ -34,6 +34,7 @@ const mcpExitTimeout = 10 * time.Minute
 type mcpFlags struct {
 	config.Pool
 	name, stateDir string
+	answerWithin   time.Duration
 }
 
 func (a *app) mcpCommand() *cobra.Command {
@@ -50,6 +51,9 @@ files in one workspace. It needs no server, and uses the one at $WARMPOOL_HOST i
 			if cmd.Flags().Changed("name") && !isFolderName(flags.name) {
 				return usageError(cmd, fmt.Errorf("--name %.140q: want letters, digits and _.@+=-", flags.name))
 			}
+			if flags.answerWithin < 0 || flags.answerWithin > 0 && flags.answerWithin < time.Second {
+				return usageError(cmd, errors.New("--answer-within: want a second or more"))
+			}
 			server, err := a.chosenServer(cmd, &flags.Pool)
 			switch {
 			case err != nil:
@@ -65,6 +69,8 @@ files in one workspace. It needs no server, and uses the one at $WARMPOOL_HOST i
 	config.AddGroup(cmd, "Workspace", func(f *pflag.FlagSet) {
 		f.StringVar(&flags.name, "name", "", "keep the workspace under this `NAME` for the next start (default: remove it on exit)")
 		f.StringVar(&flags.stateDir, "state-dir", "", "keep it under `DIR` (default $WARMPOOL_STATE_DIR, or ~/.local/state/warmpool)")
+		f.Var(config.TimeLimit(&flags.answerWithin, mcp.DefaultAnswerWithin.String()), "answer-within",
+			"answer a tool call by then, before the client gives up; its command or code goes on")
 	})
 	flags.AddServerFlags(cmd)
 	flags.AddWorkspaceContainerFlags(cmd)
@@ -89,7 +95,7 @@ func (a *app) mcpOnServer(ctx context.Context, flags *mcpFlags, server *remote) 
 	name := flags.workspaceName()
 	err := mcp.Serve(ctx, mcp.Config{
 		Open: func(context.Context) (api.Workspaces, error) { return server, nil },
-		Name: name, Temporary: flags.temporary(), Version: version(),
+		Name: name, Temporary: flags.temporary(), AnswerWithin: flags.answerWithin, Version: version(),
 		Options: api.WorkspaceOptions{Pool: server.pool, Image: flags.Spec.Image, Env: server.env}, DefaultImage: server.image,
 	}, a.stdin, a.stdout)
 	if flags.temporary() {
@@ -124,7 +130,9 @@ func (a *app) mcpInProcess(ctx context.Context, flags *mcpFlags) error {
 		}
 		return nil, err
 	}
-	err = mcp.Serve(ctx, mcp.Config{Open: open, Name: name, Temporary: flags.temporary(), Options: options, Version: version()}, a.stdin, a.stdout)
+	err = mcp.Serve(ctx, mcp.Config{
+		Open: open, Name: name, Temporary: flags.temporary(), Options: options, AnswerWithin: flags.answerWithin, Version: version(),
+	}, a.stdin, a.stdout)
 
 	if manager != nil {
 		if !flags.temporary() {

@@ -35,7 +35,7 @@ func TestWithAServerEveryFlagIsHonouredOrRefused(t *testing.T) {
 		"run":    everywhere + "interactive json timeout max-output keep wait-delay cpu-time max-rss stack",
 		"batch":  everywhere + "jobs output resume force keep-order engine-wait timeout max-output keep wait-delay cpu-time max-rss stack",
 		"script": everywhere + "input language workspace json timeout max-output keep",
-		"mcp":    everywhere + "name",
+		"mcp":    everywhere + "name answer-within",
 	}
 	operands := map[string][]string{"run": {"true"}, "batch": {"-"}, "script": {"--language=python", "-"}}
 	for _, cmd := range new(app).rootCommand().Commands() {

@@ -74,6 +74,10 @@ func (s *Pool) addSpecFlags(cmd *cobra.Command, storage container.Storage, shown
 		f.Var(OneOf(&spec.Network, container.NetworkNone, container.NetworkFull), "network", "what commands can reach")
 		f.Var(names(&spec.AllowHosts, "NAME[:PORT]"), "allow-host", "with no network, let commands reach this host through a proxy; *.NAME covers its subdomains; repeatable")
 		f.Var(ports(&spec.HostPorts), "host-port", "show this port of the host's loopback on the container's; repeatable")
+		f.Var(upstreamURLs(&spec.Upstreams), "upstream", "let commands call an API through this process, at $WARMPOOL_UPSTREAM_NAME: `NAME=URL`; repeatable")
+		f.Var(upstreamHeaders(&spec.Upstreams), "upstream-header",
+			"add a header to its requests, from a variable that no command sees: `NAME:Header=ENVVAR`, or 'NAME:Header=Bearer ENVVAR'; repeatable")
+		f.BoolVar(&spec.UseHostProxy, "use-host-proxy", false, "send the traffic of --allow-host and --upstream through your HTTPS_PROXY")
 		f.StringVar(&spec.Hostname, "hostname", "", "the containers' host `NAME` (default: a random one)")
 		f.Var(hosts(&spec.Hosts), "add-host", "add a line to /etc/hosts; repeatable")
 		f.Var(OneOf(&spec.Storage, container.StorageMemory, container.StorageDisk), "storage", "what holds the workdir and HOME")

@@ -1,7 +1,6 @@
 package mcp
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,7 +19,7 @@ const maxWait = time.Hour
 
 type runArgs struct {
 	Command        string  `json:"command" jsonschema:"the shell command; it may have many lines"`
-	TimeoutSeconds float64 `json:"timeout_seconds,omitempty" jsonschema:"end the command after this long; default 60, at most 3600"`
+	TimeoutSeconds float64 `json:"timeout_seconds,omitempty" jsonschema:"end the command after this long, even in the background; at most 3600, and by default no limit"`
 }
 
 func (w *workspace) runCommand(ctx context.Context, in runArgs) (sdk.Content, error) {
@@ -32,15 +31,22 @@ func (w *workspace) runCommand(ctx context.Context, in runArgs) (sdk.Content, er
 	if err != nil {
 		return nil, err
 	}
-	timeout = cmp.Or(timeout, container.DefaultTimeout)
+	cmd.DetachAfter = api.Duration(timeLeft(ctx))
 	cmd.Timeout, cmd.MaxOutput, cmd.Keep, cmd.MergeStderr = api.Duration(timeout), maxOutput, new(demux.Both), true
 	res, err := w.sandbox.Exec(ctx, cmd, api.Streams{})
 	if err != nil {
 		return nil, err
 	}
 	output := w.printed(res, "They were not kept. To see them, run the command with > FILE 2>&1, then use read_file or grep.")
-	if res.Status == container.StatusTimeout {
-		return withFooter(output, "timed out after %v, and was ended; raise timeout_seconds, or use start_process%s", timeout, limits[res.Limit]), nil
+	switch p := res.Process; {
+	case p != nil:
+		w.markRead(p.ID, p.OutputBytes)
+		return withFooter(output, "still running, as background process %d: read_process with wait_seconds gets the rest, and stop_process ends it. "+
+			"Its cd and exports will not carry over", p.ID), nil
+	case res.Status == container.StatusTimeout && (timeout == 0 || timeout > time.Duration(cmd.DetachAfter)):
+		return withFooter(output, "it was ended, since it ran long and no more processes can go on in the background: end some with stop_process"), nil
+	case res.Status == container.StatusTimeout:
+		return withFooter(output, "timed out after %v, and was ended; raise timeout_seconds, or leave it out%s", timeout, limits[res.Limit]), nil
 	}
 	return withFooter(output, "%s%s", ending(res.Status, res.ExitCode, res.Signal), limits[res.Limit]), nil
 }

@@ -16,7 +16,7 @@ import (
 
 type diffArgs struct {
 	Snapshot string `json:"snapshot,omitempty" jsonschema:"the snapshot to compare with; default the one last made or restored"`
-	Path     string `json:"path,omitempty" jsonschema:"list only this file or folder, written as diff lists it: not as an absolute path"`
+	Path     string `json:"path,omitempty" jsonschema:"list only this file or folder, written as diff lists it: from the working directory whatever cd has done, and not absolute"`
 }
 
 func (w *workspace) diff(ctx context.Context, in diffArgs) (sdk.Content, error) {
@@ -43,7 +43,10 @@ func (w *workspace) diff(ctx context.Context, in diffArgs) (sdk.Content, error) 
 	if err != nil {
 		return nil, w.explainMissing(ctx, err, in.Snapshot)
 	}
-	changes = below(changes, in.Path)
+	all := len(changes)
+	if changes = below(changes, in.Path); len(changes) == 0 && all > 0 {
+		return text("[since the snapshot %s: no change at that path, but %d elsewhere. Here a path starts at the working directory, whatever cd has done]", in.Snapshot, all), nil
+	}
 	counts := map[pool.ChangeKind]int{}
 	for _, change := range changes {
 		counts[change.Kind]++

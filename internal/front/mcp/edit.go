@@ -33,10 +33,10 @@ func (w *workspace) editFile(ctx context.Context, in editArgs) (sdk.Content, err
 	}
 	edited, line, err := replaceOnce(string(file), in.OldString, in.NewString)
 	if err != nil {
-		return nil, fmt.Errorf("%s was not changed: %w", in.Path, err)
+		return nil, fmt.Errorf("%s was not changed: %w", shownPath(path), err)
 	}
 	err = api.OpWriteFile.Call(ctx, w.sandbox, api.WriteFileArgs{Path: path, From: strings.NewReader(edited)})
-	return text("Edited %s at line %d.", in.Path, line), err
+	return text("Edited %s at line %d.", shownPath(path), line), err
 }
 
 type editBuffer []byte

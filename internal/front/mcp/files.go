@@ -24,11 +24,11 @@ func (w *workspace) writeFile(ctx context.Context, in writeArgs) (sdk.Content, e
 	w.editing.Lock()
 	defer w.editing.Unlock()
 	err = api.OpWriteFile.Call(ctx, w.sandbox, api.WriteFileArgs{Path: path, From: strings.NewReader(in.Content)})
-	return text("Wrote %d bytes to %s.", len(in.Content), in.Path), err
+	return text("Wrote %d bytes to %s.", len(in.Content), shownPath(path)), err
 }
 
 type listArgs struct {
-	Path string `json:"path,omitempty" jsonschema:"the folder, as a path of read_file; default the sandbox's working directory"`
+	Path string `json:"path,omitempty" jsonschema:"the folder, as a path of read_file; default the current directory"`
 }
 
 func (w *workspace) listFiles(ctx context.Context, in listArgs) (sdk.Content, error) {
@@ -44,6 +44,6 @@ func (w *workspace) listFiles(ctx context.Context, in listArgs) (sdk.Content, er
 	for _, e := range dir.Files {
 		list = fmt.Appendf(list, "%s %s %d %s\n", e.Type, e.Mode, e.Size, listed(api.UnescapeName(e.Name)))
 	}
-	advice := fmt.Sprintf("The folder has %d entries. To pick some, use find or ls through run_command.", len(dir.Files))
+	advice := fmt.Sprintf("The folder has %d entries. To pick some, use find_files.", len(dir.Files))
 	return text("%s", clip(list, advice)), nil
 }

@@ -5,10 +5,12 @@
 package mcp
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"time"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -28,13 +30,15 @@ type Config struct {
 	DefaultImage string
 	// Temporary tells the model that the caller will remove the workspace.
 	Temporary bool
+	// AnswerWithin is when a tool returns with what it has so far. Zero means [DefaultAnswerWithin].
+	AnswerWithin time.Duration
 	// Version is what the client is told.
 	Version string
 }
 
 const instructions = `These tools work in one sandbox: a Linux container, separate from the user's machine. ` +
-	`Relative paths of the file tools start at its working directory, which is where your files belong. ` +
-	`That directory and HOME keep their contents; /tmp may be emptied. Unless the user has arranged otherwise, ` +
+	`Your files belong in its working directory, where commands start. Relative paths of the file tools follow run_command's cd. ` +
+	`The working directory and HOME keep their contents; /tmp may be emptied. Unless the user has arranged otherwise, ` +
 	`there is no network, you are not root, and the rest of the file system is read-only. `
 
 // lifespan tells the model how long its files last.
@@ -48,6 +52,7 @@ func (c Config) lifespan() string {
 // Serve answers one client until in ends or ctx does. It leaves the workspace
 // as it is, for the caller to stop or remove.
 func Serve(ctx context.Context, config Config, in io.Reader, out io.Writer) error {
+	config.AnswerWithin = cmp.Or(config.AnswerWithin, DefaultAnswerWithin)
 	s := newSession(ctx, config)
 	defer s.close()
 	s.begin() // the model's first call should find the image pulled

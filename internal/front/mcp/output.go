@@ -80,8 +80,12 @@ func escape(data []byte) (string, bool) {
 
 // withFooter puts a line in brackets after output.
 func withFooter(output, format string, args ...any) sdk.Content {
+	return text("%s[%s]", endLine(output), fmt.Sprintf(format, args...))
+}
+
+func endLine(output string) string {
 	if output != "" && !strings.HasSuffix(output, "\n") {
 		output += "\n"
 	}
-	return text("%s[%s]", output, fmt.Sprintf(format, args...))
+	return output
 }

@@ -11,7 +11,7 @@ import (
 )
 
 type pathArgs struct {
-	Path string `json:"path" jsonschema:"absolute, or relative to the sandbox's working directory, whatever cd has done; ~ is HOME"`
+	Path string `json:"path" jsonschema:"absolute, or relative to run_command's current directory; ~ is HOME"`
 }
 
 var (
@@ -35,7 +35,30 @@ func (w *workspace) resolve(ctx context.Context, path string) (string, error) {
 		}
 		path = strings.TrimSuffix(home, "/") + "/" + path
 	}
-	return api.EscapeName(path), nil
+	switch cwd, path := w.shellDir(), api.EscapeName(path); {
+	case cwd == "" || path == "" || path[0] == '/':
+		return path, nil
+	case path == ".":
+		return cwd, nil
+	default:
+		return strings.TrimSuffix(cwd, "/") + "/" + strings.TrimPrefix(path, "./"), nil
+	}
+}
+
+// shellDir returns run_command's folder as last seen. It is empty until a command has run.
+func (w *workspace) shellDir() string {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.cwd
+}
+
+// shownPath spells what resolve has returned, so that the model sees which file it has reached.
+func shownPath(path string) string {
+	names := strings.Split(api.UnescapeName(path), "/")
+	for i := range names {
+		names[i] = listed(names[i])
+	}
+	return strings.Join(names, "/")
 }
 
 // home leaves the shell's state alone, so that it is the model's own next command

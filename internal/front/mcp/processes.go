@@ -64,6 +64,8 @@ func state(p api.Process) string {
 	switch {
 	case p.Status == container.StatusRunning:
 		return fmt.Sprintf("process %d is running", p.ID)
+	case p.Status == container.StatusTimeout:
+		return fmt.Sprintf("process %d has timed out, and was ended%s", p.ID, limits[p.Limit])
 	case p.ExitCode == nil:
 		return fmt.Sprintf("process %d has ended, and its exit code and output are gone%s", p.ID, why)
 	}
@@ -83,12 +85,12 @@ var endedBy = map[string]string{
 }
 
 type processArgs struct {
-	ID int `json:"id" jsonschema:"the id from start_process"`
+	ID int `json:"id" jsonschema:"the id from start_process or run_command"`
 }
 
 type readProcessArgs struct {
 	processArgs
-	WaitSeconds float64 `json:"wait_seconds,omitempty" jsonschema:"if there is no new output, wait up to this long for some, or for the process to end; default 0"`
+	WaitSeconds float64 `json:"wait_seconds,omitempty" jsonschema:"if there is no new output, wait up to this long for some, or for the process to end; default 0, and one call waits about 45 at most"`
 	Offset      *int64  `json:"offset,omitempty" jsonschema:"read from this byte of the output instead; 0 is its start"`
 }
 
@@ -101,7 +103,7 @@ func (w *workspace) readProcess(ctx context.Context, in readProcessArgs) (sdk.Co
 	if in.Offset != nil {
 		from = *in.Offset
 	}
-	out, err := w.output(ctx, in.ID, from, wait)
+	out, err := w.output(ctx, in.ID, from, min(wait, timeLeft(ctx)))
 	if err != nil {
 		return nil, err
 	}

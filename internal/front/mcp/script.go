@@ -1,6 +1,7 @@
 package mcp
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/go-json-experiment/json"
@@ -16,7 +17,7 @@ type scriptArgs struct {
 	Source         string  `json:"source" jsonschema:"the script's whole text"`
 	Language       string  `json:"language" jsonschema:"python, javascript or typescript"`
 	Input          any     `json:"input,omitempty" jsonschema:"any JSON, which the script gets as its argument"`
-	TimeoutSeconds float64 `json:"timeout_seconds,omitempty" jsonschema:"end the script after this long; default 60, at most 3600"`
+	TimeoutSeconds float64 `json:"timeout_seconds,omitempty" jsonschema:"end the script after this long; default about 45, at most 3600"`
 
 	raw []byte
 }
@@ -36,7 +37,7 @@ func (w *workspace) runScript(ctx context.Context, in scriptArgs) (sdk.Content, 
 	}
 	res, err := w.sandbox.RunScript(ctx, api.Script{
 		Source: in.Source, Language: script.Language(in.Language), Input: exact.Input, MergeStderr: true,
-		Options: api.Options{Env: unbuffered(), Timeout: api.Duration(timeout), MaxOutput: maxOutput, Keep: new(demux.Both)},
+		Options: api.Options{Env: unbuffered(), Timeout: api.Duration(cmp.Or(timeout, timeLeft(ctx))), MaxOutput: maxOutput, Keep: new(demux.Both)},
 	}, api.Streams{}, nil)
 	if err != nil {
 		return nil, err

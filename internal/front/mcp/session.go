@@ -8,10 +8,6 @@ import (
 	"time"
 )
 
-// startTimeout is how long a tool call waits for the service to open. Clients
-// commonly give a call up after a minute, and then tell the model nothing.
-const startTimeout = 45 * time.Second
-
 var errStillStarting = errors.New("the sandbox is still starting, and its image may be downloading; nothing was done, so repeat the call")
 
 // session opens the service apart from the protocol, which must answer whatever
@@ -55,6 +51,7 @@ func (s *session) begin() *attempt {
 			a.workspace = &workspace{
 				service: service, name: s.config.Name, sandbox: service.Sandbox(s.config.Name),
 				options: s.config.Options, defaultImage: s.config.DefaultImage, unread: map[int]int64{},
+				open: s.open, coding: make(chan struct{}, 1),
 			}
 		}
 	}()
@@ -74,7 +71,7 @@ func (s *session) workspace(ctx context.Context) (*workspace, error) {
 	a := s.begin()
 	select {
 	case <-a.done:
-	case <-time.After(startTimeout):
+	case <-time.After(timeLeft(ctx)):
 		return nil, errStillStarting
 	case <-ctx.Done():
 		return nil, ctx.Err()

@@ -22,6 +22,10 @@ type workspace struct {
 	sandbox      api.Sandbox // of that name
 	options      api.WorkspaceOptions
 	defaultImage string
+	open         context.Context // ends with the session
+
+	coding chan struct{} // held by a tool that runs code or waits for it
+	cell   *cell         // under coding: the one whose end the model has not seen, if any
 
 	seen    atomic.Bool // it has existed, so it must not be made again in silence
 	editing sync.Mutex  // held while a file is written, so that no edit undoes another
@@ -31,6 +35,7 @@ type workspace struct {
 
 	mu        sync.Mutex
 	container string // the last one that the model knows of
+	cwd       string // the shell's as last seen, or empty for the workdir
 	restored  string // the snapshot last restored, unless one has been made since
 	notices   []string
 	unread    map[int]int64 // by process, the offset that the model has read up to
@@ -42,7 +47,7 @@ func (w *workspace) wake(ctx context.Context) error {
 	if w.seen.Load() {
 		// Unlike a description, this finds a container that has died unnoticed.
 		now, err := w.service.KeepAlive(ctx, w.name)
-		if err != nil || w.knows(now.Container) && now.SaveError == "" {
+		if err != nil || w.knows(now) && now.SaveError == "" {
 			return err
 		}
 	}
@@ -57,10 +62,12 @@ func (w *workspace) create(ctx context.Context) error {
 	return err
 }
 
-func (w *workspace) knows(container string) bool {
+// knows notes the shell's folder, and reports whether the container is the last one.
+func (w *workspace) knows(now api.Workspace) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return w.container == container
+	w.cwd = now.Cwd
+	return w.container == now.Container
 }
 
 // started queues the workspace's notice. That is given out only once, so if
@@ -69,7 +76,7 @@ func (w *workspace) started(now api.Workspace) {
 	w.seen.Store(true)
 	w.mu.Lock()
 	replaced := w.container != "" && w.container != now.Container
-	w.container = now.Container
+	w.container, w.cwd = now.Container, now.Cwd
 	w.mu.Unlock()
 	if replaced && now.Notice == "" {
 		now.Notice = "the workspace has got a new container since your last call: processes and /tmp did not survive; check any file that you changed last"

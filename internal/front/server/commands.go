@@ -42,6 +42,10 @@ func (s *sandboxes) commandRoutes() []route {
 			id: "attachExec", at: "GET " + s.path + "/exec/attach", summary: "Run a command with streamed stdin or a terminal",
 			params: []*api.Param{nameParam, stdinParam, captureParam},
 		}.with(attached(s.exec)),
+		route{
+			id: "runCode", at: "POST " + s.path + "/code", summary: "Run Python in an interpreter that keeps its variables",
+			params: []*api.Param{nameParam, captureParam},
+		}.with(streamed(s.runCode)),
 		{
 			id: "forward", at: "GET " + s.path + "/forward", summary: "Connect to a port in the container",
 			params: []*api.Param{nameParam, portParam}, socket: &socketDoc{event: typeOf[api.Event[none]]()}, handle: s.forward,
@@ -68,6 +72,13 @@ func (s *sandboxes) exec(c *call, cmd api.Exec, streams api.Streams) (api.ExecRe
 		return api.ExecResult{}, err
 	}
 	return s.of(c).Exec(c.ctx(), cmd, streams)
+}
+
+func (s *sandboxes) runCode(c *call, cell api.Cell, streams api.Streams) (api.CellResult, error) {
+	if err := checkCapture(cell.MaxOutput, streams); err != nil {
+		return api.CellResult{}, err
+	}
+	return s.of(c).RunCode(c.ctx(), cell, streams)
 }
 
 // checkCapture keeps a command's output from filling the server's memory.

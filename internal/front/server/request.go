@@ -146,6 +146,8 @@ func offload(s *spool.Spool, request any) (remaining int64, err error) {
 	case *api.Exec:
 		command(&r.Command)
 		entry(len(r.User))
+	case *api.Cell:
+		entry(len(*r.Code))
 	case *api.Script:
 		list(r.Tools)
 		variables(r.Env)

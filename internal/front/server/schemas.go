@@ -44,6 +44,8 @@ func newSchemas() huma.Registry {
 		anyOf(matching(durationPattern), &huma.Schema{Type: huma.TypeNumber, ExclusiveMinimum: new(0.0)}))
 	define[api.Size](r, `A number of bytes, a size such as "64k" in powers of 1024, or "none".`,
 		anyOf(matching(`^(none|\+?[0-9.][0-9A-Za-z ._+-]*)$`), &huma.Schema{Type: huma.TypeInteger, Minimum: new(1.0)}))
+	define[api.Display](r, "A value by MIME type. A text is a string, JSON is itself, and anything else is base64.",
+		&huma.Schema{Type: huma.TypeObject, AdditionalProperties: true})
 	define[demux.Keep](r, "Which part of too long an output is kept.", enum("head", "tail", "both"))
 	define[api.ErrorKind](r, "Whether a command that has no verdict may have run.", enum(api.KindInvalid, api.KindNotRun, api.KindUnknown))
 	return r
@@ -78,6 +80,7 @@ func refine(r huma.Registry, requests []reflect.Type) {
 			}
 		}
 	}
+	r.Map()["CellResult"].Properties["exception"] = orNull(r.Map()["CellResult"].Properties["exception"])
 	r.Map()["NewName"].Properties["name"].Pattern = namePattern
 	r.Map()["SnapshotOptions"].Properties["name"].Pattern = namePattern
 	r.Map()["RestoreOptions"].Properties["snapshot"].Pattern = namePattern

@@ -6,21 +6,33 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"net/url"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/rs/zerolog"
 )
 
-// dialTimeout bounds a lookup, and the try of each address.
-const dialTimeout = 10 * time.Second
+const (
+	// dialTimeout bounds a lookup, and the try of each address.
+	dialTimeout = 10 * time.Second
+	// proxiedLookupTimeout is shorter, since a network with a proxy may never answer one.
+	proxiedLookupTimeout = 2 * time.Second
+)
 
 // Gate makes the connections that a container is allowed.
 type Gate struct {
 	Rules Rules
 	// Ports are those of the host's loopback that are open to the container.
-	Ports  []int
-	Logger zerolog.Logger
+	Ports []int
+	// Upstreams and Via may be nil.
+	Upstreams *Upstreams
+	Via       *HostProxy
+	Logger    zerolog.Logger
+	// Successor, if set, is shared by the copies of a gate. Once it holds another, that one
+	// decides on each new connection, and on each request to an upstream.
+	Successor *atomic.Pointer[Gate]
 
 	// Nil means the system's.
 	resolve func(ctx context.Context, name string) ([]netip.Addr, error)
@@ -34,33 +46,79 @@ func (r *refusal) Error() string {
 	return fmt.Sprintf("warmpool refused %s: %s; the operator can allow it with --allow-host %s", r.host, r.why, r.remedy)
 }
 
-// dial connects to address if the rules allow it. A name that is not listed is
-// not even looked up, since a lookup carries data out.
-func (g *Gate) dial(ctx context.Context, address string) (net.Conn, error) {
+// current returns g or its successor, with g's logger.
+func (g *Gate) current() *Gate {
+	if g.Successor == nil || g.Successor.Load() == nil {
+		return g
+	}
+	next := *g.Successor.Load()
+	next.Logger, next.Successor = g.Logger, g.Successor
+	return &next
+}
+
+// dial connects to address if the rules allow it, through via unless that is nil.
+func (g *Gate) dial(ctx context.Context, address string, via *url.URL) (net.Conn, error) {
+	host, port, err := splitTarget(address)
+	switch g = g.current(); {
+	case err != nil:
+		return nil, err
+	case slices.Contains(loopbackNames, host) && port == UpstreamPort: // from a program that ignores NO_PROXY
+		near, far := Pipe()
+		go g.ServeUpstreams(ctx, far)
+		return near, nil
+	case slices.Contains(loopbackNames, host) && slices.Contains(g.Ports, int(port)):
+		return g.dialLoopback(ctx, port)
+	}
+	allowed, err := g.admit(ctx, host, port, via != nil)
+	if err != nil {
+		return nil, err
+	} else if via == nil {
+		return g.dialAny(ctx, allowed, port)
+	}
+	conn, err := connectVia(ctx, via, net.JoinHostPort(host, fmt.Sprint(port)))
+	if err != nil {
+		return nil, g.proxyFailed(err)
+	}
+	return conn, nil
+}
+
+// splitTarget returns a canonical host.
+func splitTarget(address string) (host string, port uint16, err error) {
 	host, portText, _ := net.SplitHostPort(address) // both are empty if that fails
 	host, validHost := canonical(host)
 	port, validPort := parsePort(portText)
 	if !validHost || !validPort {
-		return nil, errBadTarget
+		return "", 0, errBadTarget
 	}
-	address = net.JoinHostPort(host, fmt.Sprint(port))
-	switch {
-	case slices.Contains(loopbackNames, host) && slices.Contains(g.Ports, int(port)):
-		return g.dialLoopback(ctx, port)
-	case !g.Rules.cover(host, port):
+	return host, port, nil
+}
+
+// admit returns the addresses of host that the rules allow. A name that is not listed is not
+// even looked up, since a lookup carries data out.
+//
+// A proxy picks an address by itself, so all must be allowed. A name that the host cannot
+// look up is left to it: behind a proxy, most cannot.
+func (g *Gate) admit(ctx context.Context, host string, port uint16, proxied bool) ([]netip.Addr, error) {
+	address := net.JoinHostPort(host, fmt.Sprint(port))
+	if !g.Rules.cover(host, port) {
 		return nil, g.refuse(&refusal{address, "it is not on the allow-list", address})
 	}
-
+	if proxied {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, proxiedLookupTimeout)
+		defer cancel()
+	}
 	found, err := g.lookUp(ctx, host)
-	if err != nil {
+	if err != nil && !proxied {
 		return nil, err
 	}
-	allowed := slices.DeleteFunc(slices.Clone(found), func(a netip.Addr) bool { return !isPublic(a) && !g.Rules.cover(a.String(), port) })
-	if len(allowed) == 0 {
-		return nil, g.refuse(&refusal{address, "its address is not a public one", netip.AddrPortFrom(found[0], port).String()})
+	isSpecial := func(a netip.Addr) bool { return !isPublic(a) && !g.Rules.cover(a.String(), port) }
+	allowed := slices.DeleteFunc(slices.Clone(found), isSpecial)
+	if i := slices.IndexFunc(found, isSpecial); i >= 0 && (proxied || len(allowed) == 0) {
+		return nil, g.refuse(&refusal{address, "its address is not a public one", netip.AddrPortFrom(found[i], port).String()})
 	}
 	g.Logger.Debug().Str("host", address).Msg("connection allowed")
-	return g.dialAny(ctx, allowed, port)
+	return allowed, nil
 }
 
 func (g *Gate) refuse(r *refusal) error {

@@ -75,7 +75,7 @@ func TestOnlyWhatIsListedIsLookedUpAndDialled(t *testing.T) {
 		host, _, _ := net.SplitHostPort(tt.target)
 		host, _ = canonical(host)
 		w.names[host] = strings.Fields(tt.resolves)
-		_, err := w.gate(t, strings.Fields(tt.list)...).dial(t.Context(), tt.target)
+		_, err := w.gate(t, strings.Fields(tt.list)...).dial(t.Context(), tt.target, nil)
 		_, refused := errors.AsType[*refusal](err)
 		if strings.Join(w.dialled, " ") != tt.dials || refused != (tt.dials == "") || len(w.asked) != min(len(tt.resolves), 1) {
 			t.Errorf("%+v: looked up %v, dialled %v: %v", tt, w.asked, w.dialled, err)
@@ -88,7 +88,7 @@ func TestANameCannotLeadToAnInnerAddress(t *testing.T) {
 		100.100.100.200 168.63.129.16 192.0.0.192 198.18.0.1 224.0.0.1 255.255.255.255
 		:: ::1 fe80::1%eth0 fd00:ec2::254 fec0::1 ff02::1 ::ffff:127.0.0.1 ::127.0.0.1 64:ff9b::a00:1 64:ff9b:1::1 2002:7f00:1:: 2001::1`) {
 		w := &world{names: map[string][]string{"example.org": {addr}}}
-		_, err := w.gate(t, "example.org").dial(t.Context(), "example.org:80")
+		_, err := w.gate(t, "example.org").dial(t.Context(), "example.org:80", nil)
 		if _, refused := errors.AsType[*refusal](err); !refused || len(w.dialled) > 0 {
 			t.Errorf("%s: dialled %v: %v", addr, w.dialled, err)
 		}

@@ -1,6 +1,7 @@
 package egress
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,10 +10,15 @@ import (
 	"net"
 	"net/http"
 	"net/http/httputil"
+	"net/url"
 	"slices"
 	"strings"
 	"time"
 )
+
+const maxHeader = 64 << 10
+
+var silent = log.New(io.Discard, "", 0)
 
 var errBadTarget = errors.New("this is warmpool's proxy: it takes CONNECT HOST:PORT, or a request with a whole URL")
 
@@ -22,42 +28,75 @@ func (g *Gate) ServeProxy(ctx context.Context, job *Conn) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	context.AfterFunc(ctx, job.Abort)
+	g = g.current()
 
-	transport := &http.Transport{
-		DialContext: func(_ context.Context, _, address string) (net.Conn, error) {
-			conn, err := g.dial(ctx, address)
-			if err == nil {
-				context.AfterFunc(ctx, func() { conn.Close() })
-			}
-			return conn, err
-		},
-		DisableCompression:  true,
-		MaxIdleConns:        2,
-		TLSHandshakeTimeout: dialTimeout,
+	closeWithJob := func(conn net.Conn, err error) (net.Conn, error) {
+		if err == nil {
+			context.AfterFunc(ctx, func() { conn.Close() })
+		}
+		return conn, err
 	}
-	silent := log.New(io.Discard, "", 0)
-	relay := &httputil.ReverseProxy{
-		Rewrite:      asSent,
-		Transport:    transport,
+	// Two transports, so that only ours dials the host's proxy unchecked.
+	direct := newRelay(asSent, nil, func(address string) (net.Conn, error) { return closeWithJob(g.dial(ctx, address, nil)) })
+	proxied := newRelay(func(r *httputil.ProxyRequest) {
+		if asSent(r); r.Out.URL.Scheme == "http" && r.Out.URL.Opaque != "" { // a proxy wants the whole URL
+			r.Out.URL.Opaque = "//" + r.Out.URL.Host + r.Out.URL.Opaque
+		}
+	}, g.Via, func(address string) (net.Conn, error) {
+		conn, err := closeWithJob((&net.Dialer{Timeout: dialTimeout}).DialContext(ctx, "tcp", address))
+		if err != nil {
+			err = g.proxyFailed(err)
+		}
+		return conn, err
+	})
+	serve(job, func(w http.ResponseWriter, r *http.Request) {
+		switch {
+		case r.Method == http.MethodConnect:
+			g.tunnel(ctx, w, r.URL.Host, job)
+		case !r.URL.IsAbs():
+			fail(w, errBadTarget)
+		case g.Via.forURL(r.URL) == nil:
+			direct.ServeHTTP(w, r.WithContext(job.peer.open)) // not ended by a half-close
+		default:
+			if err := g.admitURL(ctx, r.URL); err != nil {
+				fail(w, err)
+				return
+			}
+			proxied.ServeHTTP(w, r.WithContext(job.peer.open))
+		}
+	})
+}
+
+func newRelay(rewrite func(*httputil.ProxyRequest), via *HostProxy, dial func(address string) (net.Conn, error)) *httputil.ReverseProxy {
+	return &httputil.ReverseProxy{
+		Rewrite: rewrite,
+		Transport: &http.Transport{
+			Proxy:              via.forRequest,
+			DialContext:        func(_ context.Context, _, address string) (net.Conn, error) { return dial(address) },
+			DisableCompression: true, MaxIdleConns: 2, TLSHandshakeTimeout: dialTimeout,
+		},
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) { fail(w, err) },
 		ErrorLog:     silent, FlushInterval: -1,
 	}
-	server := &http.Server{
-		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			switch {
-			case r.Method == http.MethodConnect:
-				g.tunnel(ctx, w, r.URL.Host, job)
-			case r.URL.IsAbs():
-				relay.ServeHTTP(w, r.WithContext(job.peer.open)) // not ended by a half-close
-			default:
-				fail(w, errBadTarget)
-			}
-		}),
-		MaxHeaderBytes: 64 << 10,
-		IdleTimeout:    time.Minute, // a container has only so many connections
-		ErrorLog:       silent,
+}
+
+// admitURL is for a request that the host's proxy is to make.
+func (g *Gate) admitURL(ctx context.Context, to *url.URL) error {
+	usualPort := map[string]string{"http": "80", "https": "443"}[to.Scheme]
+	host, port, err := splitTarget(net.JoinHostPort(to.Hostname(), cmp.Or(to.Port(), usualPort)))
+	if err == nil {
+		_, err = g.current().admit(ctx, host, port, true)
 	}
-	_ = server.Serve(&once{conn: job}) // it ends when job is closed
+	return err
+}
+
+// serve answers the requests of one connection, until that is closed.
+func serve(job *Conn, handle http.HandlerFunc) {
+	server := &http.Server{
+		Handler: handle, MaxHeaderBytes: maxHeader, ErrorLog: silent,
+		IdleTimeout: time.Minute, // a container has only so many connections
+	}
+	_ = server.Serve(&once{conn: job})
 }
 
 // asSent undoes what a reverse proxy does to protect the server behind it.
@@ -75,7 +114,7 @@ func asSent(r *httputil.ProxyRequest) {
 }
 
 func (g *Gate) tunnel(ctx context.Context, w http.ResponseWriter, address string, job *Conn) {
-	far, err := g.dial(ctx, address)
+	far, err := g.dial(ctx, address, g.Via.forURL(&url.URL{Scheme: "https", Host: address}))
 	if err != nil {
 		fail(w, err)
 		return
@@ -112,7 +151,7 @@ func fail(w http.ResponseWriter, err error) {
 // ServePort joins a job's connection to that port of the host's loopback.
 func (g *Gate) ServePort(ctx context.Context, job *Conn, port uint16) {
 	defer job.Close()
-	if !slices.Contains(g.Ports, int(port)) { // the guest is not trusted
+	if !slices.Contains(g.current().Ports, int(port)) { // the guest is not trusted
 		g.Logger.Warn().Uint16("port", port).Str("cause", "it is not a --host-port").Msg("connection refused")
 		return
 	}

@@ -1,4 +1,4 @@
-// Package egress is the host's side of a container's allow-list: it decides
+// Package egress is the host's side of a container's allow-list and upstreams: it decides
 // what a job may reach, and makes the connections. docs/guides/network.md is its manual.
 package egress
 
@@ -88,11 +88,11 @@ var loopbackNames = []string{"localhost", "127.0.0.1", "::1"}
 
 // Env returns the variables that send a job's requests to a proxy on its
 // loopback. A name of the loopback stays the container's own unless it is listed.
-func (rules Rules) Env(proxyPort int) map[string]string {
+func (rules Rules) Env() map[string]string {
 	direct := slices.DeleteFunc(slices.Clone(loopbackNames), func(name string) bool {
 		return slices.ContainsFunc(rules, func(r rule) bool { return r.host == name })
 	})
-	proxy := "http://127.0.0.1:" + strconv.Itoa(proxyPort)
+	proxy := "http://127.0.0.1:" + strconv.Itoa(ProxyPort)
 	env := map[string]string{"NODE_USE_ENV_PROXY": "1"}
 	for name, value := range map[string]string{"http_proxy": proxy, "https_proxy": proxy, "no_proxy": strings.Join(direct, ",")} {
 		env[name], env[strings.ToUpper(name)] = value, value

@@ -4,7 +4,10 @@ package judge
 
 import (
 	"cmp"
+	"errors"
+	"fmt"
 	"io"
+	"math"
 )
 
 // Mismatch is the first difference. Its place is in the program's output.
@@ -15,6 +18,23 @@ type Mismatch struct {
 
 // A Rule returns the first difference between two texts, or nil.
 type Rule func(expected, got *text) *Mismatch
+
+// NewRule returns the rule of that name, by default "lines". An error starts with the key at fault.
+func NewRule(compare string, tolerance float64) (Rule, error) {
+	switch {
+	case !(tolerance >= 0) || math.IsInf(tolerance, 0):
+		return nil, fmt.Errorf("tolerance %v: want a number, 0 or more", tolerance)
+	case compare == "tokens":
+		return Tokens(tolerance), nil
+	case tolerance > 0:
+		return nil, errors.New(`tolerance: goes only with compare "tokens"`)
+	case compare == "" || compare == "lines":
+		return Lines, nil
+	case compare == "exact":
+		return Exact, nil
+	}
+	return nil, fmt.Errorf(`compare %q: want one of ["lines" "tokens" "exact"]`, compare)
+}
 
 // Compare applies a rule. An error is that of a reader.
 func Compare(rule Rule, expected, got io.Reader) (*Mismatch, error) {

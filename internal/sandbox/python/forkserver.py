@@ -1,4 +1,4 @@
-"""Keeps an interpreter started, and forks it for commands. The guest's side is internal/guest/interpreter.go.
+"""Keeps an interpreter started, and forks it for commands. The guest's side is internal/guest/fork_server.go.
 
 Its arguments are the modules to import, then the paths of the user's mounts. On descriptor 63 it reports what its
 start has depended on, and then takes one byte and a new socket for each command. It reads nothing else, so nothing of

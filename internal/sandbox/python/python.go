@@ -1,11 +1,16 @@
 // Package python has the programs that warmpool runs on an image's own Python, 3.8
-// or later. They are passed as arguments, so they need no file.
+// or later. They are passed as arguments or on stdin, so they need no file.
 //
-// bootstrap.py loads any of them. The other files are the fork server, which
-// forkserver.py describes.
+// bootstrap.py loads any of them. interpreter.py, cell.py and displays.py run cells.
+// The other files are the fork server, which forkserver.py describes.
 package python
 
-import _ "embed"
+import (
+	_ "embed"
+	"encoding/json"
+	"fmt"
+	"sync"
+)
 
 var (
 	//go:embed bootstrap.py
@@ -24,6 +29,12 @@ var (
 	child string
 	//go:embed forkserver.py
 	forkServer string
+	//go:embed cell.py
+	cell string
+	//go:embed displays.py
+	displays string
+	//go:embed interpreter.py
+	interpreter string
 )
 
 // Module is a part of a program. It may import those that come before it.
@@ -46,3 +57,11 @@ func ForkServer(imports []string) []string {
 		Module{"orphan", orphan}, Module{"child", child}, Module{"forkserver", forkServer},
 	), imports...)
 }
+
+// Interpreter returns the stdin that makes `python3 -` run cells. As arguments, it would fill
+// every listing of processes.
+var Interpreter = sync.OnceValue(func() []byte {
+	args := Args(Module{"cell", cell}, Module{"displays", displays}, Module{"interpreter", interpreter})
+	list, _ := json.Marshal(args[2:]) // Python reads it as a list too
+	return fmt.Appendf(nil, "import sys; sys.argv[1:] = %s\n%s", list, bootstrap)
+})

@@ -24,6 +24,9 @@ var ErrNotRegular = errors.New("not a regular file")
 // ErrNoProcess is the cause when [Request.Process] is not known.
 var ErrNoProcess = errors.New("no such background process")
 
+// ErrNoInterpreter is the cause when [Cell.Interpreter] is not known.
+var ErrNoInterpreter = errors.New("no such interpreter")
+
 // ErrDirGone is the cause when the folder of [Exec.State] cannot be entered.
 var ErrDirGone = errors.New("the shell's working directory is gone")
 
@@ -43,7 +46,7 @@ var causes = map[string]error{
 	"ENOENT": syscall.ENOENT, "ENOSPC": syscall.ENOSPC, "ENOTDIR": syscall.ENOTDIR,
 	"ENOTEMPTY": syscall.ENOTEMPTY, "EPERM": syscall.EPERM, "EROFS": syscall.EROFS,
 	"EXDEV": syscall.EXDEV, "ECONNREFUSED": syscall.ECONNREFUSED, "limit": ErrTooLarge, "process": ErrNoProcess, "dir": ErrDirGone,
-	"restless": ErrRestless, "unenforced": ErrUnenforceable, "preload": ErrPreload, "special": ErrNotRegular,
+	"restless": ErrRestless, "unenforced": ErrUnenforceable, "preload": ErrPreload, "special": ErrNotRegular, "interpreter": ErrNoInterpreter,
 }
 
 // Fail returns the reply for a call that ended with err, which may be nil.

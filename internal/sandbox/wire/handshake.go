@@ -10,7 +10,7 @@ import (
 
 // Version rises with every change that an older guest would misread, and
 // with every fix that a running workspace must get.
-const Version = 6
+const Version = 7
 
 const (
 	modePlain   = "plain"

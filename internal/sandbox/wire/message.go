@@ -59,6 +59,7 @@ type Request struct {
 	Terminal *Terminal `cbor:",omitempty"`
 	Persist  *Persist  `cbor:",omitempty"`
 	Save     *Save     `cbor:",omitempty"`
+	Cell     *Cell     `cbor:",omitempty"`
 }
 
 // Reply ends a call.
@@ -85,6 +86,9 @@ type Reply struct {
 	Flag        bool      `cbor:",omitempty"`
 	Fingerprint uint64    `cbor:",omitempty"`
 	Saved       *Saved    `cbor:",omitempty"`
+
+	CellEnd      *CellEnd      `cbor:",omitempty"`
+	Interpreters []Interpreter `cbor:",omitempty"`
 }
 
 // Exec describes a command.
@@ -102,6 +106,9 @@ type Exec struct {
 	Handle uint64 `cbor:",omitempty"`
 	// WaitDelay replaces [KillGrace], unless it is 0. Negative is none.
 	WaitDelay time.Duration `cbor:",omitempty"`
+	// DetachAfter, unless it is 0, is when the command becomes a background process. The
+	// reply then describes that in Processes, with the output so far as its OutputBytes.
+	DetachAfter time.Duration `cbor:",omitempty"`
 	// Reset asks for an OpReset before the reply, if no other call is in progress.
 	Reset bool `cbor:",omitempty"`
 	// A stream with a cap comes back in the reply. One without is sent as it comes.
@@ -132,6 +139,9 @@ const MaxCap = 2 << 20
 
 // KillGrace is the time between SIGTERM and SIGKILL when a command is ended.
 const KillGrace = time.Second
+
+// MaxWaitDelay bounds [Exec.WaitDelay].
+const MaxWaitDelay = time.Hour
 
 // Grace returns that time for e, which may be nil.
 func (e *Exec) Grace() time.Duration {

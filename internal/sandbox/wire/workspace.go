@@ -19,7 +19,7 @@ const (
 
 	OpSaveLayers Op = "layers"  // Save → at most MaxPasses layers as output, Saved
 	OpRestore    Op = "restore" // Save.ID, a whole layer as input
-	OpBusy       Op = "busy"    // → Flag: a process is running
+	OpBusy       Op = "busy"    // → Flag: a process is running, other than an idle interpreter
 	OpWorked     Op = "worked"  // → Flag: processes have computed or printed since the last such call
 	OpSkipIDs    Op = "skipids" // Process: later background processes get higher ids
 	OpPersist    Op = "persist" // Persist

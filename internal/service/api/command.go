@@ -12,6 +12,7 @@ import (
 
 	"github.com/warmpool/warmpool/container"
 	"github.com/warmpool/warmpool/demux"
+	"github.com/warmpool/warmpool/internal/sandbox/wire"
 	"github.com/warmpool/warmpool/security"
 )
 
@@ -165,10 +166,10 @@ func (c Command) Validate() error {
 		return errors.New("cmd: names no program")
 	case slices.ContainsFunc(c.Cmd, hasNUL):
 		return fmt.Errorf("cmd: %w", errNUL)
-	case time.Duration(c.WaitDelay) > container.MaxWaitDelay:
-		return fmt.Errorf("wait_delay: want at most %v", container.MaxWaitDelay)
+	case time.Duration(c.WaitDelay) > wire.MaxWaitDelay:
+		return fmt.Errorf("wait_delay: want at most %v", wire.MaxWaitDelay)
 	}
-	if err := c.Expect.open(nil).Validate(); err != nil {
+	if err := c.Expect.validate(); err != nil {
 		return fmt.Errorf("expect.%w", err)
 	}
 	return c.check()

@@ -10,6 +10,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/warmpool/warmpool/container"
+	"github.com/warmpool/warmpool/internal/sandbox/judge"
 	"github.com/warmpool/warmpool/internal/service/spool"
 )
 
@@ -77,6 +78,17 @@ func (e *Expect) open(s *spool.Spool) *container.Expect {
 		expect.Stdout = s.Open(*e.Stdout)
 	}
 	return expect
+}
+
+func (e *Expect) validate() (err error) {
+	switch {
+	case e == nil:
+	case e.Stdout == nil:
+		err = errors.New("stdout: missing")
+	default:
+		_, err = judge.NewRule(string(e.Compare), e.Tolerance)
+	}
+	return err
 }
 
 // Mismatch is a [container.Mismatch].

@@ -4,6 +4,8 @@ import (
 	"io"
 	"io/fs"
 	"math"
+
+	"github.com/warmpool/warmpool/internal/sandbox/wire"
 )
 
 // The operations on a [Sandbox]. The server's route, its part of the OpenAPI
@@ -77,6 +79,19 @@ var (
 	OpWait = newOp[int, Process](
 		Route{ID: "wait", At: "GET /processes/{id}/wait", Summary: "Wait until a process has ended"},
 		func(id *int) Parts { return Parts{Params: []Arg{arg(idParam, id)}} })
+
+	OpInterpreters = newOp[struct{}, InterpreterList](
+		Route{ID: "listInterpreters", At: "GET /interpreters", Summary: "List the interpreters that run"},
+		func(*struct{}) Parts { return Parts{} })
+
+	OpInterruptCell = newAction(
+		Route{ID: "interruptCell", At: "POST /interpreters/{interpreter}/interrupt", Summary: "Interrupt the cell that an interpreter is running, if any"}, interpreterParts)
+
+	OpRestartInterpreter = newAction(
+		Route{ID: "restartInterpreter", At: "POST /interpreters/{interpreter}/restart", Summary: "Start an interpreter anew, with no variables"}, interpreterParts)
+
+	OpRemoveInterpreter = newAction(
+		Route{ID: "removeInterpreter", At: "DELETE /interpreters/{interpreter}", Summary: "End an interpreter, and all that it started"}, interpreterParts)
 )
 
 var (
@@ -91,7 +106,11 @@ var (
 	idParam     = IntParam("id", "The process's id.", 0, math.MaxInt32).OfPath()
 	offsetParam = IntParam("offset", "The first byte that is wanted.", 0, 1<<53)
 	waitParam   = BoolParam("wait", "Block until there is output or the process has ended.")
+
+	interpreterParam = TextParam("interpreter", "The interpreter's name.", wire.InterpreterPattern, wire.InterpreterWant).OfPath()
 )
+
+func interpreterParts(name *string) Parts { return Parts{Params: []Arg{arg(interpreterParam, name)}} }
 
 func pathParts(path *string) Parts { return Parts{Params: []Arg{arg(pathParam, path)}} }
 

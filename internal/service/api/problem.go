@@ -90,6 +90,7 @@ var Classes = []Class{
 	{"unknown_outcome", http.StatusBadGateway, container.ErrUnknownOutcome},
 	{"directory_gone", http.StatusConflict, container.ErrDirGone},
 	{"no_process", http.StatusNotFound, container.ErrNoProcess},
+	{"no_interpreter", http.StatusNotFound, container.ErrNoInterpreter},
 	{"file_too_large", http.StatusUnprocessableEntity, container.ErrTooLarge},
 
 	{"file_not_found", http.StatusNotFound, syscall.ENOENT},

@@ -12,6 +12,7 @@ import (
 type Sandbox interface {
 	Scripts
 	Exec(ctx context.Context, cmd Exec, streams Streams) (ExecResult, error)
+	RunCode(ctx context.Context, cell Cell, streams Streams) (CellResult, error)
 	// Forward joins in and out to one TCP connection to a port of the
 	// container's loopback, until the container's side closes it or ctx ends.
 	Forward(ctx context.Context, port int, in io.Reader, out io.Writer) error

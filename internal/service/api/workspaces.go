@@ -69,6 +69,7 @@ type Workspace struct {
 	Pool        string    `json:"pool"`
 	Image       string    `json:"image"`
 	Container   string    `json:"container,omitzero"`
+	Cwd         string    `json:"cwd,omitzero" doc:"Where the next command with keep_shell starts, once one has ended."`
 	IdleTimeout Duration  `json:"idle_timeout"`
 	MaxLifetime Duration  `json:"max_lifetime"`
 	Temporary   bool      `json:"temporary"`
@@ -103,7 +104,8 @@ type Exec struct {
 	MergeStderr bool `json:"merge_stderr,omitzero"`
 	// KeepShell starts the command with the directory and exports that the last
 	// such shell command ended with.
-	KeepShell bool `json:"keep_shell,omitzero"`
+	KeepShell   bool     `json:"keep_shell,omitzero"`
+	DetachAfter Duration `json:"detach_after,omitzero" doc:"How long to wait. A command that still runs then goes on as a background process. It has no timeout by default, and its stderr is merged."`
 	// User replaces the pool's, in a lease of a pool whose user is root.
 	User string `json:"user,omitzero"`
 	// Terminal, if set, gives the command a terminal of this size. It needs streams.
@@ -113,8 +115,9 @@ type Exec struct {
 // ExecResult says how a command in a workspace ended.
 type ExecResult struct {
 	Outcome
-	StdoutDropped int64 `json:"stdout_dropped_bytes,omitzero"`
-	StderrDropped int64 `json:"stderr_dropped_bytes,omitzero"`
+	StdoutDropped int64    `json:"stdout_dropped_bytes,omitzero"`
+	StderrDropped int64    `json:"stderr_dropped_bytes,omitzero"`
+	Process       *Process `json:"process,omitzero" doc:"With the status running: the background process of detach_after. Its output_bytes is the offset that follows the output here."`
 	// Notice says, once, what did not survive a restore, or that a save failed.
 	Notice string `json:"notice,omitzero"`
 }

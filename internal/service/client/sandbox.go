@@ -31,6 +31,10 @@ func (s sandbox) RunScript(ctx context.Context, script api.Script, streams api.S
 	return s.client.runScript(ctx, workspace(s.name, "/scripts"), script, streams, host)
 }
 
+func (s sandbox) RunCode(ctx context.Context, cell api.Cell, streams api.Streams) (api.CellResult, error) {
+	return mayHaveRun(postForEvents[api.CellResult](ctx, s.client, workspace(s.name, "/code"), cell, streams, nil))
+}
+
 func (s sandbox) Forward(ctx context.Context, port int, in io.Reader, out io.Writer) error {
 	_, err := attach[none](ctx, s.client, workspace(s.name, "/forward").with("port", port), nil, api.Streams{Stdin: in, Stdout: out})
 	return err

@@ -32,7 +32,7 @@ func (c *Client) answer(ctx context.Context, call api.Call, host api.Host) {
 	if told, ok := errors.AsType[*script.ToolError](err); ok {
 		err = told
 	} else if err != nil && call.Usage == nil {
-		err = errors.New(script.ToolFailed) // its text may hold a key
+		err = errors.New("the tool failed") // its text may hold a key
 	}
 	to := named("/v1/calls", call.ID, "")
 	if err == nil {

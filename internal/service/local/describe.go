@@ -21,7 +21,7 @@ func describeAll[T, D any](items []T, describe func(T) D) []D {
 func describeWorkspace(w *pool.Workspace) api.Workspace {
 	info := w.Info()
 	return api.Workspace{
-		Name: info.Name, State: string(info.State), Pool: info.Pool, Image: info.Image, Container: info.ContainerID,
+		Name: info.Name, State: string(info.State), Pool: info.Pool, Image: info.Image, Container: info.ContainerID, Cwd: api.EscapeName(w.Shell().Dir),
 		IdleTimeout: api.Duration(info.IdleTimeout), MaxLifetime: api.Duration(info.MaxLifetime), Temporary: info.Temporary,
 		CreatedAt: info.CreatedAt.UTC(), UsedAt: info.UsedAt.UTC(),
 		SavedAt: info.SavedAt.UTC(), SavedBytes: info.SavedBytes, SaveError: errorText(info.SaveErr),

@@ -29,6 +29,10 @@ var implementations = []implementation{
 	action(api.OpWriteStdin, sandbox.writeStdin),
 	action(api.OpSignal, sandbox.signal),
 	op(api.OpWait, sandbox.wait),
+	op(api.OpInterpreters, sandbox.interpreters),
+	action(api.OpInterruptCell, sandbox.interruptCell),
+	action(api.OpRestartInterpreter, sandbox.restartInterpreter),
+	action(api.OpRemoveInterpreter, sandbox.removeInterpreter),
 }
 
 func (s sandbox) readFile(ctx context.Context, in api.ReadFileArgs) error {
@@ -115,8 +119,8 @@ func (s sandbox) start(ctx context.Context, e api.Exec) (api.Process, error) {
 		return api.Process{}, invalid(err)
 	case !e.Stdin.IsZero() || e.Terminal != nil || e.User != "":
 		return api.Process{}, invalid(errors.New("a background command takes no terminal or user, and no stdin until it has started"))
-	case e.CPUTime > 0 || e.Expect != nil:
-		return api.Process{}, invalid(errors.New("a background command takes neither cpu_time nor expect"))
+	case e.CPUTime > 0 || e.Expect != nil || e.DetachAfter > 0:
+		return api.Process{}, invalid(errors.New("a background command takes neither cpu_time nor expect nor detach_after"))
 	case e.MaxOutput != 0 || e.Keep != nil:
 		return api.Process{}, invalid(errors.New("a background command takes neither max_output nor keep: the last MiB of its output is kept"))
 	}

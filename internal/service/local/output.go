@@ -45,7 +45,11 @@ func (o *output) describe(res container.Result, err error) (api.ExecResult, erro
 	if err != nil {
 		return api.ExecResult{}, classify(err)
 	}
-	return api.ExecResult{Outcome: exit, StdoutDropped: res.StdoutDropped, StderrDropped: res.StderrDropped}, nil
+	result := api.ExecResult{Outcome: exit, StdoutDropped: res.StdoutDropped, StderrDropped: res.StderrDropped}
+	if res.Process != nil {
+		result.Process, result.ExitCode = new(describeProcess(*res.Process)), -1
+	}
+	return result, nil
 }
 
 // take returns the buffer that has a stream, or nil if it stays in data.

@@ -7,6 +7,7 @@ import (
 	"io"
 	"math"
 	"strings"
+	"time"
 
 	"github.com/warmpool/warmpool/container"
 	"github.com/warmpool/warmpool/internal/service/api"
@@ -86,7 +87,7 @@ func (s sandbox) Exec(ctx context.Context, e api.Exec, streams api.Streams) (api
 		return api.ExecResult{}, invalid(err)
 	}
 	cmd := e.ToCmd(streams)
-	cmd.MergeStderr = e.MergeStderr
+	cmd.MergeStderr, cmd.DetachAfter = e.MergeStderr, time.Duration(e.DetachAfter)
 	if e.Terminal != nil {
 		if streams.Stdout == nil {
 			return api.ExecResult{}, invalid(errors.New("terminal: the command's output must be streamed"))

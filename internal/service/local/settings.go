@@ -36,7 +36,8 @@ func describeSettings(config pool.Config, info container.Info) api.PoolSettings 
 		"ulimit": spellSet(describeAll(spec.Ulimits, describeUlimit)), "hostname": spec.Hostname, "add-host": spellSet(describeHosts(spec.Hosts)),
 		"home": spec.Home, "use-entrypoint": strconv.FormatBool(spec.UseEntrypoint),
 		"network": string(spec.Network), "allow-host": spellSet(spec.AllowHosts), "host-port": spellSet(spec.HostPorts),
-		"preload": spec.Preload, "user": spec.User, "workdir": spec.Workdir, "storage": string(spec.Storage), "scratch": spellSet(spec.Scratch),
+		"upstream": spellSet(describeUpstreams(spec.Upstreams)),
+		"preload":  spec.Preload, "user": spec.User, "workdir": spec.Workdir, "storage": string(spec.Storage), "scratch": spellSet(spec.Scratch),
 		"volume":        spellSet(describeAll(spec.Mounts, describeMount)),
 		"writable-root": strconv.FormatBool(spec.WritableRoot), "cap-add": spellSet(spec.CapAdd), "allow-missing": spellSet(spec.AllowMissing),
 		"platform": cmp.Or(spec.Platform, info.Platform), // an id may be that of an index of several
@@ -61,6 +62,15 @@ func describeMount(m container.Mount) string {
 		mode = "rw"
 	}
 	return fmt.Sprintf("#%x:%s:%s", sum[:6], m.Target, mode)
+}
+
+// describeUpstreams has a hash in place of each URL, which is the operator's own.
+func describeUpstreams(upstreams map[string]container.Upstream) (lines []string) {
+	for name, u := range upstreams {
+		sum := sha256.Sum256([]byte(u.URL))
+		lines = append(lines, fmt.Sprintf("%s=#%x", name, sum[:6]))
+	}
+	return lines
 }
 
 func describeUlimit(u container.Ulimit) string {

@@ -19,10 +19,11 @@ import (
 // A new field of the Spec fails this test until it is described or listed.
 func TestEveryFieldOfTheSpecShowsInTheSettingsOrIsFree(t *testing.T) {
 	// A build shows in the image's id, and RootAccess in the fields that it fills.
-	free := []string{"Pull", "Labels", "Dockerfile", "BuildDir", "BuildArgs", "BuildTarget", "Setup", "RootAccess"}
+	free := []string{"Pull", "Labels", "Dockerfile", "BuildDir", "BuildArgs", "BuildTarget", "Setup", "RootAccess", "UseHostProxy"}
 	samples := []any{
 		"x", true, 2, []string{"x"}, []int{2}, map[string]string{"A": "private"},
 		[]container.Mount{{Source: "/private", Target: "/in"}}, []container.Ulimit{{Name: "x"}},
+		map[string]container.Upstream{"api": {URL: "https://private.invalid"}},
 	}
 	plain := describeSettings(pool.Config{}, container.Info{ImageID: "sha256:1"})
 	for field := range reflect.TypeFor[container.Spec]().Fields() {

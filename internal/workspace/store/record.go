@@ -48,6 +48,8 @@ type Record struct {
 	// Processes are those of Container as last seen, and Ended those of earlier containers.
 	Processes []Process `json:"processes,omitempty"`
 	Ended     []Process `json:"ended_processes,omitempty"`
+	// Interpreters names those that have had variables, and whose loss has not been told.
+	Interpreters []string `json:"interpreters,omitempty"`
 }
 
 // Holding is what a workspace has on the engine: a container, and the claim that

@@ -5,6 +5,7 @@
 '42\\n'
 """
 
+from ._cells import CellException, CellResult, InterpreterInfo
 from ._client import AsyncClient
 from ._errors import (
     DirectoryGoneError,
@@ -26,7 +27,7 @@ from ._errors import (
 from ._lease import AsyncLease
 from ._private import Private
 from ._process import AsyncProcess
-from ._requests import Cmd, ExecOptions, Expect, Job, JobOptions, ScriptOptions, Step, WorkspaceOptions
+from ._requests import Cmd, CodeOptions, ExecOptions, Expect, Job, JobOptions, ScriptOptions, Step, WorkspaceOptions
 from ._results import (
     Change,
     CheckReport,
@@ -55,10 +56,13 @@ __all__ = [
     "AsyncProcess",
     "AsyncSandbox",
     "AsyncWorkspace",
+    "CellException",
+    "CellResult",
     "Change",
     "CheckReport",
     "Client",
     "Cmd",
+    "CodeOptions",
     "CommandError",
     "CommandTimeoutError",
     "Damage",
@@ -70,6 +74,7 @@ __all__ = [
     "Expect",
     "FileInfo",
     "InUseError",
+    "InterpreterInfo",
     "InvalidError",
     "Job",
     "JobOptions",

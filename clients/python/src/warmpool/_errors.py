@@ -86,7 +86,7 @@ _CLASSES: dict[str, type[Error]] = {
     "bad_range": InvalidError,
     **dict.fromkeys(["bad_request", "invalid", "invalid_path", "body_too_large", "unenforceable"], InvalidError),
     **dict.fromkeys(["refused", "unauthorized"], RefusedError),
-    **dict.fromkeys(["not_found", "no_process"], NotFoundError),
+    **dict.fromkeys(["not_found", "no_process", "no_interpreter"], NotFoundError),
     **dict.fromkeys(["engine_unavailable", "closed"], UnavailableError),
     **dict.fromkeys(["container_lost", "workspace_lost", "released", "expired"], LostError),
     "workspace_unreachable": UnreachableError,

@@ -10,7 +10,7 @@ import sys
 import tempfile
 import threading
 import weakref
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -42,6 +42,11 @@ class Private:
     """Such as `["nofile=1024:2048"]`."""
     network: Literal["none", "full"] | None = None
     allow_host: Sequence[str] = ()
+    upstream: Sequence[str] | Mapping[str, str] = ()
+    """Such as `{"llm": "https://api.example.com/v1"}`."""
+    upstream_header: Sequence[str] = ()
+    """Such as `["llm:Authorization=Bearer API_KEY"]`, which names a variable of this process."""
+    use_host_proxy: bool = False
     hostname: str | None = None
     add_host: Sequence[str] = ()
     """Such as `["db:127.0.0.1"]`."""
@@ -75,7 +80,7 @@ def arguments(settings: Private) -> list[str]:
 def _split_flags(settings: Private) -> tuple[list[str], bytes]:
     """Returns those for the command line, which every user can read, and those for stdin, which may hold a secret."""
     own = arguments(settings)
-    hidden = [flag for flag in own if flag.startswith(("--setup=", "--build-arg="))]
+    hidden = [flag for flag in own if flag.startswith(("--setup=", "--build-arg=", "--upstream"))]
     try:
         flags = json.dumps([*hidden, *map(os.fsdecode, _values(settings.flags))], ensure_ascii=False).encode()
     except UnicodeEncodeError:
@@ -84,6 +89,8 @@ def _split_flags(settings: Private) -> tuple[list[str], bytes]:
 
 
 def _values(setting: Any) -> Iterable[Any]:
+    if isinstance(setting, Mapping):
+        return [f"{key}={value}" for key, value in setting.items()]
     return setting if isinstance(setting, list | tuple | set | frozenset) else [setting]
 
 

@@ -86,6 +86,15 @@ class ExecOptions(CommandOptions, total=False):
     merge_stderr: bool
     keep_shell: bool
     user: str | None
+    detach_after: Duration | None
+
+
+class CodeOptions(TypedDict, total=False):
+    interpreter: str | None
+    timeout: Duration | None
+    max_output: int | str | None
+    keep: Literal["head", "tail", "both"] | None
+    merge_stderr: bool
 
 
 class WorkspaceOptions(Source, total=False):
@@ -134,7 +143,7 @@ def as_query(request: Mapping[str, Any]) -> dict[str, str | int | bool]:
 def _prepare(request: Mapping[str, Any]) -> dict[str, Any]:
     """Leaves out what is None, so that the server's default holds."""
     prepared = {key: value for key, value in request.items() if value is not None}
-    for key in ("timeout", "cpu_time", "idle_timeout", "max_lifetime", "memory", "stack"):
+    for key in ("timeout", "cpu_time", "detach_after", "idle_timeout", "max_lifetime", "memory", "stack"):
         if prepared.get(key) == math.inf:
             prepared[key] = "none"
     if isinstance(cwd := prepared.get("cwd"), str | os.PathLike):

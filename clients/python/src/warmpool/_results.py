@@ -29,7 +29,7 @@ class Mismatch:
 class Result:
     """How a job or a command ended. To fail or to time out is a result, not an exception."""
 
-    status: Literal["ok", "wrong", "failed", "timeout", "oom", "error"]
+    status: Literal["ok", "wrong", "failed", "timeout", "oom", "running", "error"]
     exit_code: int = -1
     """-1 if there is none, as with the status "error"."""
     stdout: str = ""
@@ -47,6 +47,8 @@ class Result:
     mismatch: Mismatch | None = None
     forked: bool = False
     """Whether it started from the interpreter of `preload`."""
+    process: ProcessInfo | None = None
+    """With the status "running": the background process of `detach_after`. Its `output_bytes` follows `stdout`."""
     duration_ms: float = 0
     cpu_ms: float = 0
     max_rss_bytes: int = 0
@@ -111,6 +113,8 @@ class Result:
                 break
         if at := culprit.mismatch:
             return CommandError(f"{what} printed {at.got!r} in line {at.line}, where {at.expected!r} was expected")
+        if culprit.process:
+            return CommandError(f"{what} still runs, as background process {culprit.process.id}")
         if culprit.limit == "cpu_time":
             return CommandTimeoutError(f"{what} used up its processor time, after {culprit.cpu_ms / 1000:.3g} s")
         if culprit.status == "timeout":
@@ -269,13 +273,13 @@ def parse_bytes(data: str | Mapping[str, str]) -> bytes:
     return data.encode() if isinstance(data, str) else base64.b64decode(data["base64"])
 
 
+def exact_bytes(answer: Mapping[str, Any], stream: str) -> bytes:
+    encoded = answer.get(f"{stream}_base64")
+    return base64.b64decode(encoded) if encoded else parse_bytes(answer.get(stream, ""))
+
+
 def parse_result(answer: Mapping[str, Any], request: Mapping[str, Any], *, cap_chosen: bool = False) -> Result:
     """Reads the answer to a request. A step inherits `cap_chosen` from its job."""
-
-    def exact(stream: str) -> bytes:
-        encoded = answer.get(f"{stream}_base64")
-        return base64.b64decode(encoded) if encoded else parse_bytes(answer.get(stream, ""))
-
     cap_chosen = cap_chosen or any(request.get(key) is not None for key in ("max_output", "keep"))
     steps = zip(answer.get("steps", ()), request.get("steps") or (), strict=False)
     as_asked = {escape(name): name for name in request.get("collect") or () if not isinstance(name, Mapping)}
@@ -285,8 +289,9 @@ def parse_result(answer: Mapping[str, Any], request: Mapping[str, Any], *, cap_c
         Result,
         answer,
         mismatch=parse(Mismatch, answer["mismatch"]) if "mismatch" in answer else None,
-        stdout_bytes=exact("stdout"),
-        stderr_bytes=exact("stderr"),
+        process=parse(ProcessInfo, answer["process"]) if "process" in answer else None,
+        stdout_bytes=exact_bytes(answer, "stdout"),
+        stderr_bytes=exact_bytes(answer, "stderr"),
         steps=tuple(parse_result(step, asked, cap_chosen=cap_chosen) for step, asked in steps),
         files={name: parse_bytes(file) for name, file in collected.items() if name not in errors},
         file_errors=errors,

@@ -5,10 +5,11 @@ import io
 import os
 from typing import IO, Unpack
 
-from ._http import Connection, running_a_command
+from ._cells import CellResult, InterpreterInfo, parse_cell
+from ._http import Connection, running_a_command, segment
 from ._names import escape
 from ._process import AsyncProcess, list_processes
-from ._requests import Cmd, ExecOptions, Path, ScriptOptions, Sink, as_body
+from ._requests import Cmd, CodeOptions, ExecOptions, Path, ScriptOptions, Sink, as_body
 from ._results import FileInfo, ProcessInfo, Result, ScriptResult, parse, parse_file, parse_result
 from ._scripts import run_script
 
@@ -29,6 +30,31 @@ class AsyncSandbox:
     async def run_script(self, source: str, **options: Unpack[ScriptOptions]) -> ScriptResult:
         """Runs a script here. Raises `ScriptError` unless it returns a value."""
         return await run_script(self._connection, f"{self._path}/scripts", source, options)
+
+    async def run_code(
+        self, code: str, *, on_stdout: Sink | None = None, on_stderr: Sink | None = None, **options: Unpack[CodeOptions]
+    ) -> CellResult:
+        """Runs Python in an interpreter that keeps its variables. A timeout or a cancellation interrupts it."""
+        return parse_cell(
+            await self._connection.run(f"{self._path}/code", {"code": code, **options}, on_stdout, on_stderr)
+        )
+
+    async def interpreters(self) -> list[InterpreterInfo]:
+        """Lists those that run."""
+        answer = await self._connection.call("GET", f"{self._path}/interpreters")
+        return [parse(InterpreterInfo, each) for each in answer["interpreters"]]
+
+    async def interrupt_cell(self, interpreter: str = "default") -> None:
+        """Interrupts the cell that runs there, if any. Its `run_code` returns what it has, with the status "canceled"."""
+        await self._connection.call("POST", f"{self._path}/interpreters/{segment(interpreter)}/interrupt")
+
+    async def restart_interpreter(self, name: str = "default") -> None:
+        """Starts an interpreter anew, with no variables."""
+        await self._connection.call("POST", f"{self._path}/interpreters/{segment(name)}/restart")
+
+    async def remove_interpreter(self, name: str = "default") -> None:
+        """Ends an interpreter, with all that it has started. Raises `NotFoundError` if there is none."""
+        await self._connection.call("DELETE", f"{self._path}/interpreters/{segment(name)}")
 
     async def start(self, cmd: Cmd, **options: Unpack[ExecOptions]) -> AsyncProcess:
         """Starts a background process."""

@@ -76,6 +76,11 @@ class Sandbox:
 
     exec = _blocking(AsyncSandbox.exec)
     run_script = _blocking(AsyncSandbox.run_script)
+    run_code = _blocking(AsyncSandbox.run_code)
+    interpreters = _blocking(AsyncSandbox.interpreters)
+    interrupt_cell = _blocking(AsyncSandbox.interrupt_cell)
+    restart_interpreter = _blocking(AsyncSandbox.restart_interpreter)
+    remove_interpreter = _blocking(AsyncSandbox.remove_interpreter)
     read = _blocking(AsyncSandbox.read)
     read_range = _blocking(AsyncSandbox.read_range)
     read_to = _blocking(AsyncSandbox.read_to)
