@@ -42,11 +42,7 @@ func (c *cell) Write(p []byte) (int, error) {
 	return c.unread.Write(p)
 }
 
-func (c *cell) endsWithin(wait time.Duration) bool {
-	select {
-	case <-c.done:
-	case <-time.After(wait):
-	}
+func (c *cell) ended() bool {
 	select {
 	case <-c.done:
 		return true
@@ -56,7 +52,7 @@ func (c *cell) endsWithin(wait time.Duration) bool {
 }
 
 // hasFailed reports whether it has ended with no result to show, as under a restore.
-func (c *cell) hasFailed() bool { return c.endsWithin(0) && c.err != nil }
+func (c *cell) hasFailed() bool { return c.ended() && c.err != nil }
 
 func (c *cell) takeOutput() string {
 	c.mu.Lock()
@@ -125,11 +121,14 @@ func (w *workspace) awaitCell(ctx context.Context, interrupt bool) (sdk.Content,
 		case <-c.done:
 		}
 	}
-	for !c.endsWithin(0) { // an interruption may overtake its cell
+	for !c.ended() { // an interruption may overtake its cell
 		if err := api.OpInterruptCell.Call(w.open, w.sandbox, container.DefaultInterpreter); err != nil {
 			return nil, err
 		}
-		c.endsWithin(time.Second)
+		select {
+		case <-c.done:
+		case <-time.After(time.Second):
+		}
 	}
 	w.cell = nil
 	return w.describeCell(c.takeOutput(), c.result), c.err

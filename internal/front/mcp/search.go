@@ -207,7 +207,8 @@ func (s *walk) folder(ctx context.Context, dir foundFile) {
 
 func (s *walk) files(ctx context.Context, entries []foundFile) {
 	matching := slices.DeleteFunc(slices.Clone(entries), func(e foundFile) bool {
-		return s.inverse == (doublestar.MatchUnvalidated(s.glob, e.below) || doublestar.MatchUnvalidated(s.glob, path.Join(s.prefix, e.below)))
+		return s.inverse == (doublestar.MatchUnvalidated(s.glob, e.below) ||
+			s.prefix != "" && doublestar.MatchUnvalidated(s.glob, path.Join(s.prefix, e.below)))
 	})
 	s.matched += len(matching)
 	for files := range slices.Chunk(matching, searchReaders) {

@@ -24,6 +24,9 @@ type Upstream struct {
 // source is where a header's value comes from.
 type source struct{ prefix, variable string }
 
+// key reads the variable anew, so a program can change a key while it runs.
+func (s source) key() string { return strings.TrimSpace(os.Getenv(s.variable)) }
+
 var (
 	upstreamName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_-]{0,63}$`)
 	// A key that is given by mistake seldom fits variableName, so errors may show what does.
@@ -84,10 +87,9 @@ func (u *Upstream) parseHeader(header, from string) error {
 	return nil
 }
 
-// addHeaders reads the variables anew, so a program can change a key while it runs.
 func (u *Upstream) addHeaders(to http.Header) error {
 	for header, from := range u.headers {
-		switch value := strings.TrimSpace(os.Getenv(from.variable)); {
+		switch value := from.key(); {
 		case value == "":
 			return fmt.Errorf("header %s: the variable %s is not exported to warmpool, or is empty", header, from.variable)
 		case !httpguts.ValidHeaderFieldValue(from.prefix + value):
@@ -102,7 +104,7 @@ func (u *Upstream) addHeaders(to http.Header) error {
 // redact is for what an upstream has had a say in.
 func (u *Upstream) redact(text string) string {
 	for _, from := range u.headers {
-		if value := strings.TrimSpace(os.Getenv(from.variable)); value != "" {
+		if value := from.key(); value != "" {
 			text = strings.ReplaceAll(text, value, "$"+from.variable)
 		}
 	}
@@ -113,7 +115,7 @@ func (u *Upstream) redact(text string) string {
 func (u *Upstream) CheckEnv(env map[string]string) error {
 	const shortest = 8 // a shorter value may be there by chance
 	for _, from := range u.headers {
-		key := strings.TrimSpace(os.Getenv(from.variable))
+		key := from.key()
 		for name, value := range env {
 			if len(key) >= shortest && strings.Contains(value, key) {
 				return fmt.Errorf("upstream %s: the containers' variable %s holds its key, which is to stay outside: leave that variable out, or give it a dummy", u.name, name)
